@@ -1,0 +1,1 @@
+//! Starts a Redis server that ends with its parent process.

@@ -1,0 +1,1 @@
+//! What the example applications share.

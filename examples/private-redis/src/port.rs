@@ -1,0 +1,43 @@
+use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+use std::ops::Range;
+
+use anyhow::{Context, Result};
+
+/// With their bus ports, these lie below the range that the system gives to outgoing connections.
+const CANDIDATES: Range<u16> = 11_000..21_000;
+const CLUSTER_BUS_OFFSET: u16 = 10_000;
+const ATTEMPTS: usize = 200;
+
+/// A free loopback TCP port that no other `Port`, in any process, gets while this one lives.
+///
+/// The claim outlasts whatever listens on the port, so a server can restart there.
+#[derive(Debug)]
+pub struct Port {
+    number: u16,
+    /// The UDP port of the same number: exclusive, and freed however the process ends.
+    _claim: UdpSocket,
+}
+
+impl Port {
+    /// Claims a port whose Cluster bus port is free too.
+    pub fn reserve() -> Result<Self> {
+        (0..ATTEMPTS)
+            .find_map(|_| Self::claim(fastrand::u16(CANDIDATES)).ok())
+            .with_context(|| format!("found no free loopback port in {CANDIDATES:?}"))
+    }
+
+    /// The port's number.
+    pub fn number(&self) -> u16 {
+        self.number
+    }
+
+    fn claim(number: u16) -> std::io::Result<Self> {
+        let claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, number))?;
+        TcpListener::bind((Ipv4Addr::LOCALHOST, number))?;
+        TcpListener::bind((Ipv4Addr::LOCALHOST, number + CLUSTER_BUS_OFFSET))?;
+        Ok(Self {
+            number,
+            _claim: claim,
+        })
+    }
+}

@@ -1,0 +1,261 @@
+//! Parses what stands between the attribute's parentheses.
+
+use std::time::Duration;
+
+use proc_macro2::Span;
+use syn::ext::IdentExt;
+use syn::parse::{Parse, ParseStream};
+use syn::{Error, Expr, Ident, Lit, LitStr, Result, Token};
+
+use crate::key::{self, Keys};
+
+/// Each argument, with the example that error messages show.
+const EXAMPLES: [(&str, &str); 14] = [
+    ("key", r#"key = "stock:{id}""#),
+    ("keys", r#"keys = ["account:{from}", "account:{to}"]"#),
+    ("wait", r#"wait = "5s""#),
+    ("lease", r#"lease = "10s""#),
+    ("renew", "renew = false"),
+    ("max_hold", r#"max_hold = "5m""#),
+    ("min_hold", r#"min_hold = "30s""#),
+    ("on_lost", r#"on_lost = "finish""#),
+    ("shared", "shared"),
+    ("permits", "permits = 5"),
+    ("fair", "fair"),
+    ("client", "client = self.locks"),
+    ("bind", "bind = held"),
+    ("label", r#"label = "stock""#),
+];
+
+pub struct Arguments {
+    pub keys: Keys,
+    pub options: Options,
+}
+
+#[derive(Default)]
+pub struct Options {
+    pub wait: Option<Wait>,
+    pub lease: Option<Located<Duration>>,
+    pub renew: Option<bool>,
+    pub max_hold: Option<Located<Duration>>,
+    pub min_hold: Option<Located<Duration>>,
+    pub on_lost: Option<OnLost>,
+    pub shared: bool,
+    pub permits: Option<Located<u32>>,
+    pub fair: bool,
+    pub client: Option<Expr>,
+    pub bind: Option<Ident>,
+    pub label: Option<String>,
+}
+
+/// A value, and where an error about it should point.
+#[derive(Clone, Copy)]
+pub struct Located<T> {
+    pub value: T,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy)]
+pub enum Wait {
+    For(Duration),
+    Forever,
+}
+
+#[derive(Clone, Copy)]
+pub enum OnLost {
+    Cancel,
+    Finish,
+}
+
+impl Parse for Arguments {
+    fn parse(input: ParseStream) -> Result<Self> {
+        let mut keys = None;
+        let mut options = Options::default();
+        let mut seen = Vec::new();
+        while !input.is_empty() {
+            let argument: Argument = input.parse()?;
+            let name = &argument.name;
+            if seen.contains(name) {
+                let message = format!("`{name}` is given twice; remove one");
+                return Err(Error::new(name.span(), message));
+            }
+            seen.push(name.clone());
+
+            match name.to_string().as_str() {
+                "key" | "keys" if keys.is_some() => {
+                    let message = "`key` and `keys` exclude each other; list every name in `keys`";
+                    return Err(Error::new(name.span(), message));
+                }
+                "key" => keys = Some(Keys::one(argument.expression()?)?),
+                "keys" => keys = Some(Keys::several(argument.expression()?)?),
+                _ => options.set(&argument)?,
+            }
+            if !input.is_empty() && input.parse::<Option<Token![,]>>()?.is_none() {
+                return Err(input.error("expected `,` between arguments"));
+            }
+        }
+        let message = r#"the lock has no name; add one, as in `key = "stock:{id}"`"#;
+        let keys = keys.ok_or_else(|| Error::new(Span::call_site(), message))?;
+        Ok(Self { keys, options })
+    }
+}
+
+impl Options {
+    fn set(&mut self, argument: &Argument) -> Result<()> {
+        match argument.name.to_string().as_str() {
+            "wait" => self.wait = Some(argument.wait()?),
+            "lease" => self.lease = Some(argument.duration()?),
+            "renew" => self.renew = Some(argument.flag()?),
+            "max_hold" => self.max_hold = Some(argument.duration()?),
+            "min_hold" => self.min_hold = Some(argument.duration()?),
+            "on_lost" => self.on_lost = Some(argument.on_lost()?),
+            "shared" => self.shared = argument.flag()?,
+            "permits" => self.permits = Some(argument.count()?),
+            "fair" => self.fair = argument.flag()?,
+            "client" => self.client = Some(argument.client()?),
+            "bind" => self.bind = Some(argument.variable()?),
+            "label" => self.label = Some(argument.label()?),
+            _ => return Err(unknown(&argument.name)),
+        }
+        Ok(())
+    }
+}
+
+/// One `name` or `name = value`.
+struct Argument {
+    name: Ident,
+    example: &'static str,
+    value: Option<Expr>,
+}
+
+impl Parse for Argument {
+    fn parse(input: ParseStream) -> Result<Self> {
+        let name = Ident::parse_any(input).map_err(|error| {
+            let message = r#"expected an argument's name, as in `key = "stock:{id}"`"#;
+            Error::new(error.span(), message)
+        })?;
+        let &(_, example) = EXAMPLES
+            .iter()
+            .find(|(known, _)| name == known)
+            .ok_or_else(|| unknown(&name))?;
+        let assigned = input.parse::<Option<Token![=]>>()?.is_some();
+        let at_end = input.is_empty() || input.peek(Token![,]);
+        let value = (assigned && !at_end).then(|| input.parse()).transpose()?;
+        let argument = Self {
+            name,
+            example,
+            value,
+        };
+        if assigned && at_end {
+            return Err(argument.expected("a value"));
+        }
+        if !assigned && !at_end && !input.peek(Ident) {
+            return Err(input.error(format!("expected `=` or `,`; write it as `{example}`")));
+        }
+        Ok(argument)
+    }
+}
+
+impl Argument {
+    fn expected(&self, what: &str) -> Error {
+        let message = format!("`{}` takes {what}, as in `{}`", self.name, self.example);
+        match &self.value {
+            Some(value) => Error::new_spanned(value, message),
+            None => Error::new(self.name.span(), message),
+        }
+    }
+
+    fn expression(&self) -> Result<&Expr> {
+        self.value.as_ref().ok_or_else(|| self.expected("a value"))
+    }
+
+    fn literal(&self) -> Option<&Lit> {
+        match key::bare(self.value.as_ref()?) {
+            Expr::Lit(expression) => Some(&expression.lit),
+            _ => None,
+        }
+    }
+
+    fn string(&self, what: &str) -> Result<&LitStr> {
+        match self.literal() {
+            Some(Lit::Str(string)) => Ok(string),
+            _ => Err(self.expected(what)),
+        }
+    }
+
+    fn duration(&self) -> Result<Located<Duration>> {
+        let string = self.string("a duration in quotes")?;
+        let span = string.span();
+        let value = humantime::parse_duration(&string.value()).map_err(|cause| {
+            let message = format!("not a duration: {cause}; write it as `{}`", self.example);
+            Error::new(span, message)
+        })?;
+        Ok(Located { value, span })
+    }
+
+    fn wait(&self) -> Result<Wait> {
+        match self.literal() {
+            Some(Lit::Str(string)) if string.value() == "forever" => Ok(Wait::Forever),
+            _ => Ok(Wait::For(self.duration()?.value)),
+        }
+    }
+
+    fn on_lost(&self) -> Result<OnLost> {
+        let choices = r#""cancel" or "finish""#;
+        match self.string(choices)?.value().as_str() {
+            "cancel" => Ok(OnLost::Cancel),
+            "finish" => Ok(OnLost::Finish),
+            _ => Err(self.expected(choices)),
+        }
+    }
+
+    fn flag(&self) -> Result<bool> {
+        match self.literal() {
+            Some(Lit::Bool(flag)) => Ok(flag.value),
+            _ if self.value.is_none() => Ok(true),
+            _ => Err(self.expected("`true`, `false` or no value")),
+        }
+    }
+
+    fn count(&self) -> Result<Located<u32>> {
+        if let Some(Lit::Int(number)) = self.literal()
+            && let Ok(value @ 1..) = number.base10_parse()
+        {
+            let span = number.span();
+            return Ok(Located { value, span });
+        }
+        Err(self.expected(&format!("a number from 1 to {}", u32::MAX)))
+    }
+
+    fn client(&self) -> Result<Expr> {
+        match self.literal() {
+            Some(_) => Err(self.expected("an expression without quotes")),
+            None => self.expression().cloned(),
+        }
+    }
+
+    fn variable(&self) -> Result<Ident> {
+        if let Expr::Path(expression) = key::bare(self.expression()?)
+            && let Some(name) = expression.path.get_ident()
+            && name != "self"
+        {
+            return Ok(name.clone());
+        }
+        Err(self.expected("a name for a variable"))
+    }
+
+    fn label(&self) -> Result<String> {
+        let what = "some text in quotes";
+        let label = self.string(what)?.value();
+        if label.is_empty() {
+            return Err(self.expected(what));
+        }
+        Ok(label)
+    }
+}
+
+fn unknown(name: &Ident) -> Error {
+    let known = EXAMPLES.map(|(known, _)| known).join(", ");
+    let message = format!("unknown argument `{name}`; the arguments are {known}");
+    Error::new(name.span(), message)
+}

@@ -1,0 +1,105 @@
+//! Finds the user's body in a method that `#[async_trait]` has rewritten.
+//!
+//! That attribute is on the enclosing item, so it always expands first, and leaves:
+//!
+//! ```text
+//! fn method<'async_trait>(&self, __arg1: Pair) -> Pin<Box<dyn Future<…>>> {
+//!     Box::pin(async move {
+//!         let __self = self;
+//!         let Pair(a, b) = …;
+//!         let __ret: Output = { the user's body };
+//!         __ret
+//!     })
+//! }
+//! ```
+//!
+//! Another attribute, such as `#[tracing::instrument]`, may have nested this deeper since.
+
+use proc_macro2::{Group, Ident, TokenStream, TokenTree};
+use quote::{ToTokens, quote};
+use syn::visit_mut::{self, VisitMut};
+use syn::{Block, Expr, Local, Pat, Signature, Stmt, Type};
+
+use super::{Parameter, bound_by};
+
+pub fn has_rewritten(signature: &Signature) -> bool {
+    let mut lifetimes = signature.generics.lifetimes();
+    signature.asyncness.is_none() && lifetimes.any(|each| each.lifetime.ident == "async_trait")
+}
+
+/// Gives the declared output and the body, and updates `parameters` to those that the body sees.
+pub fn read_body(block: &mut Block, parameters: &mut Vec<Parameter>) -> Option<(Type, Group)> {
+    let mut found = None;
+    visit_body(block, |before, output, body| {
+        for statement in before {
+            if let Stmt::Local(local) = statement {
+                rebind(local, parameters);
+            }
+        }
+        let body = syn::parse2(body.to_token_stream()).ok();
+        found = body.map(|body| (output.clone(), body));
+    });
+    found
+}
+
+pub fn replace_body(block: &Block, statements: &TokenStream) -> TokenStream {
+    let mut block = block.clone();
+    visit_body(&mut block, |_, _, body| {
+        *body = Expr::Verbatim(quote!({ #statements }));
+    });
+    block.into_token_stream()
+}
+
+/// Replaces the value `self`, but not the module in `self::item`.
+pub fn rename_self(tokens: TokenStream, receiver: &Ident) -> TokenStream {
+    let tokens: Vec<TokenTree> = tokens.into_iter().collect();
+    let is_colon = |at| matches!(tokens.get(at), Some(TokenTree::Punct(p)) if p.as_char() == ':');
+    let rename = |(at, token): (usize, &TokenTree)| match token {
+        TokenTree::Ident(name) if name == "self" && !is_colon(at + 1) => {
+            let mut renamed = receiver.clone();
+            renamed.set_span(receiver.span().located_at(name.span()));
+            TokenTree::Ident(renamed)
+        }
+        TokenTree::Group(group) => {
+            let mut renamed = Group::new(group.delimiter(), rename_self(group.stream(), receiver));
+            renamed.set_span(group.span());
+            TokenTree::Group(renamed)
+        }
+        other => other.clone(),
+    };
+    tokens.iter().enumerate().map(rename).collect()
+}
+
+fn rebind(local: &Local, parameters: &mut Vec<Parameter>) {
+    for mut rebound in bound_by(&local.pat, &local.attrs) {
+        if rebound.name == "__self" {
+            rebound.name = "self".to_owned();
+        }
+        parameters.retain(|earlier| earlier.name != rebound.name);
+        parameters.push(rebound);
+    }
+    // These stand in for patterns, and have been moved into them.
+    parameters.retain(|parameter| !parameter.name.starts_with("__arg"));
+}
+
+/// Calls `action` on the outermost `let __ret`, with the statements before it.
+fn visit_body(block: &mut Block, action: impl FnOnce(&[Stmt], &Type, &mut Expr)) {
+    struct Finder<F>(Option<F>);
+    impl<F: FnOnce(&[Stmt], &Type, &mut Expr)> VisitMut for Finder<F> {
+        fn visit_block_mut(&mut self, block: &mut Block) {
+            for at in 0..block.stmts.len() {
+                let (before, rest) = block.stmts.split_at_mut(at);
+                if let Stmt::Local(local) = &mut rest[0]
+                    && let Pat::Type(typed) = &local.pat
+                    && matches!(&*typed.pat, Pat::Ident(name) if name.ident == "__ret")
+                    && let Some(body) = &mut local.init
+                    && let Some(action) = self.0.take()
+                {
+                    return action(before, &typed.ty, &mut body.expr);
+                }
+            }
+            visit_mut::visit_block_mut(self, block);
+        }
+    }
+    Finder(Some(action)).visit_block_mut(block);
+}

@@ -1,1 +1,29 @@
 //! Servers and proxies for the integration tests.
+//!
+//! Fixtures block, panic when they fail, take `&self`, need no runtime, and end with the process,
+//! so tests can share them through a static. Their raw commands always reach the server directly,
+//! whatever a proxy does.
+
+mod cluster;
+mod deployment;
+mod logs;
+mod proxy;
+mod quorum;
+mod replicated;
+mod sentinel;
+mod server;
+#[cfg(feature = "tls")]
+mod tls;
+mod wait;
+
+pub use cluster::{Cluster, Migration};
+pub use deployment::{Deployment, Kind, unique_prefix};
+pub use logs::Logs;
+pub use proxy::{Aftermath, Proxy, Trap};
+pub use quorum::Quorum;
+pub use replicated::Replicated;
+pub use sentinel::Sentinel;
+pub use server::{Route, Server};
+#[cfg(feature = "tls")]
+pub use tls::{Authority, Identity, TlsServer};
+pub use wait::{PATIENCE, eventually, eventually_async, soon, wait_until};

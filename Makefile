@@ -1,0 +1,43 @@
+# Test targets share these flags, so that the workspace is built once for all of them.
+EVERYTHING := --workspace --all-features --locked
+
+# Where `test-servers` installs each server, and its conda-forge package.
+SERVERS_DIR := $(CURDIR)/target/servers
+SERVERS := redis-6.2 redis-8 valkey
+PACKAGE_redis-6.2 := redis-server=6.2
+PACKAGE_redis-8 := redis-server=8
+PACKAGE_valkey := valkey-server
+
+.PHONY: demo test test-servers lint server
+
+# Make's own "Leaving directory" must not follow the demo's last line.
+MAKEFLAGS += --no-print-directory
+
+## Runs the flash sale on a private server.
+demo: server
+	@cargo run --bin seckill
+
+## Runs every test. The second line is for the one that needs a build without TLS.
+test: server
+	cargo test $(EVERYTHING)
+	cargo test --workspace --locked --test deployments without_tls
+
+## Runs the contract suite on Redis 6.2, Redis 8 and Valkey. Needs micromamba.
+test-servers: $(SERVERS:%=test-on-%)
+
+test-on-%:
+	@tools/conda-install.sh "$(SERVERS_DIR)/$*" $(PACKAGE_$*)
+	@"$(SERVERS_DIR)/$*/bin/redis-server" --version
+	REDIS_SERVER="$(SERVERS_DIR)/$*/bin/redis-server" cargo test $(EVERYTHING) --test contract
+
+## Checks formatting, and runs the linters and rustdoc with warnings denied.
+lint:
+	cargo fmt --all --check
+	cargo clippy $(EVERYTHING) --all-targets -- -D warnings
+	RUSTDOCFLAGS="-D warnings" cargo doc $(EVERYTHING) --no-deps --lib
+	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
+	luacheck --quiet scripts
+
+## Installs a Redis or Valkey server if there is none.
+server:
+	@tools/ensure-server.sh

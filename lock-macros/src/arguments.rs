@@ -69,6 +69,7 @@ pub enum OnLost {
 
 impl Parse for Arguments {
     fn parse(input: ParseStream) -> Result<Self> {
+        let start = input.span();
         let mut keys = None;
         let mut options = Options::default();
         let mut seen = Vec::new();
@@ -95,7 +96,7 @@ impl Parse for Arguments {
             }
         }
         let message = r#"the lock has no name; add one, as in `key = "stock:{id}"`"#;
-        let keys = keys.ok_or_else(|| Error::new(Span::call_site(), message))?;
+        let keys = keys.ok_or_else(|| Error::new(start, message))?;
         Ok(Self { keys, options })
     }
 }

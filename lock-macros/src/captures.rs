@@ -18,7 +18,7 @@ use crate::template;
 
 /// The parameters to name, in the order to name them.
 ///
-/// Two kinds are left out: those that the attribute's expressions may have consumed, and those
+/// Left out are references, those that the attribute's expressions may have consumed, and those
 /// that nothing mentions, whose "unused variable" warning the user should still get.
 pub fn in_drop_order<'a>(arguments: &Arguments, function: &'a Function) -> Vec<&'a Parameter> {
     let mut used = Names::default();
@@ -51,7 +51,9 @@ pub fn in_drop_order<'a>(arguments: &Arguments, function: &'a Function) -> Vec<&
     let may_name = |parameter: &&Parameter| {
         let name = &parameter.name;
         let never_warns = name == "self" || name.starts_with('_');
-        (never_warns || used.0.contains(name)) && !consumed.0.contains(name)
+        !parameter.is_borrowed
+            && (never_warns || used.0.contains(name))
+            && !consumed.0.contains(name)
     };
     function.parameters.iter().rev().filter(may_name).collect()
 }

@@ -43,16 +43,19 @@ pub fn locked(arguments: &Arguments, function: &Function) -> Result<TokenStream>
 
     // The `return` never runs: it tells `?` and coercions in the body what type they aim for.
     // As a match arm, a one-line body is safe from `unused_braces`.
+    let statements = quote_spanned! {span=>
+        #(#captures)*
+        if let ::core::option::Option::Some(__output) = ::core::option::Option::None::<#output> {
+            return __output;
+        }
+        match () { () => #body }
+    };
+    // Some lints skip a generated async block whole, so this one passes for the user's.
+    let future = quote_spanned!(body.span()=> async move { #statements });
     Ok(function.with_body(&quote_spanned! {span=>
         let __names = #names;
         let __lock = ::lock_core::Client::#describe(#client, __names).label(#label) #options;
-        __lock.try_run(move |#held| async move {
-            #(#captures)*
-            if let ::core::option::Option::Some(__output) = ::core::option::Option::None::<#output> {
-                return __output;
-            }
-            match () { () => #body }
-        }).await
+        __lock.try_run(move |#held| #future).await
     }))
 }
 
@@ -211,6 +214,7 @@ fn capture(parameter: &Parameter) -> TokenStream {
         name,
         variable,
         cfgs,
+        ..
     } = parameter;
     let allow = (name.starts_with('_')).then(|| quote!(#[allow(clippy::used_underscore_binding)]));
     quote_spanned!(Span::mixed_site()=> #(#cfgs)* #allow let _ = &#variable;)
@@ -231,4 +235,39 @@ fn nameable(output: &Type) -> Type {
     let mut output = output.clone();
     InferOpaque.visit_type_mut(&mut output);
     output
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn expansion(arguments: TokenStream) -> Result<String> {
+        let item = quote! { async fn buy(id: u32) -> Result<(), Error> { Ok(()) } };
+        Ok(locked(&syn::parse2(arguments)?, &Function::parse(item)?)?.to_string())
+    }
+
+    #[test]
+    fn the_label_never_holds_an_arguments_value() {
+        for (arguments, label) in [
+            (quote!(key = "stock:{id}"), "stock:{id}"),
+            (quote!(keys = ["a:{id}", "b"]), "a:{id},b"),
+            (quote!(key = id), "buy"),
+            (quote!(keys = ["a", id]), "buy"),
+            (quote!(keys = 0..id), "buy"),
+            (quote!(key = "stock:{id}", label = "stock"), "stock"),
+        ] {
+            let call = quote!(.label(#label)).to_string();
+            assert!(expansion(arguments).unwrap().contains(&call), "{call}");
+        }
+    }
+
+    #[test]
+    fn a_list_takes_at_most_a_thousand_keys() {
+        let list = |count: u32| {
+            let names = 0..count;
+            expansion(quote!(keys = [#(#names),*]))
+        };
+        assert!(list(1000).is_ok());
+        assert!(list(1001).unwrap_err().to_string().contains("at most 1000"));
+    }
 }

@@ -34,6 +34,8 @@ pub struct Parameter {
     /// What reaches it from the body, with the hygiene of its declaration.
     pub variable: Ident,
     pub cfgs: Vec<Attribute>,
+    /// Declared with a `&` type, so there is nothing to drop.
+    pub is_borrowed: bool,
 }
 
 /// What stands inside the outermost braces besides the body.
@@ -165,9 +167,18 @@ fn may_be_result(output: &Type) -> bool {
 }
 
 fn parameters(signature: &Signature) -> Vec<Parameter> {
-    let of_input = |input: &FnArg| match input {
-        FnArg::Receiver(receiver) => vec![Parameter::new(receiver.self_token.into(), &[])],
-        FnArg::Typed(typed) => bound_by(&typed.pat, &typed.attrs),
+    let of_input = |input: &FnArg| {
+        let (mut bound, declared) = match input {
+            FnArg::Receiver(receiver) => {
+                let variable = receiver.self_token.into();
+                (vec![Parameter::new(variable, &[])], &receiver.ty)
+            }
+            FnArg::Typed(typed) => (bound_by(&typed.pat, &typed.attrs), &typed.ty),
+        };
+        for parameter in &mut bound {
+            parameter.is_borrowed = matches!(**declared, Type::Reference(_));
+        }
+        bound
     };
     signature.inputs.iter().flat_map(of_input).collect()
 }
@@ -194,6 +205,7 @@ impl Parameter {
             name: variable.unraw().to_string(),
             variable,
             cfgs: attributes.iter().filter(is_cfg).cloned().collect(),
+            is_borrowed: false,
         }
     }
 }

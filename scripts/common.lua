@@ -1,0 +1,42 @@
+-- Opens every script.
+--
+-- ARGV[1]  the calling client's id
+-- ARGV[2]  the start of every client's wake-up channel
+-- ARGV[3]  who else is told of releases: '' (nobody), 'redisson' or 'redisson-cluster'
+
+local CLIENT = ARGV[1]
+
+-- The server's clock in microseconds, read on first use.
+local clock
+
+local function now_us()
+  if not clock then
+    local time = redis.call('TIME')
+    clock = time[1] * 1000000 + time[2]
+  end
+  return clock
+end
+
+local function now_ms()
+  return math.floor(now_us() / 1000)
+end
+
+-- Takes the reply of a redis.pcall. A key of another type is somebody else's, not an error.
+local function unless_foreign(reply)
+  if type(reply) == 'table' and reply.err then
+    if string.find(reply.err, 'WRONGTYPE', 1, true) then
+      return false
+    end
+    error(reply)
+  end
+  return reply
+end
+
+-- Gives a key that was just created its expiry. Scripts don't roll back, so a refusal removes it.
+local function expire_new(key, ttl)
+  local reply = redis.pcall('PEXPIRE', key, ttl)
+  if reply ~= 1 then
+    redis.call('DEL', key)
+    error(reply)
+  end
+end

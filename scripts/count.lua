@@ -1,0 +1,21 @@
+-- count: sets a holder's hold count. Setting, unlike adding, is safe to repeat.
+--
+-- Keys     lock
+-- Args     the count; ttl in ms to leave at least
+-- Replies  1, 0  set
+--          0, 0  not the caller's
+
+local function count(key, _, kind, owner, holds, ttl)
+  local field = holding(key, kind, owner)
+  if not field then
+    return 0, 0
+  end
+  -- First, because a full server lets a script go on once it has written.
+  prolong(key, kind, owner, ttl)
+  if kind == 'exclusive' then
+    redis.call('HSET', key, field, holds)
+  else
+    redis.call('ZADD', key, -holds, 'count ' .. owner)
+  end
+  return 1, 0
+end

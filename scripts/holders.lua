@@ -1,0 +1,50 @@
+-- The two stored forms of a lock. An owner is '<client>:<serial>:'.
+--
+-- An exclusive lock is a hash with one field, '<owner><token>', whose value is the hold count.
+--
+-- A group (kind 'shared' or 'permits:<n>') is a sorted set that expires with its last holder:
+--   'lock <kind>'     0
+--   '<owner>'         when its lease ends, in ms
+--   'token <owner>'   minus its token
+--   'count <owner>'   minus its hold count, if it ever re-entered
+
+-- Returns the kind of lock at `key` ('foreign' for any other value, nil if free), and how many hold it.
+local function look(key)
+  local stored = redis.call('TYPE', key).ok
+  if stored == 'none' then
+    return nil, 0
+  elseif stored == 'hash' then
+    return 'exclusive', 1
+  elseif stored == 'zset' then
+    local marker = redis.call('ZRANGEBYSCORE', key, 0, 0, 'LIMIT', 0, 1)[1] or ''
+    local kind = string.match(marker, '^lock (shared)$') or string.match(marker, '^lock (permits:%d+)$')
+    if kind then
+      return kind, redis.call('ZCOUNT', key, now_ms() + 1, '+inf')
+    end
+  end
+  return 'foreign', 1
+end
+
+-- Returns the field or member under which `owner` holds `key` now, or nil.
+local function holding(key, kind, owner)
+  if kind == 'exclusive' then
+    local field = unless_foreign(redis.pcall('HRANDFIELD', key))
+    if field and string.sub(field, 1, #owner) == owner then
+      return field
+    end
+  else
+    local ends = unless_foreign(redis.pcall('ZSCORE', key, owner))
+    if ends and tonumber(ends) > now_ms() then
+      return owner
+    end
+  end
+end
+
+-- Leaves a holder at least `ttl` ms. It always writes: a demoted primary must refuse it, and WAIT
+-- must have something to wait for.
+local function prolong(key, kind, owner, ttl)
+  redis.call('PEXPIRE', key, math.max(redis.call('PTTL', key), tonumber(ttl)))
+  if kind ~= 'exclusive' then
+    redis.call('ZADD', key, 'GT', now_ms() + ttl, owner)
+  end
+end

@@ -1,0 +1,41 @@
+-- Describes a lock. Of a group's holders it shows the one with the highest token.
+--
+-- KEYS     lock, queue
+-- Reply    nil if free, or: kind, holders, '<owner><token>' or '', hold count, PTTL, the time in
+--          microseconds, and the other clients' entries in the queue (at most 1,000 are read)
+
+local key, queue = KEYS[1], KEYS[2]
+local kind, holders = look(key)
+if not kind then
+  return false
+end
+
+local holder, holds = '', 0
+if kind == 'exclusive' then
+  -- Redisson's fields end in a number too. Any other hash is somebody's data.
+  local field = redis.call('HRANDFIELD', key)
+  local value = string.match(redis.call('HGET', key, field), '^%d%d?%d?%d?%d?%d?%d?%d?%d?$')
+  if value and string.find(field, ':%d+$') and redis.call('HLEN', key) == 1 then
+    holder, holds = field, tonumber(value)
+  else
+    kind = 'foreign'
+  end
+elseif kind ~= 'foreign' then
+  local newest = redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')
+  local owner = string.match(newest[1], '^token (.+)$')
+  if owner then
+    holder = owner .. string.format('%d', -newest[2])
+    holds = string.find(owner, '^kept ') and 0 or -(redis.call('ZSCORE', key, 'count ' .. owner) or -1)
+  end
+end
+
+local waiters, alive = 0, { [CLIENT] = false }
+for _, entry in ipairs(redis.call('ZRANGEBYSCORE', queue, '(0', '+inf', 'LIMIT', 0, 1000)) do
+  local client = string.match(entry, '^%S*')
+  if alive[client] == nil then
+    alive[client] = -(redis.call('ZSCORE', queue, 'beat ' .. client) or 0) > now_ms()
+  end
+  waiters = waiters + (alive[client] and 1 or 0)
+end
+
+return { kind, holders, holder, holds, redis.call('PTTL', key), now_us(), waiters }

@@ -1,0 +1,55 @@
+-- release: gives up the caller's hold and its place in the queue, whichever it has.
+--
+-- Keys     lock, queue
+-- Args     place, or '0'; ms for which the lock must stay taken, or '0'
+-- Replies  1, 0  released
+--          0, 0  not the caller's
+--
+-- unhold: the same with only the lock's key, for a slot that is migrating. It wakes nobody.
+--
+-- A lock that stays taken is held by 'kept <owner>', which nobody can renew.
+
+local function drop_exclusive(key, field, keep)
+  if keep == '0' then
+    redis.call('DEL', key)
+  else
+    redis.call('PEXPIRE', key, keep)
+    redis.call('HSET', key, 'kept ' .. field, 0)
+    redis.call('HDEL', key, field)
+  end
+end
+
+local function drop_from_group(key, owner, keep)
+  local token = redis.call('ZSCORE', key, 'token ' .. owner)
+  redis.call('ZREM', key, owner, 'token ' .. owner, 'count ' .. owner)
+  if keep ~= '0' then
+    redis.call('ZADD', key, now_ms() + keep, 'kept ' .. owner, token, 'token kept ' .. owner)
+  end
+  local left = redis.call('ZRANGE', key, -1, -1, 'WITHSCORES')[2] - now_ms()
+  if left > 0 then
+    redis.call('PEXPIRE', key, left)
+  else
+    redis.call('UNLINK', key)
+  end
+end
+
+local function release(key, queue, kind, owner, place, keep)
+  local field = holding(key, kind, owner)
+  if field and kind == 'exclusive' then
+    drop_exclusive(key, field, keep)
+    if ARGV[3] ~= '' then
+      wake_redisson(key)
+    end
+  elseif field then
+    drop_from_group(key, owner, keep)
+  end
+
+  if queue and redis.call('EXISTS', queue) == 1 then
+    local left = place ~= '0' and redis.call('ZREM', queue, CLIENT .. ' ' .. place .. ' ' .. kind) == 1
+    if field or left then
+      changed = changed or {}
+      changed[queue] = { key, field ~= nil }
+    end
+  end
+  return field and 1 or 0, 0
+end

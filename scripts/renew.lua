@@ -1,0 +1,28 @@
+-- renew: leaves a holder at least `ttl`, and never less than it had. Given tokens, it also confirms
+-- a grant: the nodes of a quorum each offered their own, and now learn which were taken.
+--
+-- Keys     lock (and KEYS[1], the token counter, if there are tokens)
+-- Args     ttl in ms; the first and the last token, or '0' and '0'
+-- Replies  1, 0  renewed
+--          0, 0  not the caller's
+
+local function renew(key, _, kind, owner, ttl, first, last)
+  local field = holding(key, kind, owner)
+  if not field then
+    return 0, 0
+  end
+  prolong(key, kind, owner, ttl)
+  if first == '0' then
+    return 1, 0
+  end
+
+  last_token = math.max(last_token or tonumber(redis.call('GET', KEYS[1]) or 0), tonumber(last))
+  unsaved = true
+  if kind ~= 'exclusive' then
+    redis.call('ZADD', key, -first, 'token ' .. owner)
+  elseif field ~= owner .. first then
+    redis.call('HSET', key, owner .. first, redis.call('HGET', key, field))
+    redis.call('HDEL', key, field)
+  end
+  return 1, 0
+end

@@ -1,0 +1,396 @@
+//! The state of all waiters and holders of one client. It does no I/O and reads no clock: callers
+//! and the driver feed it events, and take requests and effects out of it.
+
+mod context;
+mod hold;
+mod holding;
+mod key;
+mod line;
+mod release;
+mod table;
+mod waiter;
+mod waiting;
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use self::context::Context;
+pub(crate) use self::context::{Config, Effect};
+pub(crate) use self::holding::Exit;
+use self::key::Key;
+pub(crate) use self::waiter::{Patience, Taker, Wish};
+use crate::error::{Error, Result};
+use crate::moment::Moment;
+use crate::name::Name;
+use crate::status::{End, Status};
+use crate::store::{Action, Batch, Id, Notice, Outcome, Request, Shard};
+use crate::terms::Terms;
+
+/// Few enough requests per script call that Redis is never blocked for long.
+const MAX_BATCH: usize = 64;
+/// More would only wait in the server's buffers, with their timeouts running.
+const MAX_IN_FLIGHT: usize = 4096;
+/// Timers fired per turn, so that callers never wait long for the engine.
+const MAX_TIMERS: usize = 1024;
+
+pub(crate) type Reply<T> = oneshot::Receiver<Result<T>>;
+
+#[derive(Debug)]
+pub(crate) struct Engine {
+    keys: HashMap<Name, Box<Key>>,
+    /// Keys that have a round to send.
+    ready: VecDeque<Name>,
+    /// Requests of rounds that have no reply yet.
+    in_flight: usize,
+    closed: bool,
+    cx: Context,
+}
+
+/// What callers ask for.
+impl Engine {
+    pub(crate) fn new(config: Config) -> Self {
+        Self {
+            keys: HashMap::new(),
+            ready: VecDeque::new(),
+            in_flight: 0,
+            closed: false,
+            cx: Context::new(config),
+        }
+    }
+
+    /// Starts a wait. Its id also names the hold that it leads to.
+    pub(crate) fn acquire(&mut self, name: &Name, wish: Wish) -> Result<(Id, Reply<Arc<Status>>)> {
+        if self.closed {
+            return Err(Error::Closed {});
+        }
+        let (answer, reply) = oneshot::channel();
+        let key = self
+            .keys
+            .entry(name.clone())
+            .or_insert_with(|| Box::new(Key::new(name.clone())));
+        let id = key.arrive(&mut self.cx, wish, answer);
+        if settle(key, &mut self.cx, &mut self.ready) {
+            self.forget(name);
+        }
+        Ok((id, reply))
+    }
+
+    /// Ends a wait whose future was dropped, and any grant that it has not seen.
+    pub(crate) fn cancel(&mut self, name: &Name, id: Id) {
+        self.with_key(name, |key, cx| {
+            key.leave(cx, id, None);
+            key.abandon(cx, id);
+        });
+    }
+
+    pub(crate) fn enter(&mut self, name: &Name, id: Id) {
+        self.with_key(name, |key, cx| key.enter(cx, id));
+    }
+
+    /// Ends one guard. If that starts a release, `answer` is taken to report its result.
+    pub(crate) fn exit(
+        &mut self,
+        name: &Name,
+        id: Id,
+        answer: &mut Option<oneshot::Sender<Result<()>>>,
+    ) -> Exit {
+        self.with_key(name, |key, cx| key.exit(cx, id, answer))
+            .unwrap_or(Exit::Lost)
+    }
+
+    /// Makes one attempt to store the hold count. The reply is dropped if the hold has ended.
+    pub(crate) fn store_count(&mut self, name: &Name, id: Id) -> Reply<()> {
+        let (answer, reply) = oneshot::channel();
+        self.with_key(name, |key, cx| key.store_count(cx, id, Some(answer)));
+        reply
+    }
+
+    /// Makes one attempt to leave the key `ttl`. The reply is dropped if the hold has ended.
+    pub(crate) fn extend(&mut self, name: &Name, id: Id, ttl: Duration) -> Reply<()> {
+        let (answer, reply) = oneshot::channel();
+        self.with_key(name, |key, cx| key.extend(cx, id, ttl, answer));
+        reply
+    }
+
+    pub(crate) fn start_terms(&mut self, name: &Name, id: Id, terms: Terms) {
+        self.with_key(name, |key, cx| key.start_terms(cx, id, terms));
+    }
+
+    /// Makes `follower` end when the hold `id` is lost.
+    pub(crate) fn bind(&mut self, name: &Name, id: Id, follower: (Id, Arc<Status>)) {
+        self.with_key(name, |key, cx| {
+            if let Some(hold) = key.holds.get_mut(id) {
+                hold.followers
+                    .retain(|(_, status)| status.end(cx.now).is_none());
+                hold.followers.push(follower);
+            }
+        });
+    }
+
+    /// Tells the local holders of `name` that the store has dropped them.
+    pub(crate) fn displace(&mut self, name: &Name, up_to_token: u64) {
+        self.with_key(name, |key, cx| {
+            let displaced = key
+                .holds
+                .values()
+                .filter(|hold| hold.granted_token <= up_to_token);
+            for id in displaced.map(|hold| hold.id).collect::<Vec<_>>() {
+                key.lose(cx, id, End::Removed);
+            }
+            if let Some(line) = &mut key.line {
+                line.nudge(cx);
+            }
+        });
+    }
+
+    /// How many local tasks wait for `name`, and the current token of the local hold that the store
+    /// knows by `granted_token`.
+    pub(crate) fn describe(&self, name: &Name, granted_token: Option<u64>) -> (usize, Option<u64>) {
+        let Some(key) = self.keys.get(name) else {
+            return (0, None);
+        };
+        let hold = key
+            .holds
+            .first()
+            .filter(|hold| Some(hold.granted_token) == granted_token);
+        (
+            key.line.as_ref().map_or(0, |line| line.waiters.len()),
+            hold.map(|hold| hold.status.token),
+        )
+    }
+
+    /// Refuses new waits, and ends the present ones.
+    pub(crate) fn close(&mut self) {
+        self.closed = true;
+        self.with_each_key(|key, cx| {
+            while let Some(id) = key
+                .tries
+                .first_id()
+                .or_else(|| key.line.as_ref()?.waiters.first_id())
+            {
+                key.leave(cx, id, Some(Error::Closed {}));
+            }
+        });
+    }
+
+    pub(crate) fn lose_all(&mut self) {
+        self.with_each_key(|key, cx| {
+            while let Some(id) = key.holds.first_id() {
+                key.lose(cx, id, End::Closed);
+            }
+        });
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    pub(crate) fn has_holds(&self) -> bool {
+        self.cx.holds > 0
+    }
+
+    /// Whether the store has answered every release at least once.
+    pub(crate) fn is_flushed(&self) -> bool {
+        self.cx.unflushed == 0
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.keys.is_empty()
+    }
+}
+
+/// What the driver feeds in and takes out.
+impl Engine {
+    pub(crate) fn set_time(&mut self, now: Moment) {
+        self.cx.now = self.cx.now.max(now);
+    }
+
+    pub(crate) fn now(&self) -> Moment {
+        self.cx.now
+    }
+
+    pub(crate) fn effects(&mut self) -> &mut Vec<Effect> {
+        &mut self.cx.effects
+    }
+
+    pub(crate) fn next_timer(&self) -> Moment {
+        self.cx
+            .timers
+            .first_key_value()
+            .map_or(Moment::NEVER, |((at, _), _)| *at)
+    }
+
+    pub(crate) fn fire_timers(&mut self) {
+        for _ in 0..MAX_TIMERS {
+            let Some(due) = self
+                .cx
+                .timers
+                .first_entry()
+                .filter(|entry| entry.key().0 <= self.cx.now)
+            else {
+                return;
+            };
+            let ((_, timer), name) = due.remove_entry();
+            self.with_key(&name, |key, cx| key.on_timer(cx, timer));
+        }
+    }
+
+    pub(crate) fn has_requests(&self) -> bool {
+        !self.cx.renewals.is_empty() || (!self.ready.is_empty() && self.in_flight < MAX_IN_FLIGHT)
+    }
+
+    /// Whether one key has work, and nothing else is going on.
+    pub(crate) fn has_lone_round(&self) -> bool {
+        self.in_flight == 0 && self.ready.len() == 1
+    }
+
+    pub(crate) fn take_lone_round(&mut self) -> Option<Batch> {
+        let mut requests = Vec::with_capacity(2);
+        self.take_round(&mut requests);
+        (!requests.is_empty()).then_some(Batch {
+            requests,
+            sent: self.cx.now,
+        })
+    }
+
+    /// Takes what is ready to send. No batch spans shards, splits a round, or mixes in renewals.
+    pub(crate) fn take_batches(&mut self, shard_of: impl Fn(&str) -> Shard) -> Vec<Batch> {
+        let mut packer = Packer::default();
+        for renewal in std::mem::take(&mut self.cx.renewals) {
+            packer.add(shard_of(&renewal.name), std::iter::once(renewal));
+        }
+        packer.seal();
+        let mut round = Vec::new();
+        while !self.ready.is_empty() && self.in_flight < MAX_IN_FLIGHT {
+            self.take_round(&mut round);
+            if let Some(first) = round.first() {
+                packer.add(shard_of(&first.name), round.drain(..));
+            }
+        }
+        packer.seal();
+        let sent = self.cx.now;
+        packer
+            .sealed
+            .into_iter()
+            .map(|requests| Batch { requests, sent })
+            .collect()
+    }
+
+    fn take_round(&mut self, round: &mut Vec<Request>) {
+        let Some(name) = self.ready.pop_front() else {
+            return;
+        };
+        self.with_key(&name, |key, cx| {
+            key.listed = false;
+            if key.has_work(cx.now) {
+                key.take_round(cx, round);
+            }
+        });
+        self.in_flight += round.len();
+    }
+
+    /// Takes one outcome for each request of `batch`.
+    pub(crate) fn on_replies(&mut self, batch: &Batch, outcomes: Vec<Outcome>) {
+        for (request, outcome) in batch.requests.iter().zip(outcomes) {
+            if !matches!(request.action, Action::Renew { .. }) {
+                self.in_flight -= 1;
+            }
+            self.with_key(&request.name, |key, cx| {
+                key.on_reply(cx, request, batch.sent, outcome)
+            });
+        }
+    }
+
+    pub(crate) fn on_notice(&mut self, notice: &Notice) {
+        let nudge = |key: &mut Key, cx: &mut Context| {
+            if let Some(line) = &mut key.line {
+                line.nudge(cx);
+            }
+        };
+        match notice {
+            Notice::Free(name) => drop(self.with_key(name, nudge)),
+            Notice::Reconnected => self.with_each_key(|key, cx| {
+                nudge(key, cx);
+                key.verify_holds(cx);
+            }),
+        }
+    }
+}
+
+impl Engine {
+    /// Runs `change` on a key that is in use, and then whatever follows from it.
+    fn with_key<T>(
+        &mut self,
+        name: &Name,
+        change: impl FnOnce(&mut Key, &mut Context) -> T,
+    ) -> Option<T> {
+        let result = self.change_key(name, change);
+        while let Some((id, status)) = self.cx.doomed.pop() {
+            self.change_key(&status.name, |key, cx| key.lose(cx, id, End::OtherKeyLost));
+        }
+        result
+    }
+
+    fn change_key<T>(
+        &mut self,
+        name: &Name,
+        change: impl FnOnce(&mut Key, &mut Context) -> T,
+    ) -> Option<T> {
+        let key = self.keys.get_mut(name)?;
+        let result = change(key, &mut self.cx);
+        if settle(key, &mut self.cx, &mut self.ready) {
+            self.forget(name);
+        }
+        Some(result)
+    }
+
+    fn with_each_key(&mut self, change: impl Fn(&mut Key, &mut Context)) {
+        for name in self.keys.keys().cloned().collect::<Vec<_>>() {
+            self.with_key(&name, &change);
+        }
+    }
+
+    fn forget(&mut self, name: &Name) {
+        self.keys.remove(name);
+        if self.keys.capacity() > 1024 && self.keys.len() < self.keys.capacity() / 8 {
+            self.keys.shrink_to(self.keys.len() * 2);
+            self.ready.shrink_to(self.keys.len());
+        }
+    }
+}
+
+/// Lists a key that has work. Returns whether it can be forgotten.
+fn settle(key: &mut Key, cx: &mut Context, ready: &mut VecDeque<Name>) -> bool {
+    key.settle(cx);
+    let unused = key.is_unused();
+    if !unused && !key.listed && key.has_work(cx.now) {
+        key.listed = true;
+        ready.push_back(key.name.clone());
+    }
+    unused
+}
+
+/// Packs requests into batches, by shard.
+#[derive(Default)]
+struct Packer {
+    open: BTreeMap<Shard, Vec<Request>>,
+    sealed: Vec<Vec<Request>>,
+}
+
+impl Packer {
+    fn add(&mut self, shard: Shard, together: impl ExactSizeIterator<Item = Request>) {
+        let open = self.open.entry(shard).or_default();
+        if open.len() + together.len() > MAX_BATCH {
+            self.sealed.push(std::mem::take(open));
+        }
+        open.extend(together);
+    }
+
+    fn seal(&mut self) {
+        self.sealed
+            .extend(std::mem::take(&mut self.open).into_values());
+    }
+}

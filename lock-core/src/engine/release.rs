@@ -1,0 +1,189 @@
+//! Getting a release through to the store, however long that takes.
+
+use super::context::{Answer, Context, Timer};
+use super::hold::Hold;
+use super::key::{Errand, Key};
+use super::waiter::{Bid, Wish};
+use crate::moment::Moment;
+use crate::status::End;
+use crate::store::{Action, Fault, Id, Outcome, Request};
+use crate::telemetry::Label;
+use crate::terms::Kind;
+use crate::{lease, telemetry};
+
+#[derive(Debug)]
+pub(super) struct Release {
+    owner: Id,
+    kind: Kind,
+    label: Label,
+    place: Option<Id>,
+    /// It frees a hold, so local waiters should ask right behind it.
+    frees_a_hold: bool,
+    /// The end of `min_hold`.
+    keep_until: Moment,
+    /// When the store will have forgotten the owner anyway.
+    pointless_at: Moment,
+    /// An acquire that got no answer may run after the release, so it is sent again later.
+    pub(super) repeat: bool,
+    /// The store has answered, and only the repeat is left.
+    flushed: bool,
+    /// An earlier send may have run, so finding the key gone proves nothing.
+    may_have_run: bool,
+    fault: Option<Fault>,
+    failures: u32,
+    /// Who awaits the result, and until when.
+    caller: Option<(Answer<()>, Moment)>,
+    retry_at: Moment,
+    timer: Moment,
+}
+
+impl Release {
+    fn new(owner: Id, kind: Kind, label: Label, pointless_at: Moment) -> Self {
+        Self {
+            owner,
+            kind,
+            label,
+            place: None,
+            frees_a_hold: false,
+            keep_until: Moment::START,
+            pointless_at,
+            repeat: false,
+            flushed: false,
+            may_have_run: false,
+            fault: None,
+            failures: 0,
+            caller: None,
+            retry_at: Moment::NEVER,
+            timer: Moment::NEVER,
+        }
+    }
+
+    pub(super) fn of_hold(cx: &Context, hold: &Hold, answer: Option<Answer<()>>) -> Self {
+        let timeout = cx.config.timeout;
+        Self {
+            place: Some(hold.place),
+            frees_a_hold: true,
+            keep_until: hold.since + hold.terms.min_hold,
+            repeat: hold.unanswered,
+            caller: answer.map(|answer| (answer, cx.now + timeout)),
+            ..Self::new(
+                hold.owner,
+                hold.terms.kind,
+                hold.label,
+                hold.expires_by.max(cx.now) + timeout,
+            )
+        }
+    }
+
+    pub(super) fn of_bid(cx: &Context, wish: &Wish, bid: &Bid, place: Option<Id>) -> Self {
+        let pointless_at = cx.now + wish.terms.first_ttl() + cx.config.timeout;
+        Self {
+            place,
+            repeat: bid.unanswered,
+            ..Self::new(bid.owner, wish.terms.kind, wish.label, pointless_at)
+        }
+    }
+}
+
+impl Key {
+    pub(super) fn start_release(&mut self, cx: &mut Context, release: Release) {
+        let owner = release.owner;
+        cx.unflushed += 1;
+        self.errands.push_back(Errand::Release(owner));
+        self.releases.insert(owner, Box::new(release));
+        self.arm_release(cx, owner);
+    }
+
+    fn arm_release(&mut self, cx: &mut Context, owner: Id) {
+        if let Some(release) = self.releases.get_mut(owner) {
+            let report_at = release
+                .caller
+                .as_ref()
+                .map_or(Moment::NEVER, |(_, until)| *until);
+            cx.set_timer(
+                &self.name,
+                Timer::Release(owner),
+                &mut release.timer,
+                release.retry_at.min(report_at),
+            );
+        }
+    }
+
+    pub(super) fn release_request(&mut self, cx: &Context, owner: Id) -> Option<Request> {
+        let release = self.releases.get_mut(owner)?;
+        if release.frees_a_hold
+            && let Some(line) = &mut self.line
+        {
+            line.nudge(cx);
+        }
+        Some(Request {
+            name: self.name.clone(),
+            kind: release.kind,
+            owner,
+            sender: owner,
+            action: Action::Release {
+                place: release.place,
+                keep: release.keep_until - cx.now,
+            },
+        })
+    }
+
+    pub(super) fn on_release_reply(&mut self, cx: &mut Context, owner: Id, outcome: Outcome) {
+        let Some(release) = self.releases.get_mut(owner) else {
+            return;
+        };
+        let result = match outcome {
+            Outcome::Failed(fault) if fault.is_passing() && cx.now < release.pointless_at => {
+                release.may_have_run |= fault.may_have_run;
+                release.failures = release.failures.saturating_add(1);
+                release.fault = Some(fault);
+                release.retry_at = cx.now + lease::backoff(release.failures);
+                return self.arm_release(cx, owner);
+            }
+            Outcome::Failed(fault) => Err(fault.error("release", &self.name)),
+            Outcome::Gone if release.caller.is_some() && !release.may_have_run => {
+                telemetry::lost(&self.name, release.label, End::Removed);
+                Err(End::Removed.error(&self.name, true))
+            }
+            _ => Ok(()),
+        };
+        if let Some((answer, _)) = release.caller.take() {
+            cx.finish(answer, result);
+        }
+        if !std::mem::replace(&mut release.flushed, true) {
+            cx.unflushed -= 1;
+        }
+        let repeat = std::mem::take(&mut release.repeat);
+        release.retry_at = if repeat {
+            cx.now + cx.config.timeout
+        } else {
+            Moment::NEVER
+        };
+        self.arm_release(cx, owner);
+        if !repeat {
+            self.releases.remove(owner);
+        }
+    }
+
+    pub(super) fn on_release_timer(&mut self, cx: &mut Context, owner: Id) {
+        let Some(release) = self.releases.get_mut(owner) else {
+            return;
+        };
+        if let Some((answer, _)) = release.caller.take_if(|(_, until)| cx.now >= *until) {
+            let fault = release
+                .fault
+                .clone()
+                .unwrap_or_else(|| Fault::timeout(cx.config.timeout));
+            let context = format_args!(
+                "the release of lock {:?} goes on in the background",
+                self.name
+            );
+            cx.finish(answer, Err(fault.error_while(context)));
+        }
+        if cx.now >= release.retry_at {
+            release.retry_at = Moment::NEVER;
+            self.errands.push_back(Errand::Release(owner));
+        }
+        self.arm_release(cx, owner);
+    }
+}

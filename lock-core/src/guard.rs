@@ -1,0 +1,140 @@
+//! The owner of a hold.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{join_all, try_join_all};
+
+use crate::claim::Claim;
+use crate::error::{Error, Result};
+use crate::held::Held;
+use crate::moment::Moment;
+use crate::several::Several;
+use crate::terms::MAX_LEASE;
+use crate::{lease, scope};
+
+/// Owns a hold. Dropping it releases in the background, from any thread and with or without a runtime.
+///
+/// It derefs to [`Held`], for the token and the loss signal.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> lock_core::Result<()> {
+/// # let client = lock_core::Client::connect("memory://").await?;
+/// # async fn work() {}
+/// let guard = client.lock("report").acquire().await?;
+/// tokio::select! {
+///     () = work() => {}
+///     () = guard.lost() => println!("somebody else may have the lock now"),
+/// }
+/// guard.release().await?;
+/// # Ok(()) }
+/// ```
+#[must_use = "dropping a guard releases the lock"]
+pub struct Guard {
+    claims: Several<Claim>,
+    held: Held,
+}
+
+impl Guard {
+    pub(crate) fn new(claims: Several<Claim>) -> Self {
+        let held = Held(claims.map(|claim| claim.level.status.clone()));
+        Self { claims, held }
+    }
+
+    /// Releases the lock, and waits for Redis to confirm it.
+    ///
+    /// If this future is dropped, the release goes on in the background.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Lost`] if the hold had already ended. [`Error::Unavailable`] if Redis has not
+    /// confirmed within the client's `timeout`; the release is then retried in the background.
+    pub async fn release(self) -> Result<()> {
+        if self.claims.is_one() {
+            return self.claims.first.release().await;
+        }
+        let loss = self.held.loss(true);
+        let errors = join_all(self.claims.into_iter().map(Claim::release))
+            .await
+            .into_iter()
+            .filter_map(Result::err);
+        loss.or(errors.min_by_key(|error| !matches!(error, Error::Lost { .. })))
+            .map_or(Ok(()), Err)
+    }
+
+    /// Returns another guard of the same hold, with the same token. The key is freed when the last
+    /// of them ends, in any order.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Lost`] if the hold has ended, and [`Error::Unavailable`] if Redis has not recorded
+    /// the new count within the client's `timeout`.
+    pub async fn reenter(&self) -> Result<Guard> {
+        let deadline = Moment::now() + self.claims.first.driver.settings.timeout;
+        let claims = self
+            .claims
+            .map(|claim| Claim::reenter(&claim.driver, claim.level.clone(), deadline));
+        let claims = try_join_all(claims.into_iter()).await?;
+        Several::collect(claims)
+            .map(Self::new)
+            .ok_or(Error::Closed {})
+    }
+
+    /// Runs `future` inside this hold: where it takes the same key on the same client, it re-enters
+    /// instead of waiting. It is not cancelled if the hold is lost, and tasks that it spawns are
+    /// outside the scope.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> lock_core::Result<()> {
+    /// # let client = lock_core::Client::connect("memory://").await?;
+    /// let lock = client.lock("account:7");
+    /// let guard = lock.acquire().await?;
+    /// let depth = guard.scope(lock.run(|held| async move { held.hold_count() })).await?;
+    /// assert_eq!(depth, 2);
+    /// # Ok(()) }
+    /// ```
+    pub async fn scope<F: Future>(&self, future: F) -> F::Output {
+        self.enter(future).await
+    }
+
+    /// Like [`Guard::scope`], but the scope around it is that of the call, not of the first poll.
+    pub(crate) fn enter<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
+        let client = Arc::as_ptr(&self.claims.first.driver).addr();
+        scope::enter(client, self.claims.map(|claim| claim.level.clone()), future)
+    }
+
+    /// Makes sure that at least `duration` is left, within `max_hold`. It never shortens the hold,
+    /// and the watchdog never cuts it back.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Lost`] if the hold has ended, [`Error::Invalid`] for more than 365 days, and
+    /// [`Error::Unavailable`] if Redis has not confirmed within the client's `timeout`.
+    pub async fn extend(&self, duration: Duration) -> Result<()> {
+        if duration > MAX_LEASE {
+            return Err(Error::invalid(format!(
+                "cannot extend a lock by {duration:?}; the limit is 365 days"
+            )));
+        }
+        let ttl = lease::ttl_leaving(duration);
+        try_join_all(self.claims.map(|claim| claim.extend(ttl)).into_iter())
+            .await
+            .map(drop)
+    }
+}
+
+impl Deref for Guard {
+    type Target = Held;
+
+    fn deref(&self) -> &Held {
+        &self.held
+    }
+}
+
+impl fmt::Debug for Guard {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Guard").field(&self.held).finish()
+    }
+}

@@ -1,0 +1,95 @@
+//! A view of a hold.
+
+use std::fmt;
+use std::sync::Arc;
+
+use futures_util::future::select_all;
+
+use crate::error::Error;
+use crate::moment::Moment;
+use crate::several::Several;
+use crate::status::Status;
+
+/// A view of a hold: its key, its fencing token, and whether it still stands.
+///
+/// It owns nothing, so a clone can go anywhere and keeps no lock taken.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> lock_core::Result<()> {
+/// # let client = lock_core::Client::connect("memory://").await?;
+/// # async fn write_with_fence(_: u64) {}
+/// client
+///     .lock("ledger")
+///     .run(|held| async move { write_with_fence(held.token()).await })
+///     .await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Held(pub(crate) Several<Arc<Status>>);
+
+impl Held {
+    /// The lock's name, without the prefix. With several keys, the first that was given.
+    pub fn key(&self) -> &str {
+        &self.0.first.name
+    }
+
+    /// The fencing token, greater than that of every earlier hold of the key. Send it with each
+    /// read and write, and have the resource refuse a token below the highest that it has seen.
+    pub fn token(&self) -> u64 {
+        self.0.first.token
+    }
+
+    /// The token of one of the keys of [`Client::lock_all`](crate::Client::lock_all).
+    pub fn token_for(&self, key: &str) -> Option<u64> {
+        self.0
+            .iter()
+            .find(|status| &*status.name == key)
+            .map(|status| status.token)
+    }
+
+    /// How many guards share this hold: 1, and one more for each re-entry. 0 once all have ended.
+    pub fn hold_count(&self) -> u32 {
+        if self.is_held() {
+            self.0.first.count()
+        } else {
+            0
+        }
+    }
+
+    /// Whether the hold still stands, by the local clock and with no I/O. Once false, always false.
+    pub fn is_held(&self) -> bool {
+        let now = Moment::now();
+        self.0.iter().all(|status| status.end(now).is_none())
+    }
+
+    /// Resolves when the hold ends for any reason, release included. It is cancel safe.
+    pub async fn lost(&self) {
+        if self.0.is_one() {
+            self.0.first.ended().await;
+        } else {
+            select_all(self.0.iter().map(|status| Box::pin(status.ended()))).await;
+        }
+    }
+
+    /// The error for a hold that has ended. Of several keys it names one that ended by itself.
+    pub(crate) fn loss(&self, body_finished: bool) -> Option<Error> {
+        let now = Moment::now();
+        let ends = self
+            .0
+            .iter()
+            .filter_map(|status| Some((status, status.end(now)?)));
+        let (status, end) = ends.min_by_key(|(_, end)| *end == crate::status::End::OtherKeyLost)?;
+        Some(end.error(&status.name, body_finished))
+    }
+}
+
+impl fmt::Debug for Held {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Held")
+            .field("key", &self.key())
+            .field("token", &self.token())
+            .field("is_held", &self.is_held())
+            .finish()
+    }
+}

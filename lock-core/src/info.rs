@@ -1,0 +1,53 @@
+//! What `inspect` reports.
+
+use std::time::Duration;
+
+/// A lock that is taken, as [`Client::inspect`](crate::Client::inspect) found it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LockInfo {
+    /// The lock's name, without the prefix.
+    pub key: String,
+    /// How it is held.
+    pub kind: LockKind,
+    /// How many hold it: more than one only for readers and permits.
+    pub holders: u32,
+    /// Who holds it; of several holders, the latest. `None` if another library took it.
+    pub holder: Option<Holder>,
+    /// That holder's hold count. 0 if it has released and `min_hold` keeps the key taken.
+    pub hold_count: u32,
+    /// That holder's fencing token. If another client holds it by a local hand-over, this is the
+    /// token that Redis granted, which is up to 63 lower.
+    pub token: Option<u64>,
+    /// The time until the key expires unless it is renewed. `None` if it has no expiry.
+    pub time_left: Option<Duration>,
+    /// The waiting tasks of this client, plus other clients' places in the queue (up to 1,000).
+    /// One place stands for all the tasks of a client that wait for an ordinary lock.
+    pub waiters: u32,
+}
+
+/// The process that holds a lock.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Holder {
+    /// Its host's name.
+    pub host: String,
+    /// Its process id.
+    pub pid: u32,
+    /// The time since Redis granted the lock.
+    pub age: Duration,
+}
+
+/// How a key is held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LockKind {
+    /// By one holder, of this library or of Redisson.
+    Exclusive,
+    /// By readers.
+    Shared,
+    /// By holders of permits, of which there are this many in all.
+    Permits(u32),
+    /// The key holds some other value. It counts as taken, and is never changed.
+    Foreign,
+}

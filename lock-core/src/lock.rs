@@ -1,0 +1,315 @@
+//! The description of a lock, and the ways to take it.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use tracing::Instrument;
+
+use crate::driver::Driver;
+use crate::engine::{Patience, Taker, Wish};
+use crate::error::{Error, Result};
+use crate::guard::Guard;
+use crate::held::Held;
+use crate::moment::Moment;
+use crate::name::Name;
+use crate::several::Several;
+use crate::take::take;
+use crate::telemetry::{Label, NO_LABEL};
+use crate::terms::{Kind, Terms};
+
+/// What [`Lock::run`] does with its body when the hold is lost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnLost {
+    /// Drop the body at its next await, and return [`Error::Lost`].
+    #[default]
+    Cancel,
+    /// Let the body finish, return its value, and log the loss.
+    Finish,
+}
+
+/// Describes a lock: its key, its kind and its options. Making one does no I/O.
+///
+/// A wrong name or option is reported when the lock is taken. Waiters are served in turn: in order
+/// within a process, and process by process in Redis.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// # #[tokio::main] async fn main() -> lock_core::Result<()> {
+/// # let client = lock_core::Client::connect("memory://").await?;
+/// let lock = client.lock("report").wait(Duration::from_secs(5));
+/// let pages = lock.run(|_held| async { 12 }).await?;
+/// assert_eq!(pages, 12);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+#[must_use = "a lock does nothing until it is acquired or run"]
+pub struct Lock {
+    driver: Arc<Driver>,
+    /// The names, or what is wrong with this description.
+    names: Result<Several<Name>, Box<Error>>,
+    terms: Terms,
+    wait: Duration,
+    on_lost: OnLost,
+    label: Label,
+}
+
+/// Options.
+impl Lock {
+    pub(crate) fn new(driver: &Arc<Driver>, names: Result<Several<Name>>) -> Self {
+        Self {
+            driver: driver.clone(),
+            names: names.map_err(Box::new),
+            terms: Terms::new(driver.settings.lease),
+            wait: driver.settings.wait,
+            on_lost: OnLost::default(),
+            label: NO_LABEL,
+        }
+    }
+
+    /// How long to wait for the lock. Zero is one attempt. The default is the client's, 30 s.
+    pub fn wait(mut self, wait: Duration) -> Self {
+        self.wait = wait;
+        self
+    }
+
+    /// Waits for as long as it takes, also through outages of Redis.
+    pub fn wait_forever(self) -> Self {
+        self.wait(Duration::MAX)
+    }
+
+    /// How long the lock outlives a dead holder: 10 ms to 365 days. The default is the client's,
+    /// 30 s. Setting it does not turn renewal off.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.terms.lease = lease;
+        self
+    }
+
+    /// Whether the watchdog renews the lease, every third of it. The default is `true`.
+    pub fn renew(mut self, renew: bool) -> Self {
+        self.terms.renew = renew;
+        self
+    }
+
+    /// Ends the hold and frees the key after this long, even if the guard was leaked.
+    pub fn max_hold(mut self, max_hold: Duration) -> Self {
+        self.terms.max_hold = Some(max_hold);
+        self
+    }
+
+    /// Keeps the key taken for this long from the acquire, though a release returns at once. A
+    /// short scheduled job then runs once, even where the nodes' clocks differ a little.
+    pub fn min_hold(mut self, min_hold: Duration) -> Self {
+        self.terms.min_hold = min_hold;
+        self
+    }
+
+    /// What [`run`](Self::run) does when the hold is lost. The default is [`OnLost::Cancel`].
+    pub fn on_lost(mut self, on_lost: OnLost) -> Self {
+        self.on_lost = on_lost;
+        self
+    }
+
+    /// Makes this a read lock. Readers hold it together, and exclude the ordinary lock of the same
+    /// key, which is the write lock. A waiting writer holds back new readers.
+    pub fn shared(self) -> Self {
+        self.kind(Kind::Shared)
+    }
+
+    /// Makes this one of `limit` permits. Every user of the key must give the same limit.
+    pub fn permits(self, limit: u32) -> Self {
+        self.kind(Kind::Permits(limit))
+    }
+
+    fn kind(mut self, kind: Kind) -> Self {
+        if let (Kind::Shared, Kind::Permits(_)) | (Kind::Permits(_), Kind::Shared) =
+            (self.terms.kind, kind)
+        {
+            self.names = Err(Box::new(Error::invalid(
+                "a lock cannot be both `shared` and have `permits`; choose one",
+            )));
+        }
+        self.terms.kind = kind;
+        self
+    }
+
+    /// Serves waiters in strict order of arrival, over all tasks of all processes. Each hold then
+    /// costs a round trip.
+    pub fn fair(mut self) -> Self {
+        self.terms.fair = true;
+        self
+    }
+
+    /// Names this lock in metrics and logs. Keys have no bound, so metrics never show them.
+    pub fn label(mut self, label: &'static str) -> Self {
+        self.label = label;
+        self
+    }
+}
+
+/// Taking the lock.
+impl Lock {
+    /// Waits for the lock.
+    ///
+    /// It is cancel safe: a dropped future leaves no key and no place in the queue. The guard is
+    /// not a scope, so a second `acquire` waits for it; see [`Guard::scope`].
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Busy`] or [`Error::Unavailable`] when the wait ends, and the others as soon as
+    /// their cause is known.
+    pub async fn acquire(&self) -> Result<Guard> {
+        self.take(self.wait, true).await
+    }
+
+    /// Makes one attempt, and returns `None` if the lock is busy. It takes a free key despite
+    /// waiters, except with [`fair`](Self::fair) or as a reader behind a waiting writer.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`acquire`](Self::acquire), other than [`Error::Busy`].
+    pub async fn try_acquire(&self) -> Result<Option<Guard>> {
+        match self.take(Duration::ZERO, true).await {
+            Err(Error::Busy { .. }) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    /// Waits for the lock, runs `body` in its scope, and awaits the release.
+    ///
+    /// The lock is released on every exit, a panic and a dropped future included. Inside the body,
+    /// taking the same key on the same client re-enters.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`acquire`](Self::acquire), and [`Error::Lost`] unless [`OnLost::Finish`] was
+    /// chosen. A release that Redis has not confirmed is no error: it goes on in the background.
+    pub async fn run<T, F>(&self, body: impl FnOnce(Held) -> F) -> Result<T>
+    where
+        F: Future<Output = T>,
+    {
+        let (value, loss) = self.guarded(body).await?;
+        loss.map_or(Ok(value), Err)
+    }
+
+    /// Like [`run`](Self::run), for a body that can fail.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let client = lock_core::Client::connect("memory://").await?;
+    /// let lock = client.lock("stock");
+    /// let stock = lock.try_run(|_held| async { Ok::<u32, Box<dyn std::error::Error>>("41".parse()?) }).await?;
+    /// assert_eq!(stock, 41);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The body's own error, which wins over any error of the lock, and those of `run`.
+    pub async fn try_run<T, E, F>(&self, body: impl FnOnce(Held) -> F) -> Result<T, E>
+    where
+        F: Future<Output = Result<T, E>>,
+        E: From<Error>,
+    {
+        match self.guarded(body).await? {
+            (Ok(_), Some(loss)) => Err(loss.into()),
+            (result, _) => result,
+        }
+    }
+
+    /// Returns the body's output, and the loss to report if there was one.
+    async fn guarded<F: Future>(
+        &self,
+        body: impl FnOnce(Held) -> F,
+    ) -> Result<(F::Output, Option<Error>)> {
+        let guard = self.take(self.wait, false).await?;
+        // The body is dropped at the end of this block, so always before the release.
+        let output = {
+            let span = tracing::debug_span!(target: "lock_core", "lock.hold", key = guard.key(), label = self.label, token = guard.token());
+            let mut body = pin!(guard.enter(body(Held::clone(&guard))).instrument(span));
+            let mut lost = pin!(guard.lost());
+            let mut started = false;
+            poll_fn(|cx| {
+                // The clock is read before each poll: after a pause, the watchdog may not have run yet.
+                let watches =
+                    self.on_lost == OnLost::Cancel || !std::mem::replace(&mut started, true);
+                if watches && !guard.is_held() {
+                    return Poll::Ready(None);
+                }
+                match body.as_mut().poll(cx) {
+                    Poll::Pending if self.on_lost == OnLost::Cancel => {
+                        lost.as_mut().poll(cx).map(|()| None)
+                    }
+                    poll => poll.map(Some),
+                }
+            })
+            .await
+        };
+        let Some(output) = output else {
+            return Err(guard.loss(false).unwrap_or(Error::Closed {}));
+        };
+        let loss = match guard.release().await {
+            Ok(()) => None,
+            // The engine has logged it.
+            Err(loss @ Error::Lost { .. }) => (self.on_lost == OnLost::Cancel).then_some(loss),
+            Err(error) => {
+                tracing::warn!(target: "lock_core", label = self.label, %error, "release not confirmed");
+                None
+            }
+        };
+        Ok((output, loss))
+    }
+
+    async fn take(&self, wait: Duration, bare: bool) -> Result<Guard> {
+        let names = self.checked_names()?;
+        let patience = if wait.is_zero() {
+            Patience::OneAttempt
+        } else {
+            Patience::Until(Moment::now() + wait)
+        };
+        let wish = Wish {
+            terms: self.terms,
+            label: self.label,
+            patience,
+            taker: Taker::current(),
+            bare,
+        };
+        let span = tracing::debug_span!(target: "lock_core", "lock.wait", key = &*names.first, label = self.label);
+        take(&self.driver, names, &wish).instrument(span).await
+    }
+
+    fn checked_names(&self) -> Result<&Several<Name>> {
+        let names = self.names.as_ref().map_err(|error| Error::clone(error))?;
+        self.terms.check()?;
+        self.driver.store.check(&self.terms)?;
+        if self.driver.settings.redisson && !self.terms.shares_a_place() {
+            return Err(Error::invalid(
+                "`shared`, `permits` and `fair` cannot be used with `redisson_compatible`: only RLock is shared with Java",
+            ));
+        }
+        Ok(names)
+    }
+}
+
+impl fmt::Debug for Lock {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Lock")
+            .field(
+                "keys",
+                &self
+                    .names
+                    .as_ref()
+                    .map(|names| names.iter().collect::<Vec<_>>()),
+            )
+            .field("terms", &self.terms)
+            .field("wait", &self.wait)
+            .field("on_lost", &self.on_lost)
+            .finish()
+    }
+}

@@ -1,0 +1,137 @@
+//! The state of one hold, as its holder sees it.
+
+use std::sync::Mutex;
+
+use tokio::sync::Notify;
+
+use crate::error::Error;
+use crate::locked;
+use crate::moment::Moment;
+use crate::name::Name;
+
+/// How a hold ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum End {
+    Released,
+    LeaseEnded,
+    NotRenewed,
+    MaxHold,
+    Removed,
+    OtherKeyLost,
+    Closed,
+}
+
+impl End {
+    pub(crate) fn describe(self) -> &'static str {
+        match self {
+            Self::Released => "it was already released",
+            Self::LeaseEnded => "its fixed lease ended",
+            Self::NotRenewed => "Redis confirmed no renewal before the lease ended",
+            Self::MaxHold => "it was held for all of `max_hold`",
+            Self::Removed => "its key was deleted, evicted or taken over",
+            Self::OtherKeyLost => "another key of the same `lock_all` was lost",
+            Self::Closed => "the client was closed",
+        }
+    }
+
+    pub(crate) fn error(self, key: &str, body_finished: bool) -> Error {
+        Error::Lost {
+            key: key.to_owned(),
+            body_finished,
+            reason: self.describe().to_owned(),
+        }
+    }
+}
+
+/// Shared by the engine, which moves the deadline, and every `Held`. It has a mutex of its own, so
+/// that reading it never waits for the engine.
+#[derive(Debug)]
+pub(crate) struct Status {
+    pub(crate) name: Name,
+    pub(crate) token: u64,
+    state: Mutex<State>,
+    ending: Notify,
+}
+
+#[derive(Debug)]
+struct State {
+    deadline: Moment,
+    at_deadline: End,
+    end: Option<End>,
+    count: u32,
+}
+
+impl State {
+    /// Whoever first sees the deadline pass records it, so that no late renewal can revive the hold.
+    fn end(&mut self, now: Moment) -> Option<End> {
+        if self.end.is_none() && now >= self.deadline {
+            self.end = Some(self.at_deadline);
+        }
+        self.end
+    }
+}
+
+impl Status {
+    pub(crate) fn new(name: Name, token: u64, deadline: Moment, at_deadline: End) -> Self {
+        Self {
+            name,
+            token,
+            state: Mutex::new(State {
+                deadline,
+                at_deadline,
+                end: None,
+                count: 1,
+            }),
+            ending: Notify::new(),
+        }
+    }
+
+    /// How the hold ended, if it has.
+    pub(crate) fn end(&self, now: Moment) -> Option<End> {
+        locked(&self.state).end(now)
+    }
+
+    pub(crate) fn deadline(&self) -> Moment {
+        locked(&self.state).deadline
+    }
+
+    pub(crate) fn count(&self) -> u32 {
+        locked(&self.state).count
+    }
+
+    pub(crate) fn set_count(&self, count: u32) {
+        locked(&self.state).count = count;
+    }
+
+    /// Changes the deadline of a hold that has not ended.
+    pub(crate) fn set_deadline(&self, now: Moment, deadline: Moment, at_deadline: End) {
+        let mut state = locked(&self.state);
+        if state.end(now).is_none() {
+            state.deadline = deadline;
+            state.at_deadline = at_deadline;
+        }
+    }
+
+    /// Ends the hold, and returns how it ended: by `end`, unless it was over already.
+    pub(crate) fn finish(&self, now: Moment, end: End) -> End {
+        let mut state = locked(&self.state);
+        let end = state.end(now).unwrap_or(end);
+        state.end = Some(end);
+        end
+    }
+
+    /// Wakes those who await [`Status::ended`].
+    pub(crate) fn announce_end(&self) {
+        self.ending.notify_waiters();
+    }
+
+    pub(crate) async fn ended(&self) -> End {
+        loop {
+            let ending = self.ending.notified();
+            if let Some(end) = self.end(Moment::now()) {
+                return end;
+            }
+            ending.await;
+        }
+    }
+}

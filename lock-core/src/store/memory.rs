@@ -1,0 +1,261 @@
+//! The store behind `memory://`. Its one client's local queues keep the order, so it has none.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use super::{Action, Busy, Displaced, Fault, Id, Outcome, Request, Tokens, all_failed};
+use crate::info::{Holder, LockInfo, LockKind};
+use crate::locked;
+use crate::moment::Moment;
+use crate::name::Name;
+use crate::terms::Kind;
+
+#[derive(Debug, Default)]
+pub(crate) struct Memory(Mutex<World>);
+
+#[derive(Debug, Default)]
+struct World {
+    locks: HashMap<Name, Taken>,
+    /// When each holder's lease ends, earliest first.
+    expiries: BTreeMap<(Moment, Id), Name>,
+    last_token: u64,
+    /// Keys that a test has made busy.
+    occupied: HashSet<Name>,
+    unavailable: bool,
+}
+
+#[derive(Debug)]
+struct Taken {
+    kind: Kind,
+    holders: BTreeMap<Id, Lease>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Lease {
+    token: u64,
+    /// 0 for the placeholder that `min_hold` leaves.
+    count: u32,
+    since: Moment,
+    ends: Moment,
+}
+
+impl Memory {
+    pub(crate) fn execute(&self, requests: &[Request]) -> Vec<Outcome> {
+        self.execute_at(Moment::now(), requests)
+    }
+
+    pub(crate) fn execute_at(&self, now: Moment, requests: &[Request]) -> Vec<Outcome> {
+        let outcomes = self.visit(now, |world| {
+            requests
+                .iter()
+                .map(|request| world.run(now, request))
+                .collect()
+        });
+        outcomes.unwrap_or_else(|fault| all_failed(requests, fault))
+    }
+
+    pub(crate) fn inspect(&self, name: &Name) -> Result<Option<LockInfo>, Fault> {
+        let now = Moment::now();
+        self.visit(now, |world| world.describe(now, name))
+    }
+
+    pub(crate) fn force_release(&self, name: &Name) -> Result<Displaced, Fault> {
+        self.visit(Moment::now(), |world| {
+            world
+                .evict(name)
+                .or(world.occupied.remove(name).then_some(0))
+        })
+    }
+
+    /// Drops a key's holders, even while the store plays unavailable.
+    pub(crate) fn evict(&self, name: &Name) -> Displaced {
+        locked(&self.0).evict(name)
+    }
+
+    pub(crate) fn set_occupied(&self, name: Name, occupied: bool) {
+        let mut world = locked(&self.0);
+        if occupied {
+            world.occupied.insert(name);
+        } else {
+            world.occupied.remove(&name);
+        }
+    }
+
+    pub(crate) fn set_unavailable(&self, unavailable: bool) {
+        locked(&self.0).unavailable = unavailable;
+    }
+
+    fn visit<T>(&self, now: Moment, visit: impl FnOnce(&mut World) -> T) -> Result<T, Fault> {
+        let mut world = locked(&self.0);
+        if world.unavailable {
+            return Err(Fault::passing(
+                "the simulator has made the store unavailable",
+            ));
+        }
+        while let Some(due) = world
+            .expiries
+            .first_entry()
+            .filter(|entry| entry.key().0 <= now)
+        {
+            let ((_, owner), name) = due.remove_entry();
+            world.remove(&name, owner);
+        }
+        Ok(visit(&mut world))
+    }
+}
+
+impl World {
+    fn run(&mut self, now: Moment, request: &Request) -> Outcome {
+        let Request {
+            name, kind, owner, ..
+        } = request;
+        let mine = self
+            .locks
+            .get(name)
+            .and_then(|taken| taken.holders.get(owner))
+            .filter(|lease| lease.count > 0);
+        let (lease, outcome) = match (request.action, mine.copied()) {
+            (Action::Join { .. }, _) => return Outcome::Done,
+            (Action::Acquire { ttl, tokens, .. }, None) => {
+                if let Some(refusal) = self.refusal(now, name, *kind) {
+                    return refusal;
+                }
+                let tokens = Tokens {
+                    first: self.last_token + 1,
+                    count: tokens,
+                };
+                self.last_token = tokens.last();
+                (
+                    Lease {
+                        token: tokens.first,
+                        count: 1,
+                        since: now,
+                        ends: now + ttl,
+                    },
+                    Outcome::Granted(tokens),
+                )
+            }
+            (_, None) => return Outcome::Gone,
+            (Action::Acquire { ttl, .. }, Some(lease)) => (
+                lease.lasting(now + ttl),
+                Outcome::Granted(Tokens {
+                    first: lease.token,
+                    count: 1,
+                }),
+            ),
+            (Action::Count { count, ttl }, Some(lease)) => (
+                Lease {
+                    count,
+                    ..lease.lasting(now + ttl)
+                },
+                Outcome::Done,
+            ),
+            (Action::Renew { ttl, .. }, Some(lease)) => (lease.lasting(now + ttl), Outcome::Done),
+            (Action::Release { keep, .. }, Some(lease)) => (
+                Lease {
+                    count: 0,
+                    ends: now + keep,
+                    ..lease
+                },
+                Outcome::Done,
+            ),
+        };
+        self.remove(name, *owner);
+        if lease.ends > now {
+            let taken = self.locks.entry(name.clone()).or_insert(Taken {
+                kind: *kind,
+                holders: BTreeMap::new(),
+            });
+            taken.holders.insert(*owner, lease);
+            self.expiries.insert((lease.ends, *owner), name.clone());
+        }
+        outcome
+    }
+
+    /// Why one more `kind` cannot enter, if it cannot.
+    fn refusal(&self, now: Moment, name: &Name, kind: Kind) -> Option<Outcome> {
+        let busy = |free_in| {
+            Some(Outcome::Busy(Busy {
+                free_in: Some(free_in),
+                partly_granted: false,
+            }))
+        };
+        if self.occupied.contains(name) {
+            return busy(Duration::MAX);
+        }
+        let taken = self.locks.get(name)?;
+        match (taken.kind, kind) {
+            (Kind::Shared, Kind::Shared) => None,
+            (Kind::Permits(theirs), Kind::Permits(ours)) if theirs != ours => {
+                Some(Outcome::Failed(Fault::other_permits(theirs)))
+            }
+            (Kind::Permits(limit), Kind::Permits(_)) if taken.holders.len() < limit as usize => {
+                None
+            }
+            _ => busy(taken.holders.values().next()?.ends - now),
+        }
+    }
+
+    fn remove(&mut self, name: &Name, owner: Id) {
+        let Some(taken) = self.locks.get_mut(name) else {
+            return;
+        };
+        if let Some(lease) = taken.holders.remove(&owner) {
+            self.expiries.remove(&(lease.ends, owner));
+        }
+        if taken.holders.is_empty() {
+            self.locks.remove(name);
+        }
+    }
+
+    fn evict(&mut self, name: &Name) -> Displaced {
+        for (owner, lease) in self.locks.remove(name)?.holders {
+            self.expiries.remove(&(lease.ends, owner));
+        }
+        Some(self.last_token)
+    }
+
+    fn describe(&self, now: Moment, name: &Name) -> Option<LockInfo> {
+        let outsider = LockInfo {
+            key: name.to_string(),
+            kind: LockKind::Exclusive,
+            holders: 1,
+            holder: None,
+            hold_count: 1,
+            token: None,
+            time_left: None,
+            waiters: 0,
+        };
+        let Some(taken) = self.locks.get(name) else {
+            return self.occupied.contains(name).then_some(outsider);
+        };
+        let latest = taken.holders.values().max_by_key(|lease| lease.token)?;
+        Some(LockInfo {
+            kind: match taken.kind {
+                Kind::Exclusive => LockKind::Exclusive,
+                Kind::Shared => LockKind::Shared,
+                Kind::Permits(limit) => LockKind::Permits(limit),
+            },
+            holders: taken.holders.len().try_into().unwrap_or(u32::MAX),
+            holder: Some(Holder {
+                host: super::redis::host_name(),
+                pid: std::process::id(),
+                age: now - latest.since,
+            }),
+            hold_count: latest.count,
+            token: Some(latest.token),
+            time_left: taken.holders.values().map(|lease| lease.ends - now).max(),
+            ..outsider
+        })
+    }
+}
+
+impl Lease {
+    fn lasting(self, until: Moment) -> Self {
+        Self {
+            ends: self.ends.max(until),
+            ..self
+        }
+    }
+}

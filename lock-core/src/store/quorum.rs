@@ -1,0 +1,265 @@
+//! Redlock: every request goes to all servers at once, and a majority decides.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
+
+use super::redis::{Order, Redis};
+use super::{Action, Busy, Displaced, Fault, Outcome, Request};
+use crate::info::LockInfo;
+use crate::name::Name;
+
+/// How long a majority that disagrees waits for the other servers.
+const GRACE: Duration = Duration::from_millis(100);
+
+pub(crate) struct Quorum {
+    nodes: Vec<Arc<Redis>>,
+    /// Per node: it missed the last grace, so nobody waits for it until it answers again.
+    lagging: Arc<[AtomicBool]>,
+}
+
+/// What to do with the answers so far.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Progress {
+    /// Wait for more.
+    Open,
+    /// More would help, but don't wait long.
+    Split,
+    Decided,
+}
+
+impl Quorum {
+    pub(super) fn new(nodes: Vec<Arc<Redis>>) -> Self {
+        let lagging = nodes.iter().map(|_| AtomicBool::new(false)).collect();
+        Self { nodes, lagging }
+    }
+
+    pub(super) fn nodes(&self) -> &[Arc<Redis>] {
+        &self.nodes
+    }
+
+    fn majority(&self) -> usize {
+        self.nodes.len() / 2 + 1
+    }
+
+    /// Asks every node, and gathers answers until `progress` is content. The other calls run on.
+    async fn gather<T, F>(
+        &self,
+        ask: impl Fn(Arc<Redis>) -> F,
+        progress: impl Fn(&[T]) -> Progress,
+    ) -> Vec<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = T> + Send + 'static,
+    {
+        let (sender, mut arrivals) = mpsc::unbounded_channel();
+        for (index, node) in self.nodes.iter().enumerate() {
+            let (call, sender, lagging) = (ask(node.clone()), sender.clone(), self.lagging.clone());
+            let node = node.clone();
+            tokio::spawn(async move {
+                let answer = call.await;
+                lagging[index].store(!node.is_answering(), Relaxed);
+                let _ = sender.send((index, answer));
+            });
+        }
+        drop(sender);
+
+        let mut missing: Vec<_> = (0..self.nodes.len()).collect();
+        let (mut answers, mut grace_ends) = (Vec::new(), None);
+        loop {
+            let arrival = match progress(&answers) {
+                Progress::Open => arrivals.recv().await,
+                Progress::Split
+                    if missing
+                        .iter()
+                        .any(|index| !self.lagging[*index].load(Relaxed)) =>
+                {
+                    let ends = *grace_ends.get_or_insert_with(|| Instant::now() + GRACE);
+                    timeout_at(ends, arrivals.recv()).await.unwrap_or_else(|_| {
+                        missing
+                            .iter()
+                            .for_each(|index| self.lagging[*index].store(true, Relaxed));
+                        None
+                    })
+                }
+                Progress::Split | Progress::Decided => None,
+            };
+            let Some((index, answer)) = arrival else {
+                return answers;
+            };
+            missing.retain(|other| *other != index);
+            answers.push(answer);
+        }
+    }
+
+    /// Returns what a majority or more answered. A node's lasting refusal is never outvoted.
+    async fn poll<T, F>(&self, ask: impl Fn(Arc<Redis>) -> F) -> Result<Vec<T>, Fault>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, Fault>> + Send + 'static,
+    {
+        let enough =
+            |answers: &[Result<T, Fault>]| answers.iter().flatten().count() >= self.majority();
+        let answers = self
+            .gather(ask, |answers| {
+                if enough(answers) {
+                    Progress::Split
+                } else {
+                    Progress::Open
+                }
+            })
+            .await;
+        let faults = || answers.iter().filter_map(|answer| answer.as_ref().err());
+        if !enough(&answers) || faults().any(|fault| !fault.is_passing()) {
+            return Err(self.no_majority(faults()));
+        }
+        Ok(answers.into_iter().flatten().collect())
+    }
+
+    fn no_majority<'a>(&self, faults: impl Iterator<Item = &'a Fault>) -> Fault {
+        let nodes = self.nodes.len();
+        match faults.max_by_key(|fault| fault.severity) {
+            Some(fault) if !fault.is_passing() => fault.clone(),
+            Some(fault) => Fault::passing(format_args!(
+                "no majority of the {nodes} servers agreed: {fault}"
+            )),
+            None => Fault::passing(format_args!(
+                "no majority of the {nodes} servers agreed in time"
+            )),
+        }
+        .after_sending()
+    }
+
+    pub(super) async fn check(&self) -> Result<(), Fault> {
+        self.poll(|node| async move { node.check().await })
+            .await
+            .map(drop)
+    }
+
+    pub(super) async fn inspect(&self, name: &Name) -> Result<Option<LockInfo>, Fault> {
+        let ask = |node: Arc<Redis>| {
+            let name = name.clone();
+            async move { node.inspect(&name).await }
+        };
+        let views = self.poll(ask).await?;
+        if views.iter().filter(|view| view.is_none()).count() >= self.majority() {
+            return Ok(None);
+        }
+        let votes = |info: &LockInfo| {
+            views
+                .iter()
+                .flatten()
+                .filter(|other| other.token == info.token)
+                .count()
+        };
+        Ok(views
+            .iter()
+            .flatten()
+            .max_by_key(|info| (votes(info), info.waiters))
+            .cloned())
+    }
+
+    pub(super) async fn force_release(&self, name: &Name) -> Result<Displaced, Fault> {
+        let ask = |node: Arc<Redis>| {
+            let name = name.clone();
+            async move { node.force_release(&name).await }
+        };
+        Ok(self.poll(ask).await?.into_iter().flatten().max())
+    }
+
+    pub(super) async fn execute(&self, requests: &[Request]) -> Vec<Outcome> {
+        let shared: Arc<[Request]> = requests.into();
+        let order = Order::by_this_clock();
+        let ask = |node: Arc<Redis>| {
+            let requests = shared.clone();
+            async move { node.execute(&requests, order).await }
+        };
+        let tallies = |answers: &[Vec<Outcome>]| -> Vec<(Progress, Outcome)> {
+            let votes = |index: usize| {
+                answers
+                    .iter()
+                    .filter_map(|outcomes| outcomes.get(index))
+                    .collect::<Vec<_>>()
+            };
+            requests
+                .iter()
+                .enumerate()
+                .map(|(index, request)| self.tally(request.action, &votes(index)))
+                .collect()
+        };
+        let progress = |answers: &[Vec<Outcome>]| {
+            if answers.len() < self.majority() {
+                return Progress::Open;
+            }
+            tallies(answers)
+                .into_iter()
+                .map(|(progress, _)| progress)
+                .min()
+                .unwrap_or(Progress::Decided)
+        };
+        let answers = self.gather(ask, progress).await;
+        tallies(&answers)
+            .into_iter()
+            .map(|(_, outcome)| outcome)
+            .collect()
+    }
+
+    /// The outcome of one request if no more votes come, and whether to wait for more.
+    fn tally(&self, action: Action, votes: &[&Outcome]) -> (Progress, Outcome) {
+        let (nodes, majority) = (self.nodes.len(), self.majority());
+        let count = |counts: fn(&Outcome) -> bool| votes.iter().filter(|vote| counts(vote)).count();
+        let yes = count(|vote| matches!(vote, Outcome::Granted(_) | Outcome::Done));
+        let no = count(|vote| matches!(vote, Outcome::Busy(_) | Outcome::Gone));
+        if yes >= majority {
+            let offers = votes.iter().filter_map(|vote| match vote {
+                Outcome::Granted(tokens) => Some(*tokens),
+                _ => None,
+            });
+            return (
+                Progress::Decided,
+                offers
+                    .max_by_key(|tokens| tokens.first)
+                    .map_or(Outcome::Done, Outcome::Granted),
+            );
+        }
+
+        let outvoted = no > nodes - majority;
+        let hopeless = votes.len() - yes > nodes - majority;
+        let answered = yes + no >= majority;
+        let progress = match action {
+            _ if hopeless => Progress::Decided,
+            // A renewal is a hold's only way to go on, so it waits for every vote that could help.
+            Action::Renew { .. } => Progress::Open,
+            _ if answered => Progress::Split,
+            _ => Progress::Open,
+        };
+        let faults = votes.iter().filter_map(|vote| match vote {
+            Outcome::Failed(fault) => Some(fault),
+            _ => None,
+        });
+        let outcome = match action {
+            Action::Acquire { .. } if answered => Outcome::Busy(busy(votes, no == nodes, outvoted)),
+            Action::Acquire { .. } => Outcome::Failed(self.no_majority(faults)),
+            _ if outvoted => Outcome::Gone,
+            Action::Release { .. } if answered => Outcome::Done,
+            _ => Outcome::Failed(self.no_majority(faults)),
+        };
+        (progress, outcome)
+    }
+}
+
+fn busy(votes: &[&Outcome], unanimous: bool, outvoted: bool) -> Busy {
+    let hints = votes.iter().filter_map(|vote| match vote {
+        Outcome::Busy(busy) => busy.free_in,
+        _ => None,
+    });
+    // A split vote may have no winner, so try again soon, and not in step with the others.
+    let jitter = Duration::from_millis(fastrand::u64(2..20));
+    Busy {
+        free_in: if outvoted { hints.min() } else { Some(jitter) },
+        partly_granted: !unanimous,
+    }
+}

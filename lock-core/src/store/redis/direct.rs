@@ -1,0 +1,305 @@
+//! A socket that a lone caller writes to and reads from on its own thread.
+//!
+//! Going through the driver costs two thread switches per request, which is as much as the request
+//! itself on a fast link. The socket does not block and belongs to no runtime, so the driver reads
+//! any reply that its caller leaves lying: a blocked runtime or a dropped future changes nothing.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::TcpStream;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, ConnectionAddr, Value};
+use tokio::io::Interest;
+use tokio::runtime::{self, Handle};
+use tokio::sync::Notify;
+
+use super::dial::Server;
+use super::script::{self, Encoder, Order, Queues};
+use crate::locked;
+use crate::moment::Moment;
+use crate::store::{Batch, Fault, Outcome};
+
+/// The socket opens after this many lone requests within `IDLE`, and closes after `IDLE` with none.
+const DEMAND: u32 = 32;
+const IDLE: Duration = Duration::from_secs(1);
+/// How often the driver looks at the open socket.
+const TICK: Duration = Duration::from_millis(10);
+
+/// What became of a batch that was given to the socket.
+pub(crate) enum Fate {
+    Answered(Batch, Vec<Outcome>),
+    /// It did not run, and must take the usual way.
+    Returned(Batch),
+}
+
+/// Tells one sent batch from the next.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Receipt(u64);
+
+pub(crate) struct Direct {
+    server: Server,
+    encoder: Arc<Encoder>,
+    timeout: Duration,
+    open: AtomicBool,
+    wanted: Notify,
+    state: Mutex<State>,
+}
+
+struct State {
+    socket: Option<Socket>,
+    in_flight: Option<Batch>,
+    sends: u64,
+    last_send: Moment,
+    demand: u32,
+    demand_since: Moment,
+}
+
+struct Socket {
+    stream: TcpStream,
+    buffer: Vec<u8>,
+    /// The same socket, registered with the last caller's runtime; `None` if that has no I/O driver.
+    readiness: Option<(runtime::Id, Option<tokio::net::TcpStream>)>,
+}
+
+impl Direct {
+    /// Only plain TCP can be read from any thread.
+    pub(super) fn new(server: &Server, encoder: &Arc<Encoder>, timeout: Duration) -> Option<Self> {
+        let state = State {
+            socket: None,
+            in_flight: None,
+            sends: 0,
+            last_send: Moment::START,
+            demand: 0,
+            demand_since: Moment::START,
+        };
+        matches!(server.info().addr(), ConnectionAddr::Tcp(..)).then(|| Self {
+            server: server.clone(),
+            encoder: encoder.clone(),
+            timeout,
+            open: AtomicBool::new(false),
+            wanted: Notify::new(),
+            state: Mutex::new(state),
+        })
+    }
+
+    /// Whether a lone request should come this way. Asking often makes it so.
+    pub(crate) fn is_open_at(&self, now: Moment) -> bool {
+        if self.open.load(Relaxed) {
+            return true;
+        }
+        let mut state = locked(&self.state);
+        if now - state.demand_since > IDLE {
+            (state.demand, state.demand_since) = (0, now);
+        }
+        state.demand = state.demand.saturating_add(1);
+        if state.demand == DEMAND {
+            self.wanted.notify_one();
+        }
+        false
+    }
+
+    pub(crate) fn send(&self, batch: Batch) -> Result<Receipt, Batch> {
+        let call = self
+            .encoder
+            .batch(&batch.requests, Order::Arrival, Queues::Declared);
+        let mut guard = locked(&self.state);
+        let state = &mut *guard;
+        let Some(socket) = state.socket.as_mut().filter(|_| state.in_flight.is_none()) else {
+            return Err(batch);
+        };
+        if !socket.register() {
+            return Err(batch);
+        }
+        socket.buffer.clear();
+        call.write_packed_command(&mut socket.buffer);
+        let whole = matches!((&socket.stream).write(&socket.buffer), Ok(written) if written == socket.buffer.len());
+        socket.buffer.clear();
+        if !whole {
+            // Redis runs no command that it has only in part.
+            self.close(state);
+            return Err(batch);
+        }
+        state.sends += 1;
+        state.last_send = batch.sent;
+        state.in_flight = Some(batch);
+        Ok(Receipt(state.sends))
+    }
+
+    /// Reads the reply for `receipt`. `None` means that it is left to the driver.
+    pub(crate) fn poll_reply(&self, cx: &mut Context<'_>, receipt: Receipt) -> Poll<Option<Fate>> {
+        let mut guard = locked(&self.state);
+        let state = &mut *guard;
+        while state.sends == receipt.0
+            && state.in_flight.is_some()
+            && let Some(Socket {
+                stream,
+                buffer,
+                readiness: Some((_, Some(readiness))),
+            }) = &mut state.socket
+        {
+            if ready!(readiness.poll_read_ready(cx)).is_err() {
+                // Its runtime is shutting down.
+                state
+                    .socket
+                    .iter_mut()
+                    .for_each(|socket| socket.readiness = None);
+                break;
+            }
+            let read = readiness.try_io(Interest::READABLE, || fill(stream, buffer));
+            if let Some(fate) = self.digest(state, read) {
+                return Poll::Ready(Some(fate));
+            }
+        }
+        Poll::Ready(None)
+    }
+
+    /// Makes sense of one read.
+    fn digest(&self, state: &mut State, read: io::Result<()>) -> Option<Fate> {
+        let reply = match read {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
+            {
+                return None;
+            }
+            Err(error) => Err(error.to_string()),
+            Ok(()) => match redis::parse_redis_value(&state.socket.as_ref()?.buffer) {
+                Err(incomplete) if incomplete.is_io_error() && state.in_flight.is_some() => {
+                    return None;
+                }
+                parsed => parsed.map_err(|error| error.to_string()),
+            },
+        };
+        match (reply, state.in_flight.take()) {
+            (Ok(reply @ Value::Array(_)), Some(batch)) => {
+                state.socket.as_mut()?.buffer.clear();
+                let outcomes = script::outcomes(&batch.requests, Ok(reply));
+                Some(Fate::Answered(batch, outcomes))
+            }
+            (reply, batch) => {
+                self.close(state);
+                match reply {
+                    // The usual way knows what to do about NOSCRIPT and the like.
+                    Ok(_) => batch.map(Fate::Returned),
+                    Err(cause) => batch.map(|batch| self.unanswered(batch, cause)),
+                }
+            }
+        }
+    }
+
+    fn unanswered(&self, batch: Batch, cause: impl std::fmt::Display) -> Fate {
+        let fault =
+            Fault::passing(format_args!("{}: {cause}", self.server.address())).after_sending();
+        let outcomes = script::outcomes(&batch.requests, Err(fault));
+        Fate::Answered(batch, outcomes)
+    }
+
+    fn close(&self, state: &mut State) {
+        self.open.store(false, Relaxed);
+        state.socket = None;
+        state.demand_since = Moment::START;
+    }
+
+    /// The driver's part: opens the socket on demand and looks after it. Runs until it is dropped.
+    pub(crate) async fn tend(&self, deliver: impl Fn(Fate)) {
+        loop {
+            self.wanted.notified().await;
+            let Ok(stream) = self.server.within(self.connect()).await else {
+                continue;
+            };
+            {
+                let mut state = locked(&self.state);
+                state.socket = Some(Socket {
+                    stream,
+                    buffer: Vec::new(),
+                    readiness: None,
+                });
+                state.last_send = Moment::now();
+                self.open.store(true, Relaxed);
+            }
+            while self.open.load(Relaxed) {
+                tokio::time::sleep(TICK).await;
+                self.tick().map(&deliver);
+            }
+        }
+    }
+
+    fn tick(&self) -> Option<Fate> {
+        let mut guard = locked(&self.state);
+        let state = &mut *guard;
+        let socket = state.socket.as_mut()?;
+        let read = fill(&socket.stream, &mut socket.buffer);
+        if let Some(fate) = self.digest(state, read) {
+            return Some(fate);
+        }
+        let limit = if state.in_flight.is_some() {
+            self.timeout
+        } else {
+            IDLE
+        };
+        if Moment::now() - state.last_send < limit {
+            return None;
+        }
+        self.close(state);
+        state
+            .in_flight
+            .take()
+            .map(|batch| self.unanswered(batch, Fault::timeout(self.timeout)))
+    }
+
+    async fn connect(&self) -> redis::RedisResult<TcpStream> {
+        let ConnectionAddr::Tcp(host, port) = self.server.info().addr() else {
+            return Err(io::Error::from(ErrorKind::Unsupported).into());
+        };
+        let stream = tokio::net::TcpStream::connect((host.as_str(), *port))
+            .await?
+            .into_std()?;
+        stream.set_nodelay(true)?;
+        // The redis crate logs in and selects the database, on a second handle that is then dropped.
+        let handshake = tokio::net::TcpStream::from_std(stream.try_clone()?)?;
+        let login = self.server.info().redis_settings();
+        drop(
+            MultiplexedConnection::new_with_config(login, handshake, AsyncConnectionConfig::new())
+                .await?,
+        );
+        Ok(stream)
+    }
+}
+
+impl Socket {
+    /// Has the caller's runtime watch the socket. Returns whether it can.
+    fn register(&mut self) -> bool {
+        let Ok(runtime) = Handle::try_current().map(|handle| handle.id()) else {
+            return false;
+        };
+        if self
+            .readiness
+            .as_ref()
+            .is_none_or(|(known, _)| *known != runtime)
+        {
+            // Tokio offers no other way to learn that a runtime was built without I/O.
+            let register =
+                AssertUnwindSafe(|| tokio::net::TcpStream::from_std(self.stream.try_clone()?));
+            self.readiness = Some((runtime, catch_unwind(register).ok().and_then(Result::ok)));
+        }
+        matches!(self.readiness, Some((_, Some(_))))
+    }
+}
+
+fn fill(mut stream: &TcpStream, buffer: &mut Vec<u8>) -> io::Result<()> {
+    let mut chunk = [0; 512];
+    match stream.read(&mut chunk)? {
+        0 => Err(io::Error::new(
+            ErrorKind::UnexpectedEof,
+            "the connection was closed",
+        )),
+        length => {
+            buffer.extend_from_slice(&chunk[..length]);
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Looking at a lock, and freeing it by force.
+
+use std::time::Duration;
+
+use super::script::{FORCE_RELEASE, INSPECT};
+use super::{Redis, fault};
+use crate::info::{Holder, LockInfo, LockKind};
+use crate::store::{Displaced, Fault};
+
+/// The reply of `inspect.lua`: kind, holders, holder, hold count, PTTL, the time, waiters.
+type Reply = (String, u32, Vec<u8>, u32, i64, u64, u32);
+
+impl Redis {
+    pub(crate) async fn inspect(&self, name: &str) -> Result<Option<LockInfo>, Fault> {
+        Ok(self.look(name).await?.map(|(info, _)| info))
+    }
+
+    /// Looks first and deletes only what it saw, so that a repeated request hits no later holder.
+    pub(crate) async fn force_release(&self, name: &str) -> Result<Displaced, Fault> {
+        let Some((info, holder)) = self.look(name).await? else {
+            return Ok(None);
+        };
+        if info.kind == LockKind::Foreign {
+            return Err(Fault::not_a_lock());
+        }
+        let mut call = self.encoder.about(&FORCE_RELEASE, name);
+        self.run(&FORCE_RELEASE, call.arg(holder)).await?;
+        Ok(Some(info.token.unwrap_or(0)))
+    }
+
+    async fn look(&self, name: &str) -> Result<Option<(LockInfo, Vec<u8>)>, Fault> {
+        let reply = self
+            .run(&INSPECT, &self.encoder.about(&INSPECT, name))
+            .await?;
+        let reply: Option<Reply> = redis::from_redis_value(reply).map_err(|_| fault::garbled())?;
+        let Some((kind, holders, holder, hold_count, ttl, now, waiters)) = reply else {
+            return Ok(None);
+        };
+        let ours = parse_holder(&String::from_utf8_lossy(&holder), now);
+        let info = LockInfo {
+            key: name.to_owned(),
+            kind: parse_kind(&kind),
+            holders,
+            token: ours.as_ref().map(|(_, token)| *token),
+            holder: ours.map(|(holder, _)| holder),
+            hold_count,
+            time_left: ttl.try_into().ok().map(Duration::from_millis),
+            waiters,
+        };
+        Ok(Some((info, holder)))
+    }
+}
+
+fn parse_kind(kind: &str) -> LockKind {
+    match (kind, kind.strip_prefix("permits:").map(str::parse)) {
+        ("exclusive", _) => LockKind::Exclusive,
+        ("shared", _) => LockKind::Shared,
+        (_, Some(Ok(limit))) => LockKind::Permits(limit),
+        _ => LockKind::Foreign,
+    }
+}
+
+/// Reads `host:pid:client:serial:token`. A token is the server's time of the grant, in microseconds.
+fn parse_holder(field: &str, now: u64) -> Option<(Holder, u64)> {
+    let field = field.strip_prefix("kept ").unwrap_or(field);
+    let [host, pid, _, _, token] = field.split(':').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let token = token.parse().ok()?;
+    let age = Duration::from_micros(now.saturating_sub(token));
+    Some((
+        Holder {
+            host: host.to_owned(),
+            pid: pid.parse().ok()?,
+            age,
+        },
+        token,
+    ))
+}

@@ -1,0 +1,197 @@
+//! A command connection that replaces itself when it breaks, goes silent or loses its primary.
+
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use redis::{Cmd, Pipeline, RedisError, RedisResult, Value};
+
+use super::dial::{Connection, Dialer, Resend};
+use super::fault;
+use crate::locked;
+use crate::store::Fault;
+
+/// One attempt to connect, which all calls of the moment share.
+type Dial = Shared<BoxFuture<'static, Result<Connection, Fault>>>;
+
+#[derive(Clone, Copy)]
+pub(super) enum Message<'a> {
+    One(&'a Cmd),
+    Several(&'a Pipeline),
+}
+
+pub(super) enum Failure {
+    /// The server answered with an error.
+    Refused(RedisError),
+    Other(Fault),
+}
+
+pub(super) struct Link {
+    dialer: Arc<Dialer>,
+    resend: Resend,
+    timeout: Duration,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    current: Option<Current>,
+    /// A Cluster connection in the making. Until it is ready, the old one serves the healthy nodes.
+    next: Option<Dial>,
+    generation: u64,
+}
+
+#[derive(Clone)]
+struct Current {
+    dial: Dial,
+    generation: u64,
+    failovers: u64,
+}
+
+impl Link {
+    pub(super) fn new(dialer: &Arc<Dialer>, resend: Resend, timeout: Duration) -> Self {
+        Self {
+            dialer: dialer.clone(),
+            resend,
+            timeout,
+            state: Mutex::default(),
+        }
+    }
+
+    /// Sends `message`. After `patience` later calls get a new connection, while this one waits on.
+    pub(super) async fn send(
+        &self,
+        message: Message<'_>,
+        patience: Duration,
+    ) -> Result<Value, Failure> {
+        let mut current = self.current();
+        let mut result = self.send_on(&current, message, patience).await;
+        if result.is_none() {
+            current = self.current();
+            result = self.send_on(&current, message, patience).await;
+        }
+        result.unwrap_or_else(|| Err(Failure::Other(self.fault("the connection was closed"))))
+    }
+
+    /// Returns `None` if the connection had closed before, so that nothing was sent.
+    async fn send_on(
+        &self,
+        current: &Current,
+        message: Message<'_>,
+        patience: Duration,
+    ) -> Option<Result<Value, Failure>> {
+        let mut exchange = pin!(self.exchange(current, message));
+        let answer = async {
+            if patience < self.timeout {
+                match tokio::time::timeout(patience, &mut exchange).await {
+                    Ok(result) => return result,
+                    Err(_) => self.retire(current),
+                }
+            }
+            exchange.await
+        };
+        // An old primary may go on granting for seconds, so its answers count for nothing.
+        let result = tokio::select! {
+            biased;
+            () = self.dialer.failover_after(current.failovers) => {
+                Some(Err(Failure::Other(self.fault("the primary changed").after_sending())))
+            }
+            result = answer => result,
+        };
+        let healthy = match &result {
+            Some(Ok(_)) => true,
+            // A demoted primary keeps its connections, and a changed password needs a new login.
+            Some(Err(Failure::Refused(error))) => {
+                !matches!(error.code(), Some("NOAUTH" | "READONLY"))
+            }
+            Some(Err(Failure::Other(_))) | None => false,
+        };
+        if !healthy {
+            self.retire(current);
+        }
+        result
+    }
+
+    async fn exchange(
+        &self,
+        current: &Current,
+        message: Message<'_>,
+    ) -> Option<Result<Value, Failure>> {
+        let mut connection = match current.dial.clone().await {
+            Ok(connection) => connection,
+            Err(fault) => return Some(Err(Failure::Other(fault))),
+        };
+        let mut reply = pin!(async {
+            match message {
+                Message::One(command) => connection.send(command).await,
+                Message::Several(pipeline) => connection.send_all(pipeline).await,
+            }
+        });
+        // The connection's task runs on this thread, so a result at the first poll is no reply.
+        if (&mut reply).now_or_never().is_some() {
+            return None;
+        }
+        Some(match tokio::time::timeout(self.timeout, reply).await {
+            Ok(reply) => self.sort(reply),
+            Err(_) => Err(Failure::Other(
+                self.fault(Fault::timeout(self.timeout)).after_sending(),
+            )),
+        })
+    }
+
+    fn sort(&self, reply: RedisResult<Value>) -> Result<Value, Failure> {
+        reply.map_err(|error| match error.code() {
+            Some(_) => Failure::Refused(error),
+            None => Failure::Other(fault::of(&error, &self.dialer.address())),
+        })
+    }
+
+    fn fault(&self, what: impl std::fmt::Display) -> Fault {
+        Fault::passing(format_args!("{}: {what}", self.dialer.address()))
+    }
+
+    fn dial(&self) -> Dial {
+        let (dialer, resend) = (self.dialer.clone(), self.resend);
+        async move { dialer.connect(resend).await }.boxed().shared()
+    }
+
+    fn current(&self) -> Current {
+        let failovers = self.dialer.failovers();
+        let mut state = locked(&self.state);
+        let next = state.next.take_if(|next| next.peek().is_some());
+        let next = next.filter(|next| matches!(next.peek(), Some(Ok(_))));
+        match &state.current {
+            Some(current) if next.is_none() && current.failovers == failovers => current.clone(),
+            _ => {
+                state.generation += 1;
+                let dial = next.unwrap_or_else(|| self.dial());
+                let current = Current {
+                    dial,
+                    generation: state.generation,
+                    failovers,
+                };
+                state.current.insert(current).clone()
+            }
+        }
+    }
+
+    fn retire(&self, old: &Current) {
+        let mut state = locked(&self.state);
+        if state.generation != old.generation {
+            return;
+        }
+        if !matches!(old.dial.peek(), Some(Ok(Connection::Cluster(_)))) {
+            state.current = None;
+        } else if state.next.is_none() {
+            tokio::spawn(state.next.insert(self.dial()).clone());
+        }
+    }
+
+    /// Lets go of the connection. A later call opens a new one.
+    pub(super) fn disconnect(&self) {
+        let mut state = locked(&self.state);
+        (state.current, state.next) = (None, None);
+    }
+}

@@ -4,6 +4,7 @@
 //! so tests can share them through a static. Their raw commands always reach the server directly,
 //! whatever a proxy does.
 
+mod clients;
 mod cluster;
 mod deployment;
 mod logs;

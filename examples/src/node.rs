@@ -1,0 +1,158 @@
+//! One process's connections, and the life of a run from set-up to clean-up.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use lock_core::Client;
+use private_redis::PrivateRedis;
+use serde::{Deserialize, Serialize};
+
+use crate::cli::Options;
+use crate::{Audit, DatabaseFile, Redis, shutdown};
+
+/// The version of the applications' layout in Redis, and a part of every key.
+const FORMAT: &str = "v1";
+const CLOSE_GRACE: Duration = Duration::from_secs(2);
+
+/// Which keys and files belong to a run.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Scope {
+    prefix: String,
+    temporary: bool,
+    temporary_dir: Option<PathBuf>,
+}
+
+impl Scope {
+    /// Keys that no other run shares, and that are deleted at the end.
+    pub fn temporary(application: &str) -> Self {
+        Self {
+            temporary: true,
+            ..Self::lasting(application, &format!("run.{:016x}", fastrand::u64(..)))
+        }
+    }
+
+    /// Keys that stay, shared by every process that gives the same `name`.
+    pub fn lasting(application: &str, name: &str) -> Self {
+        Self {
+            prefix: format!("{application}:{FORMAT}:{name}:"),
+            temporary: false,
+            temporary_dir: None,
+        }
+    }
+
+    /// Lets the workers remove a temporary database if their parent is killed.
+    #[must_use]
+    pub fn with_database(mut self, file: &DatabaseFile) -> Self {
+        self.temporary_dir = file.temporary_dir().map(PathBuf::from);
+        self
+    }
+
+    /// The full Redis key for `name`.
+    pub fn key(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
+    }
+
+    pub(crate) fn remove_files(&self) {
+        if let Some(dir) = &self.temporary_dir {
+            // Another worker may have been quicker.
+            let _ = std::fs::remove_dir_all(dir);
+        }
+    }
+}
+
+/// What a process needs to join a run. It holds the password, so it is not `Debug`.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Settings {
+    redis_url: String,
+    redis_is_private: bool,
+    pub scope: Scope,
+    lease: Duration,
+    no_lock: bool,
+}
+
+/// One process of a run.
+pub struct Node {
+    pub(crate) settings: Settings,
+    redis: Redis,
+    locks: Client,
+}
+
+impl Node {
+    /// Connects, and sets the client that `#[distributed_lock]` uses.
+    pub(crate) async fn join(settings: Settings) -> Result<Self> {
+        tracing_subscriber::fmt()
+            .with_max_level(tracing::Level::WARN)
+            .with_writer(std::io::stderr)
+            .log_internal_errors(false)
+            .init();
+        let redis = Redis::new(&settings.redis_url)?;
+        let locks = Client::builder()
+            .prefix(&settings.scope.key("lock:"))
+            .lease(settings.lease)
+            .connect(&settings.redis_url)
+            .await?;
+        locks.set_global_default()?;
+        Ok(Self {
+            settings,
+            redis,
+            locks,
+        })
+    }
+
+    /// The connection for the application's own data.
+    pub fn redis(&self) -> Redis {
+        self.redis.clone()
+    }
+
+    /// The run's keys.
+    pub fn scope(&self) -> &Scope {
+        &self.settings.scope
+    }
+
+    /// False under `--no-lock`.
+    pub fn uses_lock(&self) -> bool {
+        !self.settings.no_lock
+    }
+
+    /// A global default client is never dropped, so its last releases need this.
+    pub(crate) async fn close_locks(&self) {
+        self.locks.close(CLOSE_GRACE).await;
+    }
+
+    pub(crate) async fn clean_up(&self) {
+        self.close_locks().await;
+        let scope = self.scope();
+        if scope.temporary
+            && !self.settings.redis_is_private
+            && let Err(error) = self.redis.delete_under(&scope.prefix).await
+        {
+            tracing::warn!("keys may be left under {}: {error:#}", scope.prefix);
+        }
+    }
+}
+
+/// Runs `application` on the given Redis server or a private one, and then cleans up.
+pub async fn run(
+    options: &Options,
+    scope: Scope,
+    application: impl AsyncFnOnce(&Node) -> Result<Audit>,
+) -> Result<Audit> {
+    shutdown::listen().context("cannot listen for signals")?;
+    let mut private = None;
+    let redis_url = match options.redis_url.as_deref().map(str::trim) {
+        None | Some("") => private.insert(PrivateRedis::start()?).url(),
+        Some(url) => url.to_owned(),
+    };
+    let node = Node::join(Settings {
+        redis_url,
+        redis_is_private: private.is_some(),
+        scope,
+        lease: options.lease,
+        no_lock: options.no_lock,
+    })
+    .await?;
+    let outcome = application(&node).await;
+    node.clean_up().await;
+    outcome
+}

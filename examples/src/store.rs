@@ -1,0 +1,92 @@
+//! The applications' own connection to Redis, for their data. The lock client has others.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use redis::aio::MultiplexedConnection;
+use redis::io::tcp::TcpSettings;
+use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, IntoConnectionInfo, RedisResult};
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// One shared connection, which is replaced after any failure.
+///
+/// It never resends a request: after an error, a write may or may not have happened.
+#[derive(Clone)]
+pub struct Redis {
+    client: redis::Client,
+    connection: Arc<Mutex<Option<MultiplexedConnection>>>,
+}
+
+impl Redis {
+    pub(crate) fn new(url: &str) -> Result<Self> {
+        let server = url
+            .into_connection_info()
+            .context("the URL must name one Redis server, as in redis://127.0.0.1:6379/")?
+            .set_tcp_settings(TcpSettings::default().set_nodelay(true));
+        Ok(Self {
+            client: redis::Client::open(server)?,
+            connection: Arc::default(),
+        })
+    }
+
+    /// Sends one command.
+    pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
+        let error = match timeout(REQUEST_TIMEOUT, self.send(command)).await {
+            Ok(Ok(reply)) => return Ok(reply),
+            Ok(Err(error)) => anyhow!("a request to Redis failed: {error}"),
+            Err(_) => anyhow!("Redis did not answer within {REQUEST_TIMEOUT:?}"),
+        };
+        // Whoever has the mutex is connecting already, or will fail in the same way.
+        if let Ok(mut connection) = self.connection.try_lock() {
+            *connection = None;
+        }
+        Err(error)
+    }
+
+    async fn send<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
+        command.query_async(&mut self.connection().await?).await
+    }
+
+    async fn connection(&self) -> RedisResult<MultiplexedConnection> {
+        let mut current = self.connection.lock().await;
+        if let Some(connection) = &*current {
+            return Ok(connection.clone());
+        }
+        let untimed = AsyncConnectionConfig::new()
+            .set_connection_timeout(None)
+            .set_response_timeout(None);
+        let connecting = self
+            .client
+            .get_multiplexed_async_connection_with_config(&untimed);
+        Ok(current.insert(connecting.await?).clone())
+    }
+
+    /// Deletes the keys under `prefix`, which must hold no glob character.
+    pub(crate) async fn delete_under(&self, prefix: &str) -> Result<()> {
+        let mut cursor = 0;
+        loop {
+            let mut scan = redis::cmd("SCAN");
+            scan.arg(cursor).arg("MATCH").arg(format!("{prefix}*"));
+            // The lock's helper keys are not UTF-8.
+            let (next, keys): (u64, Vec<Vec<u8>>) = self.query(scan.arg("COUNT").arg(1000)).await?;
+            if !keys.is_empty() {
+                self.query::<()>(redis::cmd("UNLINK").arg(keys)).await?;
+            }
+            if next == 0 {
+                return Ok(());
+            }
+            cursor = next;
+        }
+    }
+}
+
+/// A call of a Lua script, to which the caller adds the arguments.
+pub fn script(source: &str, keys: &[&str]) -> Cmd {
+    let mut command = redis::cmd("EVAL");
+    command.arg(source).arg(keys.len()).arg(keys);
+    command
+}

@@ -36,7 +36,8 @@ lint:
 	cargo clippy $(EVERYTHING) --all-targets -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc $(EVERYTHING) --no-deps --lib
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
-	luacheck --quiet scripts examples
+	luacheck --quiet examples
+	tools/lint-lua.sh
 
 ## Installs a Redis or Valkey server if there is none.
 server:

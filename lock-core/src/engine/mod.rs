@@ -7,6 +7,8 @@ mod holding;
 mod key;
 mod line;
 mod release;
+#[cfg(test)]
+mod simulation;
 mod table;
 mod waiter;
 mod waiting;

@@ -55,6 +55,12 @@ impl Memory {
         outcomes.unwrap_or_else(|fault| all_failed(requests, fault))
     }
 
+    #[cfg(test)]
+    pub(crate) fn is_empty_at(&self, now: Moment) -> bool {
+        self.visit(now, |world| world.locks.is_empty())
+            .is_ok_and(|empty| empty)
+    }
+
     pub(crate) fn inspect(&self, name: &Name) -> Result<Option<LockInfo>, Fault> {
         let now = Moment::now();
         self.visit(now, |world| world.describe(now, name))

@@ -1,0 +1,17 @@
+//! The library on each kind of deployment, and under the faults that each can suffer.
+
+mod access;
+mod cluster;
+mod connecting;
+mod cut_off;
+mod lost_messages;
+mod private_server;
+mod quorum;
+mod renewal;
+mod replicas;
+mod scale;
+mod sentinel;
+mod server_state;
+mod support;
+#[cfg(feature = "tls")]
+mod tls;

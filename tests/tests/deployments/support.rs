@@ -1,0 +1,223 @@
+//! Clients with short leases, and the checks that many tests share.
+
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::process::{self, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use lock_core::{Client, ClientBuilder, Error, Guard, Lock};
+use lock_tests::{Deployment, PATIENCE, Server, eventually, eventually_async, soon};
+use tokio::task::JoinHandle;
+
+/// Leaves time for a renewal to time out and be sent again.
+pub const LEASE: Duration = Duration::from_secs(4);
+pub const TIMEOUT: Duration = Duration::from_secs(1);
+/// Outlasts any test, so that only a release can free the key.
+pub const LONG_LEASE: Duration = Duration::from_secs(600);
+pub const PREFIX: &str = "lock:";
+
+/// Asserts the variant of an [`Error`], and that its message has each of the given parts.
+macro_rules! assert_error {
+    ($error:expr, $variant:ident $(, $part:expr)*) => {{
+        let error: &lock_core::Error = &$error;
+        assert!(matches!(error, lock_core::Error::$variant { .. }), "{error:?}");
+        $(assert!(error.to_string().contains($part), "no {:?} in: {error}", $part);)*
+    }};
+}
+pub(crate) use assert_error;
+
+pub fn builder() -> ClientBuilder {
+    with_test_timing(Client::builder())
+}
+
+fn with_test_timing(builder: ClientBuilder) -> ClientBuilder {
+    builder.lease(LEASE).timeout(TIMEOUT).wait(PATIENCE)
+}
+
+pub async fn connect(url: &str) -> Client {
+    builder().connect(url).await.unwrap()
+}
+
+pub async fn connect_to(deployment: &Deployment) -> Client {
+    let builder = with_test_timing(deployment.builder());
+    builder.connect(&deployment.url()).await.unwrap()
+}
+
+/// The error that connecting gives.
+pub async fn refusal(builder: ClientBuilder, url: &str) -> Error {
+    let outcome = soon("connecting ends", builder.connect(url)).await;
+    outcome.err().unwrap_or_else(|| panic!("{url:?} connected"))
+}
+
+/// The Redis key of a lock.
+pub fn key(name: &str) -> String {
+    format!("{PREFIX}{name}")
+}
+
+pub async fn hold(client: &Client, name: &str) -> Guard {
+    client.lock(name).acquire().await.unwrap()
+}
+
+pub async fn hold_long(client: &Client, name: &str) -> Guard {
+    client.lock(name).lease(LONG_LEASE).acquire().await.unwrap()
+}
+
+/// Takes and releases the lock, and gives the token.
+pub async fn take_turn(client: &Client, name: &str) -> u64 {
+    let guard = hold(client, name).await;
+    let token = guard.token();
+    guard.release().await.unwrap();
+    token
+}
+
+/// The error of an acquire that has to fail.
+pub async fn failure(lock: Lock) -> Error {
+    let outcome = soon("the acquire ends", lock.acquire()).await;
+    outcome.expect_err("the lock was granted")
+}
+
+pub async fn assert_busy(client: &Client, name: &str) {
+    eventually_async("Redis answers that the lock is busy", async || match client
+        .lock(name)
+        .try_acquire()
+        .await
+    {
+        Ok(None) => true,
+        Err(Error::Unavailable { .. }) => false,
+        other => panic!("{name:?} is not busy: {other:?}"),
+    })
+    .await;
+}
+
+/// A task that waits for a lock.
+pub struct Waiter(JoinHandle<Result<Guard, Error>>);
+
+impl Waiter {
+    pub fn spawn(client: &Client, name: &str) -> Self {
+        let lock = client.lock(name).wait_forever();
+        Self(tokio::spawn(async move { lock.acquire().await }))
+    }
+
+    /// Returns once `observer`, another client, sees the waiter in the queue.
+    pub async fn queue(observer: &Client, client: &Client, name: &str) -> Self {
+        let waiter = Self::spawn(client, name);
+        eventually_async("the waiter is queued", async || {
+            let info = observer.inspect(name).await;
+            matches!(info, Ok(Some(info)) if info.waiters > 0)
+        })
+        .await;
+        waiter
+    }
+
+    /// Releases `guard`, before which the waiter must not have entered, and sees it enter.
+    pub async fn takes_over_from(self, guard: Guard) {
+        assert!(guard.is_held());
+        assert!(!self.0.is_finished(), "{:?}", self.0.await);
+        let token = guard.token();
+        match guard.release().await {
+            // After a fault the release may have to go on in the background.
+            Ok(()) | Err(Error::Unavailable { .. }) => {}
+            Err(error) => panic!("{error}"),
+        }
+        let next = self.enters().await;
+        assert!(next.token() > token);
+        next.release().await.unwrap();
+    }
+
+    pub async fn enters(self) -> Guard {
+        soon("the waiter enters", self.0).await.unwrap().unwrap()
+    }
+}
+
+/// How long one waiter takes from asking to entering, if the lock is released once it has queued.
+pub async fn time_to_enter(holder: &Client, other: &Client, name: &str) -> Duration {
+    let guard = hold_long(holder, name).await;
+    let start = Instant::now();
+    Waiter::queue(holder, other, name)
+        .await
+        .takes_over_from(guard)
+        .await;
+    start.elapsed()
+}
+
+/// A waiter asks again about once a second, so one that enters sooner than this had a notice.
+pub const BEFORE_A_POLL: Duration = Duration::from_millis(400);
+
+/// Tries until `other` is woken by a notice; a slow machine only makes that take more tries.
+pub async fn assert_notices_arrive(holder: &Client, other: &Client, name: &str) {
+    eventually_async("a waiter enters before its next poll", async || {
+        time_to_enter(holder, other, name).await < BEFORE_A_POLL
+    })
+    .await;
+}
+
+/// Watches `guard` for this many leases.
+pub async fn assert_kept(guard: &Guard, leases: u32) {
+    let lost = tokio::time::timeout(LEASE * leases, guard.lost()).await;
+    assert!(lost.is_err() && guard.is_held(), "{} was lost", guard.key());
+}
+
+pub async fn assert_nothing_left(deployment: &Deployment) {
+    eventually("only token counters are left", || {
+        deployment.leftovers(PREFIX).is_empty()
+    })
+    .await;
+}
+
+/// How many error replies with this code the server has given.
+pub fn error_count(server: &Server, code: &str) -> u64 {
+    let stat = server.info("errorstats", &format!("errorstat_{code}"));
+    stat.map_or(0, |stat| stat.trim_start_matches("count=").parse().unwrap())
+}
+
+/// The `deployment-child` program, which dies with this handle.
+pub struct Child {
+    process: process::Child,
+    output: Lines<BufReader<ChildStdout>>,
+}
+
+impl Child {
+    pub fn command(args: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_deployment-child"));
+        command.args(args);
+        command
+    }
+
+    pub fn start(args: &[&str]) -> Self {
+        let mut command = Self::command(args);
+        let mut process = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let output = BufReader::new(process.stdout.take().unwrap()).lines();
+        Self { process, output }
+    }
+
+    pub fn line(&mut self) -> String {
+        self.output.next().expect("the child says more").unwrap()
+    }
+
+    /// Sends a line, and gives the next one that the child prints.
+    pub fn ask(&mut self, line: &str) -> String {
+        writeln!(self.process.stdin.as_ref().unwrap(), "{line}").unwrap();
+        self.line()
+    }
+
+    pub fn signal(&self, name: &str) {
+        let script = format!("kill -s {name} {}", self.process.id());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &script])
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}

@@ -94,9 +94,17 @@ impl Sentinel {
     /// sockets, and takes writes for some seconds more.
     pub fn fail_over(&self) -> &Server {
         let old = self.primary();
-        wait_until("a sentinel starts the failover", || {
-            let start = |sentinel: &Server| sentinel.probe::<()>(("SENTINEL", "FAILOVER", SERVICE));
-            self.sentinels.iter().find_map(start).is_some()
+        // A failover can time out, so ask until one succeeds. Asking while one runs does nothing.
+        wait_until("a sentinel promotes a replica", || {
+            let mut answering = self
+                .sentinels
+                .iter()
+                .filter_map(|sentinel| Some((sentinel, named_port(sentinel)?)));
+            let (leader, port) = answering.next().expect("a sentinel answers");
+            if port == old.public_port() {
+                leader.probe::<()>(("SENTINEL", "FAILOVER", SERVICE));
+            }
+            port != old.public_port()
         });
         self.successor_of(old)
     }
@@ -111,16 +119,21 @@ impl Sentinel {
     }
 
     fn agreed_primary(&self) -> Option<&Server> {
-        let mut named = self.sentinels.iter().filter_map(|sentinel| {
-            sentinel.probe::<(String, u16)>(("SENTINEL", "GET-MASTER-ADDR-BY-NAME", SERVICE))
-        });
-        let (_, port) = named.next()?;
+        let mut named = self.sentinels.iter().filter_map(named_port);
+        let port = named.next()?;
         let primary = self
             .servers()
             .iter()
             .find(|server| server.public_port() == port);
-        primary.filter(|_| named.all(|(_, other)| other == port))
+        primary.filter(|_| named.all(|other| other == port))
     }
+}
+
+/// The port of the primary according to `sentinel`, if that answers.
+fn named_port(sentinel: &Server) -> Option<u16> {
+    let (_host, port): (String, u16) =
+        sentinel.probe(("SENTINEL", "GET-MASTER-ADDR-BY-NAME", SERVICE))?;
+    Some(port)
 }
 
 fn knows_everyone(sentinel: &Server) -> bool {

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 use std::{fs, io};
 
 use private_redis::PrivateRedis;
@@ -11,9 +11,6 @@ use redis::{
 };
 
 use crate::{PATIENCE, Proxy, wait_until};
-
-/// How long to wait for a server that may be paused, when another can answer instead.
-const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How clients, replicas and sentinels reach a server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +28,7 @@ pub struct Server {
     port: u16,
     password: Option<String>,
     proxy: Option<Proxy>,
+    paused: AtomicBool,
 }
 
 impl Server {
@@ -58,6 +56,7 @@ impl Server {
             process: Mutex::new(process),
             password: password.map(|pair| pair[1].to_owned()),
             proxy: None,
+            paused: AtomicBool::new(false),
         };
         server.proxy = proxy.inspect(|proxy| proxy.retarget(&server));
         server
@@ -96,12 +95,12 @@ impl Server {
     /// A new raw connection.
     #[track_caller]
     pub fn connection(&self) -> Connection {
-        self.connect(PATIENCE).expect("a raw connection opens")
+        self.connect().expect("a raw connection opens")
     }
 
     /// Runs one command on a connection of its own.
     pub fn try_query<T: FromRedisValue>(&self, command: impl ToRedisArgs) -> RedisResult<T> {
-        Cmd::new().arg(command).query(&mut self.connect(PATIENCE)?)
+        Cmd::new().arg(command).query(&mut self.connect()?)
     }
 
     #[track_caller]
@@ -198,6 +197,7 @@ impl Server {
             assert_eq!(error.kind(), io::ErrorKind::NotFound, "{error}");
         }
         process.restart().expect("the server restarts");
+        self.paused.store(false, Ordering::SeqCst);
     }
 
     /// Saves and stops the running server in one step, so that no confirmed write is lost,
@@ -213,28 +213,32 @@ impl Server {
 
     /// SIGSTOP: sockets stay open and nothing answers, raw commands included.
     pub fn pause(&self) {
+        self.paused.store(true, Ordering::SeqCst);
         self.signal("STOP");
     }
 
     pub fn resume(&self) {
         self.signal("CONT");
+        self.paused.store(false, Ordering::SeqCst);
     }
 
     /// Runs a command on a server that may be dead or paused.
     pub(crate) fn probe<T: FromRedisValue>(&self, command: impl ToRedisArgs) -> Option<T> {
-        let mut connection = self.connect(PROBE_TIMEOUT).ok()?;
-        Cmd::new().arg(command).query(&mut connection).ok()
+        if self.paused.load(Ordering::SeqCst) {
+            return None;
+        }
+        self.try_query(command).ok()
     }
 
-    fn connect(&self, timeout: Duration) -> RedisResult<Connection> {
+    fn connect(&self) -> RedisResult<Connection> {
         let mut settings = RedisConnectionInfo::default().set_skip_set_lib_name();
         if let Some(password) = &self.password {
             settings = settings.set_password(password);
         }
         let address = ("127.0.0.1", self.port).into_connection_info()?;
         let client = redis::Client::open(address.set_redis_settings(settings))?;
-        let connection = client.get_connection_with_timeout(timeout)?;
-        connection.set_read_timeout(Some(timeout))?;
+        let connection = client.get_connection_with_timeout(PATIENCE)?;
+        connection.set_read_timeout(Some(PATIENCE))?;
         Ok(connection)
     }
 

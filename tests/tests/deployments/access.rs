@@ -127,7 +127,14 @@ async fn the_documented_acl_is_enough_for_one_server_and_grants_nothing_unused()
 
 #[tokio::test]
 async fn the_documented_acl_is_enough_for_a_cluster() {
-    the_documented_acl_is_enough(Kind::Cluster, &["Cluster"]).await;
+    let deployment = the_documented_acl_is_enough(Kind::Cluster, &["Cluster"]).await;
+    let Deployment::Cluster(cluster) = &deployment else {
+        unreachable!()
+    };
+    let client = connect(&cluster.url().replace("://", LOGIN)).await;
+    let guard = hold(&client, "moving").await;
+    cluster.begin_migration(&key("moving")).move_keys();
+    assert_kept(&guard, 2).await;
 }
 
 #[tokio::test]
@@ -165,6 +172,8 @@ async fn a_user_without_channels_works_by_polling() {
     assert_kept(&guard, 2).await;
     waiter.takes_over_from(guard).await;
     assert!(server.channels("").is_empty());
+    // The other tests tell a notice from a poll by this bound.
+    assert!(time_to_enter(&holder, &other, "polled").await >= BEFORE_A_POLL);
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use lock_core::Client;
+use lock_core::{Client, Error};
 use lock_tests::{Cluster, Deployment, Kind, Route, Server, eventually, unique_prefix};
 
 use crate::support::*;
@@ -265,7 +265,7 @@ async fn a_grant_reaches_the_replica_of_its_own_shard() {
 }
 
 /// The first error on the way to holding a lock.
-async fn first_error(url: &str) -> lock_core::Error {
+async fn first_error(url: &str) -> Error {
     match Client::connect(url).await {
         Ok(client) => failure(client.lock(NAME)).await,
         Err(error) => error,
@@ -291,6 +291,16 @@ async fn a_standalone_server_behind_a_cluster_url_is_refused() {
     assert!(
         error.to_string().contains("cluster support disabled"),
         "{error}"
+    );
+}
+
+#[tokio::test]
+async fn a_database_that_the_cluster_lacks_is_not_ignored() {
+    let url = format!("{}/2", Deployment::shared(Kind::Cluster).url());
+    let error = refusal(builder(), &url).await;
+    assert!(
+        matches!(error, Error::Rejected { .. } | Error::Invalid { .. }),
+        "{error:?}"
     );
 }
 

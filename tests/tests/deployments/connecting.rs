@@ -92,7 +92,6 @@ async fn a_bad_url_is_invalid_and_its_password_stays_out_of_the_message() {
         format!("redis://{at}/?protocol=9"),
         "redis://user:hunter2@/".to_owned(),
         "redis+cluster://user:hunter2@".to_owned(),
-        format!("redis+cluster://{at}/2"),
         format!("redis+cluster://{at},127.0.0.1:port"),
         format!("redis+sentinel://{at}"),
         format!("redis+sentinel://{at}/locks/first"),

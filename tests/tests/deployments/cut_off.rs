@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use lock_core::Lock;
-use lock_tests::{Proxy, Quorum, Route, Server, eventually, eventually_async, soon};
+use lock_tests::{Proxy, Quorum, Replicated, Route, Server, eventually, soon};
 
 use crate::support::*;
 
@@ -136,7 +136,7 @@ async fn connections_that_died_silently_are_replaced() {
 
 #[tokio::test]
 async fn a_client_follows_its_address_to_a_new_primary() {
-    let group = lock_tests::Replicated::start(Route::Direct, 1);
+    let group = Replicated::start(Route::Direct, 1);
     let (old, new) = (group.primary(), &group.replicas()[0]);
     let address = Proxy::start(old);
     let (holder, other) = (connect(&address.url()).await, connect(&address.url()).await);
@@ -151,9 +151,8 @@ async fn a_client_follows_its_address_to_a_new_primary() {
     assert_kept(&guard, 2).await;
     waiter.takes_over_from(guard).await;
     assert_notices_arrive(&holder, &other, NAME).await;
-    eventually_async("the subscriptions have left the old primary", async || {
-        time_to_enter(&holder, &other, NAME).await;
-        !new.channels(PREFIX).is_empty()
+    eventually("both clients listen on the new primary", || {
+        new.channels(PREFIX).len() == 2
     })
     .await;
 }

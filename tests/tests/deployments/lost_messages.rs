@@ -1,7 +1,9 @@
 //! A request or its reply is lost: the retry must have the effect of one request.
 
 use lock_core::{Client, Error, Lock};
-use lock_tests::{Aftermath, Deployment, Kind, Proxy, Route, Server, Trap, eventually};
+use lock_tests::{
+    Aftermath, Deployment, Kind, Proxy, Route, Server, Trap, eventually, eventually_async,
+};
 
 use crate::support::*;
 
@@ -93,6 +95,31 @@ each_step_counts_once! {
     with_sentinels: Sentinel, |lock| lock;
     with_replicas: Replicas, |lock| lock;
     on_a_quorum: Quorum, |lock| lock;
+}
+
+#[tokio::test]
+async fn each_step_counts_once_on_the_socket_for_dense_traffic() {
+    let deployment = Deployment::start(Kind::Standalone, Route::Proxied);
+    let proxy = deployment.servers()[0].proxy();
+    for (fault, word) in FAULTS
+        .into_iter()
+        .flat_map(|fault| [(fault, "acquire"), (fault, "release")])
+    {
+        let connections = proxy.total_connections();
+        let client = connect_to(&deployment).await;
+        eventually_async("the client opens a third connection", async || {
+            for _ in 0..100 {
+                take_turn(&client, NAME).await;
+            }
+            proxy.total_connections() > connections + 2
+        })
+        .await;
+        let lock = client.lock(NAME).lease(LONG_LEASE);
+        losing(&deployment, fault, word, lock.run(|_| async {}))
+            .await
+            .unwrap();
+        assert_nothing_left(&deployment).await;
+    }
 }
 
 #[tokio::test]

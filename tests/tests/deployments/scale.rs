@@ -10,10 +10,11 @@ use crate::support::*;
 
 #[tokio::test]
 async fn of_ten_thousand_holds_only_the_overwritten_one_is_lost() {
-    const LEASE: Duration = Duration::from_secs(9);
+    const LEASE: Duration = Duration::from_secs(15);
     let deployment = Deployment::start(Kind::Standalone, Route::Direct);
     let client = Client::builder()
         .lease(LEASE)
+        .timeout(LEASE)
         .connect(&deployment.url())
         .await
         .unwrap();

@@ -24,7 +24,7 @@ async fn commands_and_notices_leave_an_old_primary_that_still_takes_writes() {
         "default",
         "-replicaof",
         "-slaveof",
-        "-client|kill",
+        "-client",
     ));
 
     let new = set.fail_over();

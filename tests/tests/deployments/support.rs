@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 
 /// Leaves time for a renewal to time out and be sent again.
 pub const LEASE: Duration = Duration::from_secs(4);
-pub const TIMEOUT: Duration = Duration::from_secs(1);
+pub const TIMEOUT: Duration = Duration::from_secs(2);
 /// Outlasts any test, so that only a release can free the key.
 pub const LONG_LEASE: Duration = Duration::from_secs(600);
 pub const PREFIX: &str = "lock:";

@@ -1,11 +1,16 @@
 //! TLS, with certificates made for each test.
 
 use lock_core::{ClientBuilder, Error};
-use lock_tests::{Authority, TlsServer};
+use lock_tests::{Authority, PATIENCE, TlsServer};
 
 use crate::support::*;
 
 const NAME: &str = "vault";
+
+/// The first TLS connection of a process reads the system's certificates, which can take seconds.
+fn builder() -> ClientBuilder {
+    crate::support::builder().timeout(PATIENCE / 2)
+}
 
 fn trusting(authority: &Authority) -> ClientBuilder {
     builder().root_certificates(authority.pem())
@@ -106,7 +111,7 @@ async fn the_wrong_scheme_for_a_port_fails_at_connect() {
     assert_error!(refusal(builder(), &plain_to_tls).await, Unavailable);
     let tls_to_plain = tls.server().url().replace("redis", "rediss");
     assert_error!(
-        refusal(trusting(tls.authority()), &tls_to_plain).await,
+        refusal(trusting(tls.authority()).timeout(TIMEOUT), &tls_to_plain).await,
         Unavailable
     );
 }

@@ -12,10 +12,11 @@ end
 
 local holder, holds = '', 0
 if kind == 'exclusive' then
-  -- Redisson's fields end in a number too. Any other hash is somebody's data.
+  -- A lock's field ends in a number, and has a random id or an expiry. Other hashes are data.
   local field = redis.call('HRANDFIELD', key)
   local value = string.match(redis.call('HGET', key, field), '^%d%d?%d?%d?%d?%d?%d?%d?%d?$')
-  if value and string.find(field, ':%d+$') and redis.call('HLEN', key) == 1 then
+  local has_id = string.find(field, string.rep('%x', 12) .. ':') or redis.call('PTTL', key) >= 0
+  if value and has_id and string.find(field, ':%d+$') and redis.call('HLEN', key) == 1 then
     holder, holds = field, tonumber(value)
   else
     kind = 'foreign'

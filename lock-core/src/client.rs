@@ -28,6 +28,9 @@ tokio::task_local! {
 /// while any `Client`, [`Lock`] or [`Guard`](crate::Guard) of it exists. Dropping the last one
 /// flushes pending releases, and blocks for `timeout` at most.
 ///
+/// It can be called from any executor. A Tokio runtime should have I/O enabled, as `#[tokio::main]`
+/// has: without it the locks still work, but Tokio prints a caught panic once traffic is dense.
+///
 /// ```no_run
 /// use std::time::Duration;
 ///

@@ -10,10 +10,11 @@ use futures_util::future::{join_all, try_join_all};
 use crate::claim::Claim;
 use crate::error::{Error, Result};
 use crate::held::Held;
+use crate::lease;
 use crate::moment::Moment;
+use crate::scope::Scope;
 use crate::several::Several;
 use crate::terms::MAX_LEASE;
-use crate::{lease, scope};
 
 /// Owns a hold. Dropping it releases in the background, from any thread and with or without a runtime.
 ///
@@ -35,12 +36,14 @@ use crate::{lease, scope};
 pub struct Guard {
     claims: Several<Claim>,
     held: Held,
+    /// For how long a re-entry retries.
+    wait: Duration,
 }
 
 impl Guard {
-    pub(crate) fn new(claims: Several<Claim>) -> Self {
+    pub(crate) fn new(claims: Several<Claim>, wait: Duration) -> Self {
         let held = Held(claims.map(|claim| claim.level.status.clone()));
-        Self { claims, held }
+        Self { claims, held, wait }
     }
 
     /// Releases the lock, and waits for Redis to confirm it.
@@ -70,15 +73,15 @@ impl Guard {
     /// # Errors
     ///
     /// [`Error::Lost`] if the hold has ended, and [`Error::Unavailable`] if Redis has not recorded
-    /// the new count within the client's `timeout`.
+    /// the new count when the lock's `wait` ends.
     pub async fn reenter(&self) -> Result<Guard> {
-        let deadline = Moment::now() + self.claims.first.driver.settings.timeout;
+        let deadline = Moment::now() + self.wait;
         let claims = self
             .claims
             .map(|claim| Claim::reenter(&claim.driver, claim.level.clone(), deadline));
         let claims = try_join_all(claims.into_iter()).await?;
         Several::collect(claims)
-            .map(Self::new)
+            .map(|claims| Self::new(claims, self.wait))
             .ok_or(Error::Closed {})
     }
 
@@ -96,13 +99,13 @@ impl Guard {
     /// # Ok(()) }
     /// ```
     pub async fn scope<F: Future>(&self, future: F) -> F::Output {
-        self.enter(future).await
+        self.new_scope().around(future).await
     }
 
-    /// Like [`Guard::scope`], but the scope around it is that of the call, not of the first poll.
-    pub(crate) fn enter<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
+    /// This guard's holds, inside the scope of the running future.
+    pub(crate) fn new_scope(&self) -> Arc<Scope> {
         let client = Arc::as_ptr(&self.claims.first.driver).addr();
-        scope::enter(client, self.claims.map(|claim| claim.level.clone()), future)
+        Scope::new(client, self.claims.map(|claim| claim.level.clone()))
     }
 
     /// Makes sure that at least `duration` is left, within `max_hold`. It never shortens the hold,

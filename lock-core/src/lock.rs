@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tracing::Instrument;
 
 use crate::driver::Driver;
@@ -193,8 +194,7 @@ impl Lock {
     where
         F: Future<Output = T>,
     {
-        let (value, loss) = self.guarded(body).await?;
-        loss.map_or(Ok(value), Err)
+        self.try_run(|held| body(held).map(Ok)).await
     }
 
     /// Like [`run`](Self::run), for a body that can fail.
@@ -216,53 +216,46 @@ impl Lock {
         F: Future<Output = Result<T, E>>,
         E: From<Error>,
     {
-        match self.guarded(body).await? {
-            (Ok(_), Some(loss)) => Err(loss.into()),
-            (result, _) => result,
-        }
-    }
-
-    /// Returns the body's output, and the loss to report if there was one.
-    async fn guarded<F: Future>(
-        &self,
-        body: impl FnOnce(Held) -> F,
-    ) -> Result<(F::Output, Option<Error>)> {
+        // The body is wrapped in no other future: each layer would count against the compiler's
+        // recursion limit at every level of nested locked functions.
         let guard = self.take(self.wait, false).await?;
         // The body is dropped at the end of this block, so always before the release.
         let output = {
-            let span = tracing::debug_span!(target: "lock_core", "lock.hold", key = guard.key(), label = self.label, token = guard.token());
-            let mut body = pin!(guard.enter(body(Held::clone(&guard))).instrument(span));
+            let mut body = pin!(body(Held::clone(&guard)));
             let mut lost = pin!(guard.lost());
+            let (scope, span) = (guard.new_scope(), self.hold_span(&guard));
             let mut started = false;
             poll_fn(|cx| {
                 // The clock is read before each poll: after a pause, the watchdog may not have run yet.
-                let watches =
-                    self.on_lost == OnLost::Cancel || !std::mem::replace(&mut started, true);
-                if watches && !guard.is_held() {
+                let cancels = self.on_lost == OnLost::Cancel;
+                if (cancels || !std::mem::replace(&mut started, true)) && !guard.is_held() {
                     return Poll::Ready(None);
                 }
-                match body.as_mut().poll(cx) {
-                    Poll::Pending if self.on_lost == OnLost::Cancel => {
-                        lost.as_mut().poll(cx).map(|()| None)
-                    }
+                match span.in_scope(|| scope.during(|| body.as_mut().poll(cx))) {
+                    Poll::Pending if cancels => lost.as_mut().poll(cx).map(|()| None),
                     poll => poll.map(Some),
                 }
             })
             .await
         };
         let Some(output) = output else {
-            return Err(guard.loss(false).unwrap_or(Error::Closed {}));
+            return Err(guard.loss(false).unwrap_or(Error::Closed {}).into());
         };
-        let loss = match guard.release().await {
-            Ok(()) => None,
-            // The engine has logged it.
-            Err(loss @ Error::Lost { .. }) => (self.on_lost == OnLost::Cancel).then_some(loss),
-            Err(error) => {
-                tracing::warn!(target: "lock_core", label = self.label, %error, "release not confirmed");
-                None
+        match guard.release().await {
+            Err(loss @ Error::Lost { .. }) if output.is_ok() && self.on_lost == OnLost::Cancel => {
+                return Err(loss.into());
             }
-        };
-        Ok((output, loss))
+            // The engine has logged any loss.
+            Ok(()) | Err(Error::Lost { .. }) => {}
+            Err(error) => {
+                tracing::warn!(target: "lock_core", label = self.label, %error, "release not confirmed")
+            }
+        }
+        output
+    }
+
+    fn hold_span(&self, held: &Held) -> tracing::Span {
+        tracing::debug_span!(target: "lock_core", "lock.hold", key = held.key(), label = self.label, token = held.token())
     }
 
     async fn take(&self, wait: Duration, bare: bool) -> Result<Guard> {
@@ -280,7 +273,8 @@ impl Lock {
             bare,
         };
         let span = tracing::debug_span!(target: "lock_core", "lock.wait", key = &*names.first, label = self.label);
-        take(&self.driver, names, &wish).instrument(span).await
+        let claims = take(&self.driver, names, &wish).instrument(span).await?;
+        Ok(Guard::new(claims, wait))
     }
 
     fn checked_names(&self) -> Result<&Several<Name>> {

@@ -17,28 +17,30 @@ tokio::task_local! {
 }
 
 /// The holds of one guard, and the scope around it.
-struct Scope {
+pub(crate) struct Scope {
     /// Tells clients apart. It is never followed.
     client: usize,
     levels: Several<Arc<Level>>,
     outer: Option<Arc<Scope>>,
 }
 
-/// Runs `future` inside the holds of `levels`, and those that the caller is inside of.
-pub(crate) fn enter<F: Future>(
-    client: usize,
-    levels: Several<Arc<Level>>,
-    future: F,
-) -> impl Future<Output = F::Output> {
-    let outer = SCOPE.try_with(Arc::clone).ok();
-    SCOPE.scope(
-        Arc::new(Scope {
+impl Scope {
+    pub(crate) fn new(client: usize, levels: Several<Arc<Level>>) -> Arc<Self> {
+        let outer = SCOPE.try_with(Arc::clone).ok();
+        Arc::new(Self {
             client,
             levels,
             outer,
-        }),
-        future,
-    )
+        })
+    }
+
+    pub(crate) fn around<F: Future>(self: Arc<Self>, future: F) -> impl Future<Output = F::Output> {
+        SCOPE.scope(self, future)
+    }
+
+    pub(crate) fn during<T>(self: &Arc<Self>, step: impl FnOnce() -> T) -> T {
+        SCOPE.sync_scope(self.clone(), step)
+    }
 }
 
 /// The innermost level at which the running future holds `name`.

@@ -8,7 +8,7 @@ use crate::claim::Claim;
 use crate::driver::Driver;
 use crate::engine::Wish;
 use crate::error::{Error, Result};
-use crate::guard::Guard;
+
 use crate::moment::Moment;
 use crate::name::Name;
 use crate::scope;
@@ -18,7 +18,7 @@ pub(crate) async fn take(
     driver: &Arc<Driver>,
     names: &Several<Name>,
     wish: &Wish,
-) -> Result<Guard> {
+) -> Result<Several<Claim>> {
     // The rarer ways are boxed, to keep the future of every plain waiter small.
     if !names.is_one() {
         return Box::pin(take_all(driver, names, wish)).await;
@@ -27,7 +27,7 @@ pub(crate) async fn take(
         Some(outer) => Box::pin(Claim::nest(driver, &outer, wish)).await?,
         None => Claim::acquire(driver, &names.first, wish).await?,
     };
-    Ok(Guard::new(Several::one(claim)))
+    Ok(Several::one(claim))
 }
 
 /// One key of several, and whether its hold is new.
@@ -39,7 +39,11 @@ struct Part {
 }
 
 /// Takes the keys in sorted order. As everybody does so, nobody waits in a circle.
-async fn take_all(driver: &Arc<Driver>, names: &Several<Name>, wish: &Wish) -> Result<Guard> {
+async fn take_all(
+    driver: &Arc<Driver>,
+    names: &Several<Name>,
+    wish: &Wish,
+) -> Result<Several<Claim>> {
     let mut sorted: Vec<_> = names.iter().enumerate().collect();
     sorted.sort_by_key(|(_, name)| *name);
     // A fixed lease, `min_hold` and `max_hold` count from when the last key is taken.
@@ -64,7 +68,7 @@ async fn take_all(driver: &Arc<Driver>, names: &Several<Name>, wish: &Wish) -> R
             Ok(()) => {
                 parts.sort_by_key(|part| part.position);
                 let claims = Several::collect(parts.into_iter().map(|part| part.claim));
-                return claims.map(Guard::new).ok_or(Error::Closed {});
+                return claims.ok_or(Error::Closed {});
             }
             // An early key was lost during the wait for a later one.
             Err(Error::Lost { .. }) if Moment::now() < wish.patience.deadline() => {}

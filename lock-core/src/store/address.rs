@@ -4,6 +4,10 @@ use redis::{ConnectionInfo, IntoConnectionInfo};
 
 use crate::error::{Error, Result};
 
+#[allow(
+    clippy::large_enum_variant,
+    reason = "there is one per client, briefly"
+)]
 pub(crate) enum Address {
     Redis(Target),
     Quorum(Vec<Target>),

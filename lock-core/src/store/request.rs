@@ -75,6 +75,13 @@ pub(crate) enum Outcome {
     Failed(Fault),
 }
 
+impl Outcome {
+    /// Whether a server refused because it is a replica.
+    pub(crate) fn is_from_replica(&self) -> bool {
+        matches!(self, Self::Failed(fault) if fault.cause.contains("READONLY"))
+    }
+}
+
 /// A run of fencing tokens.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tokens {
@@ -134,11 +141,6 @@ impl Fault {
             may_have_run: true,
             ..self
         }
-    }
-
-    /// Whether a primary that has become a replica gave it.
-    pub(crate) fn is_from_replica(&self) -> bool {
-        self.cause.contains("READONLY")
     }
 
     pub(crate) fn is_passing(&self) -> bool {

@@ -1,11 +1,9 @@
 //! Opening connections to one deployment, with settings that suit leases.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use redis::aio::{ConnectionLike, MultiplexedConnection, PubSub};
-use redis::cluster::{ClusterClient, ClusterClientBuilder};
+
 use redis::cluster_async::ClusterConnection;
 use redis::io::tcp::{TcpSettings, socket2::TcpKeepalive};
 use redis::{
@@ -13,9 +11,13 @@ use redis::{
     RedisResult, Value,
 };
 
+use tokio::sync::watch;
+
+use super::cluster::Cluster;
 use super::fault;
 use super::sentinel::Sentinels;
 use crate::error::{Error, Result};
+use crate::moment::Moment;
 use crate::settings::Settings;
 use crate::store::Fault;
 use crate::store::address::Target;
@@ -139,7 +141,7 @@ impl Server {
     }
 }
 
-async fn within<T>(
+pub(super) async fn within<T>(
     timeout: Duration,
     at: &str,
     step: impl Future<Output = RedisResult<T>>,
@@ -153,7 +155,7 @@ async fn within<T>(
     Err(fault)
 }
 
-fn tcp_settings() -> TcpSettings {
+pub(super) fn tcp_settings() -> TcpSettings {
     let keepalive = TcpKeepalive::new().with_time(Duration::from_secs(30));
     TcpSettings::default()
         .set_nodelay(true)
@@ -161,54 +163,47 @@ fn tcp_settings() -> TcpSettings {
 }
 
 pub(crate) enum Dialer {
-    Server(Server),
+    /// With the number of times that it was found demoted, and when that last happened.
+    Server(Server, watch::Sender<(u64, Moment)>),
     Cluster(Cluster),
-    Sentinel(Arc<Sentinels>),
+    Sentinel(Sentinels),
 }
 
 impl Dialer {
     pub(super) fn new(target: Target, settings: &Settings) -> Result<Self> {
-        let servers = |infos: Vec<_>| {
-            infos
-                .into_iter()
-                .map(|info| Server::new(info, settings))
-                .collect::<Result<Vec<_>>>()
-        };
+        let server = |info| Server::new(info, settings);
+        let servers = |infos: Vec<_>| infos.into_iter().map(server).collect::<Result<Vec<_>>>();
         Ok(match target {
-            Target::Server(info) => Self::Server(Server::new(info, settings)?),
-            Target::Cluster(infos) => Self::Cluster(Cluster {
-                seeds: servers(infos)?,
-                turn: AtomicUsize::new(fastrand::usize(..)),
-                settings: settings.clone(),
-            }),
+            Target::Server(info) => {
+                Self::Server(server(info)?, watch::Sender::new((0, Moment::START)))
+            }
+            Target::Cluster(infos) => Self::Cluster(Cluster::new(servers(infos)?, settings)),
             Target::Sentinel {
                 sentinels,
                 service,
                 primary,
-            } => Self::Sentinel(Arc::new(Sentinels::new(
+            } => Self::Sentinel(Sentinels::new(
                 servers(sentinels)?,
                 service,
-                Server::new(primary, settings)?,
-            ))),
+                server(primary)?,
+            )),
         })
     }
 
     /// Where requests go, for messages.
     pub(crate) fn address(&self) -> String {
         match self {
-            Self::Server(server) => server.address(),
+            Self::Server(server, _) => server.address(),
             Self::Cluster(cluster) => cluster.address(),
             Self::Sentinel(sentinels) => sentinels.address(),
         }
     }
 
-    /// The primary, or in a Cluster each of the given nodes in turn.
+    /// The primary, or in a Cluster each node in turn.
     pub(crate) async fn server(&self) -> Result<Server, Fault> {
         match self {
-            Self::Server(server) => Ok(server.clone()),
-            Self::Cluster(cluster) => {
-                Ok(cluster.seeds[cluster.turn.fetch_add(1, Relaxed) % cluster.seeds.len()].clone())
-            }
+            Self::Server(server, _) => Ok(server.clone()),
+            Self::Cluster(cluster) => cluster.next_node(),
             Self::Sentinel(sentinels) => sentinels.primary().await,
         }
     }
@@ -226,52 +221,40 @@ impl Dialer {
         }
     }
 
-    /// How often the sentinels have named another primary.
+    /// The server has become a replica. Its name may by now lead to the new primary, so every
+    /// connection starts over, though not more than once a second.
+    pub(super) fn found_demoted(&self) {
+        if let Self::Server(_, demotions) = self {
+            demotions.send_if_modified(|(count, last)| {
+                let due = *count == 0 || Moment::now() - *last > Duration::from_secs(1);
+                if due {
+                    (*count, *last) = (*count + 1, Moment::now());
+                }
+                due
+            });
+        }
+    }
+
+    /// How often the primary is known to have changed.
     pub(super) fn failovers(&self) -> u64 {
         match self {
+            Self::Server(_, demotions) => demotions.borrow().0,
+            Self::Cluster(_) => 0,
             Self::Sentinel(sentinels) => sentinels.failovers(),
-            _ => 0,
         }
     }
 
     /// Resolves once there have been more failovers than `seen`.
     pub(super) async fn failover_after(&self, seen: u64) {
         match self {
+            Self::Server(_, demotions) => drop(
+                demotions
+                    .subscribe()
+                    .wait_for(|(count, _)| *count > seen)
+                    .await,
+            ),
+            Self::Cluster(_) => std::future::pending().await,
             Self::Sentinel(sentinels) => sentinels.failover_after(seen).await,
-            _ => std::future::pending().await,
         }
-    }
-}
-
-pub(crate) struct Cluster {
-    seeds: Vec<Server>,
-    turn: AtomicUsize,
-    settings: Settings,
-}
-
-impl Cluster {
-    fn address(&self) -> String {
-        let seeds: Vec<_> = self.seeds.iter().map(Server::address).collect();
-        format!("cluster {}", seeds.join(","))
-    }
-
-    pub(super) async fn connect(
-        &self,
-        adjust: impl FnOnce(ClusterClientBuilder) -> ClusterClientBuilder,
-    ) -> Result<ClusterConnection, Fault> {
-        let timeout = self.settings.timeout;
-        // A silent node is waited for twice, as a seed and as a slot's owner.
-        let builder = ClusterClient::builder(self.seeds.iter().map(|seed| seed.info().clone()))
-            .connection_timeout(timeout / 3)
-            .response_timeout(timeout)
-            .min_retry_wait(5)
-            .max_retry_wait(20)
-            .tcp_settings(tcp_settings());
-        #[cfg(feature = "tls")]
-        let builder = super::tls::configure_cluster(builder, &self.settings);
-        let client = adjust(builder)
-            .build()
-            .map_err(|error| fault::of(&error, &self.address()))?;
-        within(timeout, &self.address(), client.get_async_connection()).await
     }
 }

@@ -67,7 +67,7 @@ struct Socket {
 }
 
 impl Direct {
-    /// Only plain TCP can be read from any thread.
+    /// Only plain TCP can be read from any thread, and `Socket::register` must be able to unwind.
     pub(super) fn new(server: &Server, encoder: &Arc<Encoder>, timeout: Duration) -> Option<Self> {
         let state = State {
             socket: None,
@@ -77,14 +77,16 @@ impl Direct {
             demand: 0,
             demand_since: Moment::START,
         };
-        matches!(server.info().addr(), ConnectionAddr::Tcp(..)).then(|| Self {
-            server: server.clone(),
-            encoder: encoder.clone(),
-            timeout,
-            open: AtomicBool::new(false),
-            wanted: Notify::new(),
-            state: Mutex::new(state),
-        })
+        (cfg!(panic = "unwind") && matches!(server.info().addr(), ConnectionAddr::Tcp(..))).then(
+            || Self {
+                server: server.clone(),
+                encoder: encoder.clone(),
+                timeout,
+                open: AtomicBool::new(false),
+                wanted: Notify::new(),
+                state: Mutex::new(state),
+            },
+        )
     }
 
     /// Whether a lone request should come this way. Asking often makes it so.
@@ -178,6 +180,9 @@ impl Direct {
             (Ok(reply @ Value::Array(_)), Some(batch)) => {
                 state.socket.as_mut()?.buffer.clear();
                 let outcomes = script::outcomes(&batch.requests, Ok(reply));
+                if outcomes.iter().any(Outcome::is_from_replica) {
+                    self.close(state);
+                }
                 Some(Fate::Answered(batch, outcomes))
             }
             (reply, batch) => {

@@ -59,10 +59,12 @@ pub(crate) fn of(error: &RedisError, at: &str) -> Fault {
         )
         .after_sending();
     };
-    let text = format!(
-        "{code} {}",
-        without_arguments(error.detail().unwrap_or_default())
+    // The error of a pipeline has no detail of its own.
+    let text = error.detail().map_or_else(
+        || format!("{code} {error}"),
+        |detail| format!("{code} {detail}"),
     );
+    let text = without_arguments(&text);
     let (severity, advice) = match code {
         "CROSSSLOT" => (
             Severity::Rejected,
@@ -76,7 +78,11 @@ pub(crate) fn of(error: &RedisError, at: &str) -> Fault {
             Severity::Rejected,
             "; check the user and password in the URL",
         ),
-        _ => (severity(&text), ""),
+        _ if text.contains("unknown command") && text.contains("EVAL") => (
+            Severity::Rejected,
+            "; if this is a sentinel, use a redis+sentinel:// URL",
+        ),
+        _ => (severity(text), ""),
     };
     let fault = Fault::new(severity, format_args!("{at}: {text}{advice}"));
     // A script that fails midway says where. Any other error is a refusal to start it.

@@ -102,10 +102,8 @@ impl Link {
         };
         let healthy = match &result {
             Some(Ok(_)) => true,
-            // A demoted primary keeps its connections, and a changed password needs a new login.
-            Some(Err(Failure::Refused(error))) => {
-                !matches!(error.code(), Some("NOAUTH" | "READONLY"))
-            }
+            // A server that has since been given a password needs a new login.
+            Some(Err(Failure::Refused(error))) => error.code() != Some("NOAUTH"),
             Some(Err(Failure::Other(_))) | None => false,
         };
         if !healthy {

@@ -1,5 +1,6 @@
 //! The store on one Redis deployment: a server, a Sentinel service or a Cluster.
 
+mod cluster;
 mod dial;
 mod direct;
 mod fault;
@@ -96,7 +97,7 @@ impl Redis {
             redirects: link(Resend::Freely),
             confirmations: link(Resend::Freely),
             direct: match &*dialer {
-                Dialer::Server(server) if settings.replicas == 0 => {
+                Dialer::Server(server, _) if settings.replicas == 0 => {
                     Direct::new(server, &encoder, settings.timeout)
                 }
                 _ => None,
@@ -204,12 +205,8 @@ impl Redis {
             }
             reply => script::outcomes(requests, reply.map_err(|failure| self.fault(failure))),
         };
-        // A name may by now lead to the new primary.
-        if outcomes
-            .iter()
-            .any(|outcome| matches!(outcome, Outcome::Failed(fault) if fault.is_from_replica()))
-        {
-            self.commands.disconnect();
+        if outcomes.iter().any(Outcome::is_from_replica) {
+            self.dialer.found_demoted();
         }
         outcomes
     }

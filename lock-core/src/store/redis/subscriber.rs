@@ -10,7 +10,8 @@ use redis::{Msg, ProtocolVersion, PushInfo, PushKind};
 use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 
-use super::dial::{Cluster, Dialer};
+use super::cluster::Cluster;
+use super::dial::Dialer;
 use super::layout::Layout;
 use crate::name::Name;
 use crate::store::{Fault, Notice, Notices};

@@ -8,7 +8,7 @@ use clap::{Args, Parser};
 use humantime::format_duration;
 
 /// Where the locks live, and whether to take them.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Options {
     /// A single Redis server to use [default: start a private one]
     #[arg(long, env = "REDIS_URL", hide_env_values = true, value_name = "URL")]
@@ -21,6 +21,20 @@ pub struct Options {
     /// Leave the lock out, to show the race that it prevents
     #[arg(long)]
     pub(crate) no_lock: bool,
+
+    #[arg(skip = Duration::from_secs(30))]
+    pub(crate) wait: Duration,
+}
+
+impl Options {
+    /// Sets the wait of every lock whose attribute names none.
+    #[must_use]
+    pub fn with_wait(&self, wait: Duration) -> Self {
+        Self {
+            wait,
+            ..self.clone()
+        }
+    }
 }
 
 /// How many processes compete.

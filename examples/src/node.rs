@@ -68,6 +68,7 @@ pub(crate) struct Settings {
     redis_is_private: bool,
     pub scope: Scope,
     lease: Duration,
+    wait: Duration,
     no_lock: bool,
 }
 
@@ -90,6 +91,7 @@ impl Node {
         let locks = Client::builder()
             .prefix(&settings.scope.key("lock:"))
             .lease(settings.lease)
+            .wait(settings.wait)
             .connect(&settings.redis_url)
             .await?;
         locks.set_global_default()?;
@@ -149,6 +151,7 @@ pub async fn run(
         redis_is_private: private.is_some(),
         scope,
         lease: options.lease,
+        wait: options.wait,
         no_lock: options.no_lock,
     })
     .await?;

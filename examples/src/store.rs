@@ -1,16 +1,19 @@
 //! The applications' own connection to Redis, for their data. The lock client has others.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use redis::aio::MultiplexedConnection;
 use redis::io::tcp::TcpSettings;
 use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, IntoConnectionInfo, RedisResult};
-use tokio::sync::Mutex;
+use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A connection that its first user opens.
+type Slot = Arc<OnceCell<MultiplexedConnection>>;
 
 /// One shared connection, which is replaced after any failure.
 ///
@@ -18,7 +21,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub struct Redis {
     client: redis::Client,
-    connection: Arc<Mutex<Option<MultiplexedConnection>>>,
+    current: Arc<Mutex<Slot>>,
 }
 
 impl Redis {
@@ -29,40 +32,40 @@ impl Redis {
             .set_tcp_settings(TcpSettings::default().set_nodelay(true));
         Ok(Self {
             client: redis::Client::open(server)?,
-            connection: Arc::default(),
+            current: Arc::default(),
         })
     }
 
     /// Sends one command.
     pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
-        let error = match timeout(REQUEST_TIMEOUT, self.send(command)).await {
+        let slot = Arc::clone(&self.current());
+        let request = async {
+            let mut connection = slot.get_or_try_init(|| self.connect()).await?.clone();
+            command.query_async(&mut connection).await
+        };
+        let error = match timeout(REQUEST_TIMEOUT, request).await {
             Ok(Ok(reply)) => return Ok(reply),
             Ok(Err(error)) => anyhow!("a request to Redis failed: {error}"),
             Err(_) => anyhow!("Redis did not answer within {REQUEST_TIMEOUT:?}"),
         };
-        // Whoever has the mutex is connecting already, or will fail in the same way.
-        if let Ok(mut connection) = self.connection.try_lock() {
-            *connection = None;
+        let mut current = self.current();
+        if Arc::ptr_eq(&current, &slot) {
+            *current = Slot::default();
         }
         Err(error)
     }
 
-    async fn send<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
-        command.query_async(&mut self.connection().await?).await
+    fn current(&self) -> MutexGuard<'_, Slot> {
+        self.current.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn connection(&self) -> RedisResult<MultiplexedConnection> {
-        let mut current = self.connection.lock().await;
-        if let Some(connection) = &*current {
-            return Ok(connection.clone());
-        }
+    async fn connect(&self) -> RedisResult<MultiplexedConnection> {
         let untimed = AsyncConnectionConfig::new()
             .set_connection_timeout(None)
             .set_response_timeout(None);
-        let connecting = self
-            .client
-            .get_multiplexed_async_connection_with_config(&untimed);
-        Ok(current.insert(connecting.await?).clone())
+        self.client
+            .get_multiplexed_async_connection_with_config(&untimed)
+            .await
     }
 
     /// Deletes the keys under `prefix`, which must hold no glob character.

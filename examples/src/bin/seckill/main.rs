@@ -21,6 +21,10 @@ use crate::shop::Shop;
 
 const NAME: &str = "seckill";
 const MILLION: u32 = 1_000_000;
+/// The plain run's buyers all queue at once, so the last waits for nearly the whole sale.
+const CROWD_WAIT: Duration = Duration::from_secs(300);
+/// Somebody at a browser would rather be told to try again.
+const HTTP_WAIT: Duration = Duration::from_secs(3);
 
 /// A flash sale: buyers in several processes compete for the stock, and the result is audited
 #[derive(Parser)]
@@ -100,15 +104,21 @@ async fn main() -> ExitCode {
     exit_code(match cli.command {
         None => {
             let crowd = async |node: &Node| crowd::run(node, cli.buyers, cli.processes.count).await;
-            hold_sale(&cli.terms, Scope::temporary(NAME), crowd).await
+            hold_sale(&cli.terms, Scope::temporary(NAME), CROWD_WAIT, crowd).await
         }
         Some(Command::Serve(args)) => {
             let service = async |node: &Node| serve(node, &args).await;
-            hold_sale(&args.terms, Scope::lasting(NAME, &args.sale), service).await
+            hold_sale(
+                &args.terms,
+                Scope::lasting(NAME, &args.sale),
+                HTTP_WAIT,
+                service,
+            )
+            .await
         }
         Some(Command::Rush(args)) => {
             let rush = async |node: &Node| rush::run(node, &args).await;
-            hold_sale(&args.terms, Scope::temporary(NAME), rush).await
+            hold_sale(&args.terms, Scope::temporary(NAME), HTTP_WAIT, rush).await
         }
         Some(Command::Worker) => work(do_job).await,
     })
@@ -117,9 +127,10 @@ async fn main() -> ExitCode {
 async fn hold_sale(
     terms: &Terms,
     scope: Scope,
+    wait: Duration,
     trade: impl AsyncFnOnce(&Node) -> Result<Audit>,
 ) -> Result<Audit> {
-    run(&terms.options, scope, async |node| {
+    run(&terms.options.with_wait(wait), scope, async |node| {
         Sale::new(node)
             .announce(terms.stock, terms.opens_in)
             .await?;

@@ -71,8 +71,8 @@ impl Shop {
     }
 
     // The fenced write decides whether an order stands. So after losing the lock, let it answer:
-    // cancelling it in flight would leave the buyer not knowing.
-    #[distributed_lock(key = "stock", wait = "3s", on_lost = "finish", bind = held)]
+    // cancelling it in flight would leave the buyer not knowing. The wait is the client's.
+    #[distributed_lock(key = "stock", on_lost = "finish", bind = held)]
     async fn buy_in_turn(&self, user: UserId) -> Result<Item, ShopError> {
         self.buy(user, Some(held.token())).await
     }

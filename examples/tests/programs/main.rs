@@ -1,0 +1,13 @@
+//! Runs the example programs as their users do, on real Redis servers.
+
+mod bad_input;
+mod good_guest;
+mod how_to;
+mod insert_once;
+mod money;
+mod red_packet;
+mod red_packet_crashes;
+mod red_packet_http;
+mod seckill;
+mod seckill_http;
+mod support;

@@ -95,6 +95,17 @@ async fn locks_spread_over_the_shards_and_notices_come_from_each() {
 }
 
 #[tokio::test]
+async fn commands_and_notices_go_on_when_the_only_named_node_is_gone() {
+    let cluster = Cluster::start(Route::Proxied);
+    let (seed, names) = (&cluster.servers()[0], name_on_each_primary(&cluster));
+    let url = format!("redis+cluster://{}", seed.address());
+    let (holder, other) = (connect(&url).await, connect(&url).await);
+    seed.kill();
+    cluster.servers()[1].proxy().cut();
+    assert_notices_arrive(&holder, &other, &names[1]).await;
+}
+
+#[tokio::test]
 async fn requests_are_batched_per_slot() {
     const LOCKS: u64 = 600;
     let cluster = Cluster::start(Route::Proxied);

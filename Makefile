@@ -8,7 +8,7 @@ PACKAGE_redis-6.2 := redis-server=6.2
 PACKAGE_redis-8 := redis-server=8
 PACKAGE_valkey := valkey-server
 
-.PHONY: demo test test-servers lint server
+.PHONY: chaos demo test test-servers lint server
 
 # Make's own "Leaving directory" must not follow the demo's last line.
 MAKEFLAGS += --no-print-directory
@@ -29,6 +29,11 @@ test-on-%:
 	@tools/conda-install.sh "$(SERVERS_DIR)/$*" $(PACKAGE_$*)
 	@"$(SERVERS_DIR)/$*/bin/redis-server" --version
 	REDIS_SERVER="$(SERVERS_DIR)/$*/bin/redis-server" cargo test $(EVERYTHING) --test contract
+
+## Runs workers under faults on every deployment, and checks their history. For the options, set
+## CHAOS=--help. A long run wants PROFILE=release.
+chaos: server
+	cargo run --locked --profile $(or $(PROFILE),dev) --bin chaos -- $(CHAOS)
 
 ## Checks formatting, and runs the linters and rustdoc with warnings denied.
 lint:

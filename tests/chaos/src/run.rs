@@ -1,0 +1,195 @@
+//! One run on one deployment: start, inflict the schedule, heal, and gather the evidence.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+use std::{panic, thread};
+
+use anyhow::Result;
+use fastrand::Rng;
+use lock_tests::Server;
+use tempfile::TempDir;
+
+use crate::check::Evidence;
+use crate::crew::{Crew, WORKERS};
+use crate::faults::{Fault, Site, Topology};
+use crate::history::{Incident, Journal, Moment};
+use crate::register::Totals;
+use crate::worker::{Briefing, roles};
+use crate::{LEASE, Options, PREFIX, name};
+
+pub struct Outcome {
+    pub evidence: Evidence,
+    /// The workers' journals.
+    pub dir: TempDir,
+}
+
+pub fn run(topology: Topology, options: &Options) -> Result<Outcome> {
+    let mut rng = Rng::with_seed(options.seed ^ ((topology as u64) << 56));
+    let (site, register) = (Site::start(topology), Server::start());
+    let dir = TempDir::with_prefix("chaos-")?;
+    let mut crew = Crew::start(Briefing {
+        id: 0,
+        seed: rng.u64(..),
+        topology,
+        url: site.deployment().url(),
+        register_url: register.url(),
+        dir: dir.path().to_owned(),
+        patience: options.patience,
+        sabotage: options.sabotage,
+    })?;
+
+    let schedule = Schedule {
+        topology,
+        options,
+        start: Instant::now(),
+        abandoned: AtomicBool::new(false),
+    };
+    let (mut incidents, on_servers) = thread::scope(|scope| {
+        let (server_rng, schedule, site) = (rng.fork(), &schedule, &site);
+        let servers = scope.spawn(move || schedule.trouble_servers(site, server_rng));
+        let on_workers = schedule.trouble_workers(&mut crew, rng, || servers.is_finished());
+        schedule.abandoned.store(true, Relaxed);
+        let on_servers = servers
+            .join()
+            .unwrap_or_else(|cause| panic::resume_unwind(cause));
+        anyhow::Ok((on_workers?, on_servers))
+    })?;
+    incidents.extend(on_servers);
+
+    crew.advance()?;
+    let (healed, survivors) = (Moment::now(), crew.ids());
+    crew.advance()?;
+    // The clients still run, so a hold that one of them leaked is still being renewed.
+    let leftovers = lasting_keys(&site, options.patience);
+    crew.dismiss()?;
+
+    let roles = roles(topology);
+    let mut keys: Vec<_> = roles.iter().map(|role| role.key).collect();
+    keys.sort();
+    keys.dedup();
+    let evidence = Evidence {
+        holds: Journal::read_all(dir.path())?,
+        incidents,
+        registers: keys
+            .into_iter()
+            .map(|key| (key, Totals::of(&register, key)))
+            .collect(),
+        leftovers,
+        healed,
+        owed: survivors
+            .iter()
+            .flat_map(|&worker| roles.iter().map(move |role| (worker, role.key, role.mode)))
+            .collect(),
+    };
+    Ok(Outcome { evidence, dir })
+}
+
+fn lasting_keys(site: &Site, patience: Duration) -> Vec<String> {
+    let deadline = Instant::now() + patience;
+    loop {
+        let keys = site.deployment().leftovers(PREFIX);
+        if keys.is_empty() || Instant::now() > deadline {
+            return keys;
+        }
+        thread::sleep(Duration::from_millis(100));
+    }
+}
+
+/// Two lanes of faults that run at once: one on the servers and links, and one on the workers.
+struct Schedule<'a> {
+    topology: Topology,
+    options: &'a Options,
+    start: Instant,
+    /// Cuts the servers' lane short once the workers' lane has failed.
+    abandoned: AtomicBool,
+}
+
+impl Schedule<'_> {
+    /// Deals shuffled decks of all the deployment's faults until the time is up.
+    fn trouble_servers(&self, site: &Site, mut rng: Rng) -> Vec<Incident> {
+        let (mut deck, mut incidents) = (self.chosen(self.topology.faults()), Vec::new());
+        let time_is_up = || self.start.elapsed() >= self.options.duration;
+        loop {
+            // Fairness is judged only in such lulls.
+            thread::sleep(Duration::from_secs(if incidents.is_empty() {
+                2
+            } else {
+                6
+            }));
+            rng.shuffle(&mut deck);
+            for &fault in &deck {
+                if self.abandoned.load(Relaxed) || incidents.len() >= deck.len() && time_is_up() {
+                    return incidents;
+                }
+                let from = self.announce(fault);
+                site.inflict(fault, &mut rng.fork());
+                incidents.push(Incident {
+                    fault,
+                    victim: None,
+                    from,
+                    to: Moment::now(),
+                });
+                // No other fault may hide in the time for which a loss of data excuses overlaps.
+                if fault.loses_data() {
+                    thread::sleep(LEASE);
+                }
+                thread::sleep(Duration::from_millis(rng.u64(200..1000)));
+            }
+            if time_is_up() {
+                return incidents;
+            }
+        }
+    }
+
+    fn trouble_workers(
+        &self,
+        crew: &mut Crew,
+        mut rng: Rng,
+        enough: impl Fn() -> bool,
+    ) -> Result<Vec<Incident>> {
+        let (mut deck, mut incidents) = (self.chosen(Fault::ON_WORKERS.into()), Vec::new());
+        loop {
+            rng.shuffle(&mut deck);
+            for &fault in &deck {
+                thread::sleep(Duration::from_millis(rng.u64(1000..6000)));
+                if incidents.len() >= deck.len() && enough() {
+                    return Ok(incidents);
+                }
+                let from = self.announce(fault);
+                let victim = Some(match fault {
+                    // The first worker lives through the whole run, so any damage to it adds up.
+                    Fault::KillWorker => crew.kill(rng.usize(1..WORKERS))?,
+                    _ => crew.pause(rng.usize(..WORKERS), LEASE.mul_f32(0.5 + 1.5 * rng.f32()))?,
+                });
+                incidents.push(Incident {
+                    fault,
+                    victim,
+                    from,
+                    to: Moment::now(),
+                });
+            }
+            if enough() {
+                return Ok(incidents);
+            }
+            thread::sleep(Duration::from_millis(100));
+        }
+    }
+
+    fn chosen(&self, mut faults: Vec<Fault>) -> Vec<Fault> {
+        let wanted = &self.options.faults;
+        faults.retain(|fault| wanted.is_empty() || wanted.contains(fault));
+        faults
+    }
+
+    fn announce(&self, fault: Fault) -> Moment {
+        if self.options.verbose {
+            let seconds = self.start.elapsed().as_secs_f32();
+            eprintln!(
+                "{seconds:7.1} s  {}: {}",
+                name(&self.topology),
+                name(&fault)
+            );
+        }
+        Moment::now()
+    }
+}

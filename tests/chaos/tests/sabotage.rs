@@ -1,0 +1,71 @@
+//! The checker must fail a lock that is broken on purpose, and name the rule.
+
+use std::process::Command;
+
+/// Runs with no fault that could excuse anything, and returns the rules that failed.
+#[track_caller]
+fn rules_broken_by(sabotage: &str, patience: &str) -> Vec<String> {
+    // The journals of a failed run are kept, so they go where this test removes them.
+    let dir = tempfile::tempdir().unwrap();
+    let output = Command::new(env!("CARGO_BIN_EXE_chaos"))
+        // A standalone server has no slots, so no fault happens at all.
+        .args(["--on", "standalone", "--faults", "migrate-slot"])
+        .args(["--sabotage", sabotage, "--patience", patience])
+        .env("TMPDIR", dir.path())
+        .output()
+        .unwrap();
+    let report = String::from_utf8(output.stdout).unwrap();
+    println!("{report}{}", String::from_utf8_lossy(&output.stderr));
+    assert_eq!(output.status.code(), Some(1));
+    report
+        .lines()
+        .filter_map(|line| Some(line.strip_prefix("FAILED ")?.split_once(':')?.0.to_owned()))
+        .collect()
+}
+
+#[track_caller]
+fn assert_caught(sabotage: &str, rule: &str) {
+    assert!(rules_broken_by(sabotage, "30s").contains(&rule.to_owned()));
+}
+
+#[test]
+fn two_exclusive_holders_are_caught_and_the_fence_loses_no_update() {
+    let rules = rules_broken_by("local-only", "30s");
+    assert!(rules.contains(&"Exclusion".to_owned()));
+    assert!(!rules.contains(&"NoLostUpdate".to_owned()));
+}
+
+#[test]
+fn a_reader_beside_a_writer_is_caught() {
+    assert_caught("blind-readers", "ReadersOrWriter");
+}
+
+#[test]
+fn one_permit_too_many_is_caught() {
+    assert_caught("extra-permit", "PermitLimit");
+}
+
+#[test]
+fn a_waiter_that_jumps_the_queue_is_caught() {
+    assert_caught("unfair", "ArrivalOrder");
+}
+
+#[test]
+fn a_lock_all_that_skips_keys_is_caught() {
+    assert_caught("first-key-only", "AllKeys");
+}
+
+#[test]
+fn tokens_that_fall_are_caught() {
+    assert_caught("falling-tokens", "TokenOrder");
+}
+
+#[test]
+fn lost_updates_are_caught() {
+    assert_caught("no-fence", "NoLostUpdate");
+}
+
+#[test]
+fn a_leaked_guard_is_caught_as_a_key_left_and_as_no_progress() {
+    assert_eq!(rules_broken_by("leak", "3s"), ["NoKeyLeft", "Progress"]);
+}

@@ -8,7 +8,7 @@ PACKAGE_redis-6.2 := redis-server=6.2
 PACKAGE_redis-8 := redis-server=8
 PACKAGE_valkey := valkey-server
 
-.PHONY: chaos demo test test-servers lint server
+.PHONY: bench chaos demo test test-servers lint lint-bench server
 
 # Make's own "Leaving directory" must not follow the demo's last line.
 MAKEFLAGS += --no-print-directory
@@ -43,6 +43,16 @@ lint:
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 	luacheck --quiet examples
 	tools/lint-lua.sh
+
+## Lints the benchmark and the peers. Needs Go, a JDK and Maven. javac's warnings are errors.
+lint-bench:
+	cd tests/bench && cargo fmt --check && cargo clippy --all-targets -- -D warnings
+	cd tests/peers/go && ! gofmt -l . | grep . && go vet ./...
+	cd tests/peers/java && mvn --batch-mode --quiet compile checkstyle:check
+
+## Measures speed against other libraries. `make bench ARGS=--help` lists the flags.
+bench: server
+	@cargo run --release --manifest-path tests/bench/Cargo.toml -- $(ARGS)
 
 ## Installs a Redis or Valkey server if there is none.
 server:

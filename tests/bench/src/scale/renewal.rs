@@ -1,0 +1,63 @@
+//! The CPU that it takes to keep many locks held.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use bench::Holds;
+use lock_core::Client;
+use rustix::time::{ClockId, clock_gettime};
+
+use super::{Row, judged};
+use crate::Options;
+use crate::figures::{Spread, figure};
+use crate::server::Server;
+
+/// Seconds of CPU that this process and the server have used.
+fn cpu_seconds(server: &Server) -> Result<[f64; 2]> {
+    let client = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime))?;
+    let info = server.info("cpu")?;
+    let used = |field| info.get::<f64>(field).context("no CPU time in INFO");
+    Ok([
+        client.as_secs_f64(),
+        used("used_cpu_sys")? + used("used_cpu_user")?,
+    ])
+}
+
+pub async fn measure(server: &Server, options: &Options) -> Result<Vec<Row>> {
+    eprintln!("Measuring: renewal");
+    let client = Client::builder()
+        .lease(options.lease)
+        .connect(&server.url())
+        .await?;
+    let holds = Holds::take(&client, options.locks).await?;
+    // Every lock is renewed once per period. The offset keeps a burst off a period's edge.
+    let period = options.lease / 3;
+    tokio::time::sleep(period / 10).await;
+    let mut percentages = Vec::new();
+    for _ in 0..3 {
+        let (start, before) = (Instant::now(), cpu_seconds(server)?);
+        tokio::time::sleep(period).await;
+        let (elapsed, after) = (start.elapsed().as_secs_f64(), cpu_seconds(server)?);
+        percentages.push([0, 1].map(|side| (after[side] - before[side]) / elapsed * 100.0));
+    }
+    ensure!(
+        holds.all_held(),
+        "a lock was lost while it should have been renewed"
+    );
+    holds.release().await?;
+
+    let [client, redis] = [0, 1].map(|side| Spread::of(percentages.iter().map(|both| both[side])));
+    let (locks, lease) = (
+        figure(options.locks.into()),
+        humantime::format_duration(options.lease),
+    );
+    Ok(vec![
+        judged(
+            format!("Renewing {locks} locks with a lease of {lease}"),
+            format!("{client} % of a core"),
+            "under 5%",
+            client.median < 5.0,
+        ),
+        vec!["The same, in Redis".into(), format!("{redis} % of a core")],
+    ])
+}

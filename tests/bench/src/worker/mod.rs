@@ -1,0 +1,145 @@
+//! The worker process for the contenders that are written in Rust.
+
+mod lockers;
+
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, bail};
+use redis::AsyncCommands;
+use redis::aio::MultiplexedConnection;
+use tokio::runtime::Runtime;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use crate::contender::Contender;
+use crate::protocol::{Hold, Job, Mode, Outcome, STOCK_KEY, monotonic_nanos};
+use lockers::{Distkit, Locker, NoLock, Recipe, Rslock};
+
+pub fn serve(contender: Contender) -> Result<()> {
+    let runtime = Runtime::new()?;
+    while let Some(line) = read_line()? {
+        let job = line.parse()?;
+        let outcome = match contender {
+            Contender::Ours => runtime.block_on(work::<lock_core::Client>(job)),
+            Contender::Recipe => runtime.block_on(work::<Recipe>(job)),
+            Contender::Rslock => runtime.block_on(work::<Rslock>(job)),
+            Contender::Distkit => runtime.block_on(work::<Distkit>(job)),
+            Contender::NoLock => runtime.block_on(work::<NoLock>(job)),
+            other => bail!("{other} is not written in Rust"),
+        };
+        // In one piece, since standard output has a small buffer.
+        let line = outcome?.to_string();
+        println!("{line}");
+    }
+    Ok(())
+}
+
+fn read_line() -> io::Result<Option<String>> {
+    io::stdin().lines().next().transpose()
+}
+
+/// What the tasks of one job share.
+struct Run {
+    job: Job,
+    stock: MultiplexedConnection,
+    completed: AtomicU64,
+    holds: Mutex<Vec<Hold>>,
+}
+
+impl Run {
+    async fn task(&self, locker: &impl Locker, task: usize) -> Result<()> {
+        let Job { mode, key, .. } = &self.job;
+        for cycle in 0..self.job.cycles {
+            let key = match mode {
+                Mode::Fresh => format!("{key}-{cycle}"),
+                Mode::Own => format!("{key}-{task}"),
+                Mode::Hot | Mode::Sale => key.clone(),
+            };
+            let (guard, token) = locker.acquire(key).await?;
+            if mode.is_contended() {
+                self.body(token).await?;
+            }
+            locker.release(guard).await?;
+            self.completed.fetch_add(1, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    async fn body(&self, token: u64) -> Result<()> {
+        let entered = monotonic_nanos();
+        if self.job.mode == Mode::Sale {
+            let mut connection = self.stock.clone();
+            let stock: i64 = connection.get(STOCK_KEY).await?;
+            let () = connection.set(STOCK_KEY, stock - 1).await?;
+        }
+        let left = monotonic_nanos();
+        self.holds().push(Hold {
+            entered,
+            left,
+            token,
+        });
+        Ok(())
+    }
+
+    fn holds(&self) -> std::sync::MutexGuard<'_, Vec<Hold>> {
+        self.holds.lock().expect("nothing panics with the log open")
+    }
+}
+
+async fn work<L: Locker>(job: Job) -> Result<Outcome> {
+    let run = Arc::new(Run {
+        stock: lockers::multiplexed(&job).await?,
+        job,
+        completed: AtomicU64::new(0),
+        holds: Mutex::default(),
+    });
+    let (open_gate, gate) = watch::channel(false);
+    let mut lockers = Vec::new();
+    let mut tasks = JoinSet::new();
+    for _ in 0..run.job.clients {
+        let locker = Arc::new(L::connect(&run.job).await?);
+        for _ in 0..run.job.tasks {
+            let (run, locker, mut gate) = (run.clone(), locker.clone(), gate.clone());
+            let task = tasks.len();
+            tasks.spawn(async move {
+                gate.changed().await?;
+                run.task(&*locker, task).await
+            });
+        }
+        lockers.push(locker);
+    }
+
+    println!("ready");
+    read_line()?.context("the benchmark has ended")?;
+    let started = monotonic_nanos();
+    open_gate.send(true)?;
+    // Joined on the runtime, so that a task's end doesn't have to wake this thread.
+    let joined = tokio::spawn({
+        let run = run.clone();
+        async move {
+            let all = async {
+                while let Some(result) = tasks.join_next().await {
+                    result??;
+                }
+                anyhow::Ok(())
+            };
+            let result = tokio::time::timeout(run.job.limit, all).await;
+            let end = (monotonic_nanos(), run.completed.load(Ordering::Relaxed));
+            tasks.shutdown().await;
+            result.unwrap_or(Ok(())).map(|()| end)
+        }
+    });
+    let (ended, completed) = joined.await??;
+    for locker in lockers {
+        locker.close().await;
+    }
+    let holds = std::mem::take(&mut *run.holds());
+    Ok(Outcome {
+        started,
+        ended,
+        completed,
+        holds,
+    })
+}

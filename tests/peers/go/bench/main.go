@@ -1,0 +1,164 @@
+// Command bench is the benchmark's worker for redsync and rueidislock.
+// It speaks the protocol that tests/bench/src/protocol.rs describes.
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/sys/unix"
+)
+
+type job struct {
+	mode, address, variant, key string
+	clients, tasks, cycles      int
+	limit, retry                time.Duration
+}
+
+func parseJob(line string) (job, error) {
+	var j job
+	_, err := fmt.Sscanf(line, "%s %s %d %d %d %d %d %s %s",
+		&j.mode, &j.address, &j.clients, &j.tasks, &j.cycles, &j.limit, &j.retry, &j.variant, &j.key)
+	return j, err
+}
+
+// run is what the tasks of one job share.
+type run struct {
+	job
+	stock     *redis.Client
+	completed atomic.Int64
+	mutex     sync.Mutex
+	holds     [][2]int64
+}
+
+func monotonicNanos() int64 {
+	var now unix.Timespec
+	check(unix.ClockGettime(unix.CLOCK_MONOTONIC, &now))
+	return now.Nano()
+}
+
+func (r *run) keyFor(task, cycle int) string {
+	switch r.mode {
+	case "fresh":
+		return r.key + "-" + strconv.Itoa(cycle)
+	case "own":
+		return r.key + "-" + strconv.Itoa(task)
+	default:
+		return r.key
+	}
+}
+
+func (r *run) buy(ctx context.Context) error {
+	left, err := r.stock.Get(ctx, "stock").Int()
+	if err != nil {
+		return err
+	}
+	return r.stock.Set(ctx, "stock", left-1, 0).Err()
+}
+
+func (r *run) body(ctx context.Context) error {
+	if r.mode == "fresh" || r.mode == "own" {
+		return nil
+	}
+	entered := monotonicNanos()
+	if r.mode == "sale" {
+		if err := r.buy(ctx); err != nil {
+			return err
+		}
+	}
+	left := monotonicNanos()
+	// The end of the job takes the lock away from a holder, which is no breach of exclusion.
+	if ctx.Err() == nil {
+		r.mutex.Lock()
+		r.holds = append(r.holds, [2]int64{entered, left})
+		r.mutex.Unlock()
+	}
+	return nil
+}
+
+func (r *run) task(ctx context.Context, client locker, task int) {
+	for cycle := 0; cycle < r.cycles && ctx.Err() == nil; cycle++ {
+		err := client.withLock(ctx, r.keyFor(task, cycle), func() error { return r.body(ctx) })
+		if ctx.Err() == nil {
+			check(err)
+			r.completed.Add(1)
+		}
+	}
+}
+
+func serve(connect connector, j job, input *bufio.Scanner) {
+	r := &run{job: j, stock: redis.NewClient(&redis.Options{Addr: j.address})}
+	defer r.stock.Close()
+	// No deadline on the context: rueidislock would shorten its leases to fit.
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	check(r.stock.Ping(ctx).Err())
+
+	var tasks sync.WaitGroup
+	gate := make(chan struct{})
+	for c := range j.clients {
+		client, err := connect(j)
+		check(err)
+		defer client.close()
+		for t := range j.tasks {
+			tasks.Go(func() {
+				<-gate
+				r.task(ctx, client, c*j.tasks+t)
+			})
+		}
+	}
+	finished := make(chan struct{})
+	go func() {
+		tasks.Wait()
+		close(finished)
+	}()
+
+	fmt.Println("ready")
+	if !input.Scan() {
+		return
+	}
+	started := monotonicNanos()
+	close(gate)
+	select {
+	case <-finished:
+	case <-time.After(j.limit):
+	}
+	ended, completed := monotonicNanos(), r.completed.Load()
+	cancel()
+	<-finished
+
+	output := bufio.NewWriter(os.Stdout)
+	fmt.Fprintf(output, "%d %d %d", started, ended, completed)
+	for _, hold := range r.holds {
+		fmt.Fprintf(output, " %d %d 0", hold[0], hold[1])
+	}
+	fmt.Fprintln(output)
+	check(output.Flush())
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func main() {
+	connectors := map[string]connector{"redsync": connectRedsync, "rueidislock": connectRueidislock}
+	if len(os.Args) != 2 || connectors[os.Args[1]] == nil {
+		log.Fatal("usage: bench redsync|rueidislock")
+	}
+	input := bufio.NewScanner(os.Stdin)
+	for input.Scan() {
+		j, err := parseJob(input.Text())
+		check(err)
+		serve(connectors[os.Args[1]], j, input)
+	}
+}

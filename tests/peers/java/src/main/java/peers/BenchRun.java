@@ -1,0 +1,142 @@
+package peers;
+
+import java.util.Queue;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionStage;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.stream.Collectors;
+import org.redisson.api.RBucket;
+import org.redisson.api.RLock;
+import org.redisson.api.RedissonClient;
+import org.redisson.client.codec.LongCodec;
+
+/** The tasks of one benchmark job, as threads or as chains of Redisson's asynchronous calls. */
+final class BenchRun {
+  /** A fixed lease spares Redisson the work of its watchdog. */
+  private static final long LEASE_MILLIS = 30_000;
+
+  private record Hold(long entered, long left) {}
+
+  private final BenchWorker.Job job;
+  private final CompletableFuture<Void> gate = new CompletableFuture<>();
+  private final AtomicLong completed = new AtomicLong();
+  private final Queue<Hold> holds = new ConcurrentLinkedQueue<>();
+  private volatile long deadline;
+
+  BenchRun(BenchWorker.Job job) {
+    this.job = job;
+  }
+
+  /** Adds a task that waits for {@link #start}, and returns its end. */
+  CompletableFuture<Void> addTask(RedissonClient client, int id) {
+    Task task = new Task(client, id);
+    if (job.variant().equals("async")) {
+      gate.thenRun(() -> task.runAsync(0));
+    } else {
+      new Thread(task::runBlocking).start();
+    }
+    return task.finished;
+  }
+
+  long start() {
+    long now = System.nanoTime();
+    deadline = now + job.limit().toNanos();
+    gate.complete(null);
+    return now;
+  }
+
+  long completed() {
+    return completed.get();
+  }
+
+  String holds() {
+    return holds.stream()
+        .map(hold -> " " + hold.entered() + " " + hold.left() + " 0")
+        .collect(Collectors.joining());
+  }
+
+  private long millisLeft() {
+    return TimeUnit.NANOSECONDS.toMillis(deadline - System.nanoTime());
+  }
+
+  private final class Task {
+    private final CompletableFuture<Void> finished = new CompletableFuture<>();
+    private final boolean buys = job.mode().equals("sale");
+    private final boolean contends = buys || job.mode().equals("hot");
+    private final RedissonClient client;
+    private final RBucket<Long> stock;
+    private final RLock sameLock;
+    private final int id;
+
+    Task(RedissonClient client, int id) {
+      this.client = client;
+      this.id = id;
+      stock = client.getBucket("stock", LongCodec.INSTANCE);
+      sameLock = client.getLock(contends ? job.key() : job.key() + "-" + id);
+    }
+
+    private RLock lockFor(long cycle) {
+      return job.mode().equals("fresh") ? client.getLock(job.key() + "-" + cycle) : sameLock;
+    }
+
+    private void noteHold(long entered) {
+      if (contends) {
+        holds.add(new Hold(entered, System.nanoTime()));
+      }
+    }
+
+    void runBlocking() {
+      gate.join();
+      try {
+        for (long cycle = 0; cycle < job.cycles() && millisLeft() > 0; cycle++) {
+          RLock lock = lockFor(cycle);
+          if (lock.tryLock(millisLeft(), LEASE_MILLIS, TimeUnit.MILLISECONDS)) {
+            long entered = System.nanoTime();
+            if (buys) {
+              stock.set(stock.get() - 1);
+            }
+            noteHold(entered);
+            lock.unlock();
+            completed.incrementAndGet();
+          }
+        }
+        finished.complete(null);
+      } catch (InterruptedException error) {
+        finished.completeExceptionally(error);
+      }
+    }
+
+    void runAsync(long cycle) {
+      long wait = millisLeft();
+      if (cycle == job.cycles() || wait <= 0) {
+        finished.complete(null);
+        return;
+      }
+      RLock lock = lockFor(cycle);
+      lock.tryLockAsync(wait, LEASE_MILLIS, TimeUnit.MILLISECONDS, id)
+          .thenCompose(taken -> taken ? holdAsync(lock) : nothing())
+          .whenComplete((ignored, error) -> {
+            if (error == null) {
+              runAsync(cycle + 1);
+            } else {
+              finished.completeExceptionally(error);
+            }
+          });
+    }
+
+    private CompletionStage<Void> holdAsync(RLock lock) {
+      long entered = System.nanoTime();
+      CompletionStage<Void> body =
+          buys ? stock.getAsync().thenCompose(left -> stock.setAsync(left - 1)) : nothing();
+      return body.thenRun(() -> noteHold(entered))
+          .thenCompose(ignored -> lock.unlockAsync(id))
+          .thenRun(completed::incrementAndGet);
+    }
+
+    private CompletionStage<Void> nothing() {
+      return CompletableFuture.completedFuture(null);
+    }
+  }
+}

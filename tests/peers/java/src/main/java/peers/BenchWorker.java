@@ -56,6 +56,8 @@ public final class BenchWorker {
     config.useSingleServer()
         .setAddress("redis://" + job.address())
         .setTimeout(TIMEOUT_MILLIS)
+        // Each wait for a pooled connection, of about a second, uses up an attempt.
+        .setRetryAttempts(30)
         .setConnectTimeout(TIMEOUT_MILLIS)
         .setSubscriptionTimeout(TIMEOUT_MILLIS)
         .setConnectionPoolSize(MAX_CONNECTIONS)

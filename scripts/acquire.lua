@@ -1,7 +1,8 @@
 -- acquire: takes the lock, or keeps the caller's place in its queue.
 --
--- Keys     lock, queue (and KEYS[1], the token counter)
--- Args     ttl in ms; tokens wanted; place ('0' never queues); floor; arrival
+-- Keys     lock, queue (and the token counter)
+-- Number   ttl in ms
+-- Details  kind; tokens wanted; place ('0' never queues); floor; arrival
 --          With place '0', floor is '0' to pass the waiters and '1' to respect them.
 -- Replies  n, token   granted, with n tokens from `token` up
 --          0, ms      busy; it may be free in `ms` without a notice
@@ -11,14 +12,14 @@
 -- join: only takes a place in the queue.
 --
 -- Keys     lock, queue
--- Args     place; arrival
+-- Details  kind; place; arrival
 -- Reply    1, 0
 
 -- The last token given out, and whether the counter has yet to learn of it.
 local last_token, unsaved
 
 local function take_tokens(wanted)
-  last_token = last_token or tonumber(redis.call('GET', KEYS[1]) or 0)
+  last_token = last_token or tonumber(redis.call('GET', KEYS[#KEYS]) or 0)
   if wanted > 1 then
     clock = nil
   end
@@ -100,7 +101,7 @@ local function contend(key, queue, kind, owner, ttl, place, floor, arrival)
   end
 end
 
-local function acquire(key, queue, kind, owner, ttl, wanted, place, floor, arrival)
+local function acquire(key, queue, owner, ttl, kind, wanted, place, floor, arrival)
   if redis.call('EXISTS', key, queue) > 0 then
     local status, value = contend(key, queue, kind, owner, ttl, place, floor, arrival)
     if status then
@@ -128,7 +129,7 @@ local function acquire(key, queue, kind, owner, ttl, wanted, place, floor, arriv
   return tokens, token
 end
 
-local function join(_, queue, kind, _, place, arrival)
+local function join(_, queue, _, _, kind, place, arrival)
   enqueue(queue, kind, place, arrival)
   return 1, 0
 end

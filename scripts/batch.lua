@@ -1,48 +1,44 @@
 -- Runs the requests in order. One that fails does not stop the others.
 --
--- KEYS     the token counter, if a request needs it; then each request's keys
--- ARGV[4]  how many KEYS precede the requests' own: 0 or 1
--- ARGV[5…] for each request: its name, the lock's kind, the owner's serial, then its own arguments
+-- KEYS     each request's keys; last, the token counter, if a request needs it
+-- ARGV[2…] four for each request: its name, its details, the owner, and a number
+--          The details are words, of which the first is the lock's kind. For an acquire or a
+--          release they may be empty: an exclusive lock, one token, and the owner's serial as place.
 -- Reply    two values per request: its own, or -3 and the error
 
-local replies, next_key, next_arg = {}, ARGV[4] + 1, 5
-
-while ARGV[next_arg] do
-  local name = ARGV[next_arg]
-  local run, keys, args
-  if name == 'acquire' then
-    run, keys, args = acquire, 2, 5
-  elseif name == 'release' then
-    run, keys, args = release, 2, 2
-  elseif name == 'renew' then
-    run, keys, args = renew, 1, 3
-  elseif name == 'count' then
-    run, keys, args = count, 1, 2
-  elseif name == 'join' then
-    run, keys, args = join, 2, 2
-  elseif name == 'unhold' then
-    run, keys, args = release, 1, 2
+local function run(name, key, queue, details, owner, number)
+  if details == '' then
+    local place = string.match(owner, '(%d+):$')
+    if name == 'acquire' then
+      return acquire(key, queue, owner, number, 'exclusive', '1', place, place, '0')
+    end
+    return release(key, queue, owner, number, 'exclusive', place, '0')
   end
+  local request = name == 'acquire' and acquire
+    or name == 'renew' and renew
+    or name == 'count' and count
+    or name == 'join' and join
+    or release
+  return request(key, queue, owner, number, string.match(details, '^(%S+) ?(%d*) ?(%d*) ?(%d*) ?(%d*)$'))
+end
 
-  local ok, status, value = pcall(
-    run,
-    KEYS[next_key],
-    keys == 2 and KEYS[next_key + 1],
-    ARGV[next_arg + 1],
-    CLIENT .. ':' .. ARGV[next_arg + 2] .. ':',
-    unpack(ARGV, next_arg + 3, next_arg + 2 + args)
-  )
+local replies, next_key = {}, 1
+
+for at = 2, #ARGV, 4 do
+  local name = ARGV[at]
+  local queue = (name == 'acquire' or name == 'release' or name == 'join') and KEYS[next_key + 1]
+  local ok, status, value = pcall(run, name, KEYS[next_key], queue, ARGV[at + 1], ARGV[at + 2], ARGV[at + 3])
   if not ok then
     status, value = -3, type(status) == 'table' and status.err or tostring(status)
   end
   replies[#replies + 1] = status
   replies[#replies + 1] = value
-  next_key, next_arg = next_key + keys, next_arg + 3 + args
+  next_key = next_key + (queue and 2 or 1)
 end
 
 -- If this fails, so does the whole call, and no token that it gave out is used.
 if unsaved then
-  redis.call('SET', KEYS[1], string.format('%d', last_token))
+  redis.call('SET', KEYS[#KEYS], string.format('%d', last_token))
 end
 
 if changed then

@@ -1,10 +1,9 @@
--- Opens every script.
+-- Shared by every script.
 --
--- ARGV[1]  the calling client's id
--- ARGV[2]  the start of every client's wake-up channel
--- ARGV[3]  who else is told of releases: '' (nobody), 'redisson' or 'redisson-cluster'
+-- ARGV[1]  three words: the calling client's id; who else is told of releases ('nobody', 'redisson'
+--          or 'redisson-cluster'); and the start of every client's wake-up channel
 
-local CLIENT = ARGV[1]
+local CLIENT, OTHERS, CHANNELS = string.match(ARGV[1], '^([^ ]+) ([^ ]+) (.*)$')
 
 -- The server's clock in microseconds, read on first use.
 local clock

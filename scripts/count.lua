@@ -1,11 +1,12 @@
 -- count: sets a holder's hold count. Setting, unlike adding, is safe to repeat.
 --
 -- Keys     lock
--- Args     the count; ttl in ms to leave at least
+-- Number   ttl in ms to leave at least
+-- Details  kind; the count
 -- Replies  1, 0  set
 --          0, 0  not the caller's
 
-local function count(key, _, kind, owner, holds, ttl)
+local function count(key, _, owner, ttl, kind, holds)
   local field = holding(key, kind, owner)
   if not field then
     return 0, 0

@@ -2,10 +2,10 @@
 -- running twice does no harm.
 --
 -- KEYS     lock, queue
--- ARGV[4]  the holder, as inspect.lua gave it
+-- ARGV[2]  the holder, as inspect.lua gave it
 -- Reply    1 if it removed the lock, else 0
 
-local key, queue, holder = KEYS[1], KEYS[2], ARGV[4]
+local key, queue, holder = KEYS[1], KEYS[2], ARGV[2]
 local kind = look(key)
 
 local seen = false
@@ -21,7 +21,7 @@ if not seen then
 end
 
 redis.call('UNLINK', key)
-if ARGV[3] ~= '' then
+if OTHERS ~= 'nobody' then
   wake_redisson(key)
 end
 pcall(wake, key, queue, true)

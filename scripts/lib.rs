@@ -4,6 +4,7 @@
 
 /// Runs a batch of acquire, join, count, renew and release requests.
 pub const BATCH: &str = concat!(
+    include_str!("uncontended.lua"),
     include_str!("common.lua"),
     include_str!("holders.lua"),
     include_str!("queue.lua"),

@@ -81,7 +81,7 @@ local function wake(key, queue, released)
     if not told[client] then
       told[client] = true
       -- A user without channels still releases; its waiters poll.
-      redis.pcall('PUBLISH', ARGV[2] .. client, key)
+      redis.pcall('PUBLISH', CHANNELS .. client, key)
     end
   end)
   if not first and not gave_up then
@@ -93,7 +93,7 @@ local function wake_redisson(key)
   local name = string.find(key, '{', 1, true) and key or '{' .. key .. '}'
   local channel = 'redisson_lock__channel:' .. name
   redis.pcall('PUBLISH', channel, 0)
-  if ARGV[3] == 'redisson-cluster' then
+  if OTHERS == 'redisson-cluster' then
     redis.pcall('SPUBLISH', channel, 0)
   end
 end

@@ -1,7 +1,8 @@
 -- release: gives up the caller's hold and its place in the queue, whichever it has.
 --
 -- Keys     lock, queue
--- Args     place, or '0'; ms for which the lock must stay taken, or '0'
+-- Number   the stored token, if the details are empty
+-- Details  kind; place, or '0'; ms for which the lock must stay taken, or '0'
 -- Replies  1, 0  released
 --          0, 0  not the caller's
 --
@@ -33,11 +34,11 @@ local function drop_from_group(key, owner, keep)
   end
 end
 
-local function release(key, queue, kind, owner, place, keep)
+local function release(key, queue, owner, _, kind, place, keep)
   local field = holding(key, kind, owner)
   if field and kind == 'exclusive' then
     drop_exclusive(key, field, keep)
-    if ARGV[3] ~= '' then
+    if OTHERS ~= 'nobody' then
       wake_redisson(key)
     end
   elseif field then

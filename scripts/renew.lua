@@ -1,12 +1,13 @@
 -- renew: leaves a holder at least `ttl`, and never less than it had. Given tokens, it also confirms
 -- a grant: the nodes of a quorum each offered their own, and now learn which were taken.
 --
--- Keys     lock (and KEYS[1], the token counter, if there are tokens)
--- Args     ttl in ms; the first and the last token, or '0' and '0'
+-- Keys     lock (and the token counter, if there are tokens)
+-- Number   ttl in ms
+-- Details  kind; the first and the last token, or '0' and '0'
 -- Replies  1, 0  renewed
 --          0, 0  not the caller's
 
-local function renew(key, _, kind, owner, ttl, first, last)
+local function renew(key, _, owner, ttl, kind, first, last)
   local field = holding(key, kind, owner)
   if not field then
     return 0, 0
@@ -16,7 +17,7 @@ local function renew(key, _, kind, owner, ttl, first, last)
     return 1, 0
   end
 
-  last_token = math.max(last_token or tonumber(redis.call('GET', KEYS[1]) or 0), tonumber(last))
+  last_token = math.max(last_token or tonumber(redis.call('GET', KEYS[#KEYS]) or 0), tonumber(last))
   unsaved = true
   if kind ~= 'exclusive' then
     redis.call('ZADD', key, -first, 'token ' .. owner)

@@ -1,5 +1,6 @@
 //! The terms on which a lock is held.
 
+use std::fmt;
 use std::time::Duration;
 
 use crate::error::{Error, Result};
@@ -13,6 +14,17 @@ pub(crate) enum Kind {
     Exclusive,
     Shared,
     Permits(u32),
+}
+
+/// The name under which it is stored.
+impl fmt::Display for Kind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exclusive => formatter.write_str("exclusive"),
+            Self::Shared => formatter.write_str("shared"),
+            Self::Permits(limit) => write!(formatter, "permits:{limit}"),
+        }
+    }
 }
 
 impl Kind {

@@ -17,8 +17,8 @@ pub(super) struct Release {
     kind: Kind,
     label: Label,
     place: Option<Id>,
-    /// It frees a hold, so local waiters should ask right behind it.
-    frees_a_hold: bool,
+    /// The token that was granted, if it frees a hold. Local waiters then ask right behind it.
+    token: Option<u64>,
     /// The end of `min_hold`.
     keep_until: Moment,
     /// When the store will have forgotten the owner anyway.
@@ -44,7 +44,7 @@ impl Release {
             kind,
             label,
             place: None,
-            frees_a_hold: false,
+            token: None,
             keep_until: Moment::START,
             pointless_at,
             repeat: false,
@@ -62,7 +62,7 @@ impl Release {
         let timeout = cx.config.timeout;
         Self {
             place: Some(hold.place),
-            frees_a_hold: true,
+            token: Some(hold.granted_token),
             keep_until: hold.since + hold.terms.min_hold,
             repeat: hold.unanswered,
             caller: answer.map(|answer| (answer, cx.now + timeout)),
@@ -111,7 +111,7 @@ impl Key {
 
     pub(super) fn release_request(&mut self, cx: &Context, owner: Id) -> Option<Request> {
         let release = self.releases.get_mut(owner)?;
-        if release.frees_a_hold
+        if release.token.is_some()
             && let Some(line) = &mut self.line
         {
             line.nudge(cx);
@@ -122,6 +122,8 @@ impl Key {
             owner,
             sender: owner,
             action: Action::Release {
+                // An acquire that ran late may have stored another token.
+token: release.token.filter(|_| !release.repeat && !release.flushed),
                 place: release.place,
                 keep: release.keep_until - cx.now,
             },

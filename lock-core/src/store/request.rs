@@ -44,8 +44,13 @@ pub(crate) enum Action {
         tokens: Option<Tokens>,
         patience: Duration,
     },
-    /// Give up the hold and the place, but leave the key taken for `keep`.
-    Release { place: Option<Id>, keep: Duration },
+    /// Give up the hold and the place, but leave the key taken for `keep`. The `token` that was
+    /// granted, if known, only makes it quicker.
+    Release {
+        token: Option<u64>,
+        place: Option<Id>,
+        keep: Duration,
+    },
 }
 
 /// How an acquire treats other waiters.

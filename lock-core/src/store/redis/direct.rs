@@ -177,7 +177,7 @@ impl Direct {
             },
         };
         match (reply, state.in_flight.take()) {
-            (Ok(reply @ Value::Array(_)), Some(batch)) => {
+            (Ok(reply @ (Value::Int(_) | Value::Array(_))), Some(batch)) => {
                 state.socket.as_mut()?.buffer.clear();
                 let outcomes = script::outcomes(&batch.requests, Ok(reply));
                 if outcomes.iter().any(Outcome::is_from_replica) {

@@ -77,12 +77,7 @@ impl Redis {
         let cluster = matches!(*dialer, Dialer::Cluster(_));
         let layout = Layout::new(settings.prefix(), cluster || settings.sharded_endpoint)?;
         let subscriber = Arc::new(Subscriber::new(layout.channel_start() + client, notices));
-        let others = match (settings.redisson, layout.is_sharded()) {
-            (false, _) => "",
-            (true, false) => "redisson",
-            (true, true) => "redisson-cluster",
-        };
-        let encoder = Arc::new(Encoder::new(layout, client, others));
+        let encoder = Arc::new(Encoder::new(layout, client, settings.redisson));
 
         let mut tasks = JoinSet::new();
         tasks.spawn(listen(

@@ -1,5 +1,6 @@
 //! The wire form of the Lua scripts: requests to arguments, and replies to outcomes.
 
+use std::io::Write;
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
@@ -84,14 +85,27 @@ pub(super) enum Queues {
 #[derive(Debug)]
 pub(super) struct Encoder {
     pub(super) layout: Layout,
-    /// The arguments that open every call.
-    common: [String; 3],
+    client: String,
+    /// The first argument of every call.
+    header: String,
+    /// Whether a release has only our own waiters to tell.
+    alone: bool,
 }
 
 impl Encoder {
-    pub(super) fn new(layout: Layout, client: &str, others: &str) -> Self {
-        let common = [client.to_owned(), layout.channel_start(), others.to_owned()];
-        Self { layout, common }
+    pub(super) fn new(layout: Layout, client: &str, redisson: bool) -> Self {
+        let others = match (redisson, layout.is_sharded()) {
+            (false, _) => "nobody",
+            (true, false) => "redisson",
+            (true, true) => "redisson-cluster",
+        };
+        let header = format!("{client} {others} {}", layout.channel_start());
+        Self {
+            layout,
+            client: client.to_owned(),
+            header,
+            alone: !redisson,
+        }
     }
 
     /// A call of a script whose keys are one lock and its queue.
@@ -106,7 +120,7 @@ impl Encoder {
             .arg(2)
             .arg(self.layout.key(name))
             .arg(queue)
-            .arg(&self.common);
+            .arg(&self.header);
         call
     }
 
@@ -133,63 +147,98 @@ impl Encoder {
             .iter()
             .any(needs_counter)
             .then(|| self.layout.counter(shard));
-        let counters = usize::from(counter.is_some());
-        let keys = counters
-            + requests.len()
-            + requests.iter().filter(|request| has_queue(request)).count();
+        let keys = requests.len() + requests.iter().filter(|request| has_queue(request)).count();
 
-        let mut call = Cmd::with_capacity(8 + 10 * requests.len(), 160 + 128 * requests.len());
-        call.arg("EVALSHA").arg(&BATCH.sha).arg(keys).arg(counter);
-        let (queue_start, mut key) = (self.layout.queue_start(shard), Vec::with_capacity(64));
+        let mut call = Cmd::with_capacity(5 + 6 * requests.len(), 160 + 160 * requests.len());
+        call.arg("EVALSHA")
+            .arg(&BATCH.sha)
+            .arg(keys + usize::from(counter.is_some()));
+        let (queue_start, mut text) = (self.layout.queue_start(shard), Vec::with_capacity(96));
         for request in requests {
             let starts = [self.layout.prefix().as_bytes(), &queue_start];
             for start in &starts[..=usize::from(has_queue(request))] {
-                key.clear();
-                key.extend_from_slice(start);
-                key.extend_from_slice(request.name.as_bytes());
-                call.arg(&key);
+                text.clear();
+                text.extend_from_slice(start);
+                text.extend_from_slice(request.name.as_bytes());
+                call.arg(&text);
             }
         }
-        call.arg(&self.common).arg(counters);
+        call.arg(counter).arg(&self.header);
         for request in requests {
-            push_arguments(&mut call, request, order, queues);
+            let (name, details, number) = self.describe(request, order, queues);
+            text.clear();
+            // Writing to a Vec cannot fail.
+            let _ = write!(text, "{}:{}:", self.client, request.owner.0);
+            call.arg(name).arg(details).arg(&text).arg(number);
         }
         call
     }
-}
 
-fn push_arguments(call: &mut Cmd, request: &Request, order: Order, queues: Queues) {
-    call.arg(match request.action {
-        Action::Acquire { .. } => "acquire",
-        Action::Join { .. } => "join",
-        Action::Count { .. } => "count",
-        Action::Renew { .. } => "renew",
-        Action::Release { .. } if queues == Queues::LeftOut => "unhold",
-        Action::Release { .. } => "release",
-    });
-    match request.kind {
-        Kind::Exclusive => call.arg("exclusive"),
-        Kind::Shared => call.arg("shared"),
-        Kind::Permits(limit) => call.arg(format!("permits:{limit}")),
-    };
-    call.arg(request.owner.0);
-    match request.action {
-        Action::Acquire { ttl, tokens, turn } => {
-            call.arg(millis(ttl)).arg(tokens).arg(match turn {
-                Turn::Skip => (0, 0, 0),
-                Turn::GiveWay => (0, 1, 0),
-                Turn::Queue { place, floor } => (place.id.0, floor.0, order.arrival(place)),
-            })
+    /// A request's name, details and number, as `batch.lua` takes them.
+    fn describe(
+        &self,
+        request: &Request,
+        order: Order,
+        queues: Queues,
+    ) -> (&'static str, String, u64) {
+        let (kind, owner) = (request.kind, request.owner);
+        let plain = kind == Kind::Exclusive
+            && matches!(order, Order::Arrival)
+            && queues == Queues::Declared;
+        match request.action {
+            Action::Acquire { ttl, tokens, turn } => {
+                let details = match turn {
+                    Turn::Queue { place, floor }
+                        if plain && (tokens, place.id, floor) == (1, owner, owner) =>
+                    {
+                        String::new()
+                    }
+                    Turn::Queue { place, floor } => format!(
+                        "{kind} {tokens} {} {} {}",
+                        place.id.0,
+                        floor.0,
+                        order.arrival(place)
+                    ),
+                    Turn::Skip => format!("{kind} {tokens} 0 0 0"),
+                    Turn::GiveWay => format!("{kind} {tokens} 0 1 0"),
+                };
+                ("acquire", details, millis(ttl))
+            }
+            Action::Join { place } => (
+                "join",
+                format!("{kind} {} {}", place.id.0, order.arrival(place)),
+                0,
+            ),
+            Action::Count { count, ttl } => ("count", format!("{kind} {count}"), millis(ttl)),
+            Action::Renew { ttl, tokens, .. } => {
+                let (first, last) = tokens.map_or((0, 0), |tokens| (tokens.first, tokens.last()));
+                ("renew", format!("{kind} {first} {last}"), millis(ttl))
+            }
+            Action::Release {
+                token: Some(token),
+                place,
+                keep,
+            } if plain && self.alone && place == Some(owner) && keep.is_zero() => {
+                ("release", String::new(), token)
+            }
+            Action::Release { place, keep, .. } => {
+                let name = if queues == Queues::Declared {
+                    "release"
+                } else {
+                    "unhold"
+                };
+                (
+                    name,
+                    format!(
+                        "{kind} {} {}",
+                        place.map_or(0, |place| place.0),
+                        millis(keep)
+                    ),
+                    0,
+                )
+            }
         }
-        Action::Join { place } => call.arg(place.id.0).arg(order.arrival(place)),
-        Action::Count { count, ttl } => call.arg(count).arg(millis(ttl)),
-        Action::Renew { ttl, tokens, .. } => call
-            .arg(millis(ttl))
-            .arg(tokens.map_or((0, 0), |tokens| (tokens.first, tokens.last()))),
-        Action::Release { place, keep } => {
-            call.arg(place.map_or(0, |place| place.0)).arg(millis(keep))
-        }
-    };
+    }
 }
 
 /// Rounded up, so that Redis never keeps less than was asked.
@@ -204,6 +253,16 @@ pub(super) fn millis(duration: Duration) -> u64 {
 /// One outcome for each request, whatever the reply.
 pub(super) fn outcomes(requests: &[Request], reply: Result<Value, Fault>) -> Vec<Outcome> {
     match reply {
+        Ok(Value::Int(first_token @ 0..)) => {
+            let mut tokens = (first_token.unsigned_abs()..).map(|first| Tokens { first, count: 1 });
+            let succeed = |request: &Request| match request.action {
+                Action::Acquire { .. } => tokens.next().map(Outcome::Granted),
+                Action::Release { .. } => Some(Outcome::Done),
+                _ => None,
+            };
+            let outcomes: Option<_> = requests.iter().map(succeed).collect();
+            outcomes.unwrap_or_else(|| all_failed(requests, fault::garbled()))
+        }
         Ok(Value::Array(values)) if values.len() == 2 * requests.len() => {
             let decode = |(request, pair)| {
                 outcome(request, pair).unwrap_or_else(|| Outcome::Failed(fault::garbled()))

@@ -42,6 +42,8 @@ impl Sentinel {
             sentinel.run(("SENTINEL", "SET", SERVICE, "failover-timeout", 5_000));
             if let Some(password) = data_password {
                 sentinel.run(("SENTINEL", "SET", SERVICE, "auth-pass", password));
+                // Redis 6.2 logs in only on new connections.
+                sentinel.run(("SENTINEL", "RESET", SERVICE));
             }
         }
         wait_until("the sentinels know each other and the replicas", || {

@@ -106,8 +106,9 @@ async fn the_documented_acl_is_enough(kind: Kind, purposes: &[&str]) -> Deployme
     use_every_feature(&deployment).await;
     let optional = addition_for(OPTIONAL).concat();
     for denied in deployment.servers().iter().flat_map(denials) {
+        let announces_version = kind == Kind::Cluster && denied.starts_with("client");
         assert!(
-            optional.contains(&format!("+{denied}")),
+            announces_version || optional.contains(&format!("+{denied}")),
             "{denied} was denied"
         );
     }

@@ -81,12 +81,13 @@ async fn survives_a_busy_script() {
 
 #[tokio::test]
 async fn survives_a_server_that_is_loading() {
-    let server = Server::start_with(&["--loading-process-events-interval-bytes", "1024"]);
+    let server = Server::start();
+    // A loading server answers its clients once per 2 MB read.
     server.run((
         "EVAL",
         "for n = 1, 100 do redis.call('SET', n, ARGV[1]) end",
         0,
-        "x".repeat(1024),
+        "x".repeat(128 * 1024),
     ));
     // 100 keys at 20 ms each outlast the time between two renewals.
     server.run(("CONFIG", "SET", "key-load-delay", 20_000));

@@ -1,6 +1,6 @@
 //! Thousands of locks on one client.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use lock_core::Client;
@@ -10,7 +10,7 @@ use crate::support::*;
 
 #[tokio::test]
 async fn of_ten_thousand_holds_only_the_overwritten_one_is_lost() {
-    const LEASE: Duration = Duration::from_secs(15);
+    const LEASE: Duration = Duration::from_secs(45);
     let deployment = Deployment::start(Kind::Standalone, Route::Direct);
     let client = Client::builder()
         .lease(LEASE)
@@ -20,11 +20,24 @@ async fn of_ten_thousand_holds_only_the_overwritten_one_is_lost() {
         .unwrap();
     let mut guards = join_all((0..10_000).map(async |n| hold(&client, &n.to_string()).await)).await;
 
+    let all_granted = Instant::now();
+
     let victim = guards.swap_remove(5_000);
     let overwritten = key(victim.key());
     deployment.run(&overwritten, ("SET", &overwritten, "theirs"));
     soon("the loss is signalled", victim.lost()).await;
-    tokio::time::sleep(LEASE).await;
+    let mut times_left = redis::pipe();
+    for guard in &guards {
+        times_left.pttl(key(guard.key()));
+    }
+    let mut connection = deployment.servers()[0].connection();
+    eventually("every other lock is renewed", || {
+        let unrenewed = LEASE.saturating_sub(all_granted.elapsed()) + Duration::from_secs(1);
+        let left: Vec<u64> = times_left.query(&mut connection).unwrap();
+        left.into_iter()
+            .all(|millis| Duration::from_millis(millis) > unrenewed)
+    })
+    .await;
     assert_eq!(guards.iter().filter(|guard| !guard.is_held()).count(), 0);
     assert_eq!(deployment.leftovers(PREFIX).len(), 10_000);
 

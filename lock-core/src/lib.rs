@@ -31,6 +31,8 @@
 #![warn(missing_docs, missing_debug_implementations)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+#[cfg(feature = "cli")]
+mod admin;
 mod builder;
 mod claim;
 mod client;
@@ -68,9 +70,11 @@ pub use crate::info::{Holder, LockInfo, LockKind};
 pub use crate::lock::{Lock, OnLost};
 pub use crate::simulator::Simulator;
 
-/// For the attribute's expansion. Not part of the API.
+/// For the attribute's expansion and for `lockctl`. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
+    #[cfg(feature = "cli")]
+    pub use crate::admin::{Access, Node, Primaries, Topology, script_hashes};
     pub use crate::client::default_client;
 }
 

@@ -15,7 +15,7 @@ use crate::store::Fault;
 
 pub(crate) struct Cluster {
     /// The nodes in the URL.
-    seeds: Vec<Server>,
+    pub(crate) seeds: Vec<Server>,
     /// The primaries that the last connection knew.
     discovered: Arc<Mutex<Vec<Server>>>,
     turn: AtomicUsize,

@@ -94,7 +94,7 @@ impl Server {
         })
     }
 
-    pub(super) fn info(&self) -> &ConnectionInfo {
+    pub(crate) fn info(&self) -> &ConnectionInfo {
         self.client.get_connection_info()
     }
 
@@ -170,7 +170,7 @@ pub(crate) enum Dialer {
 }
 
 impl Dialer {
-    pub(super) fn new(target: Target, settings: &Settings) -> Result<Self> {
+    pub(crate) fn new(target: Target, settings: &Settings) -> Result<Self> {
         let server = |info| Server::new(info, settings);
         let servers = |infos: Vec<_>| infos.into_iter().map(server).collect::<Result<Vec<_>>>();
         Ok(match target {

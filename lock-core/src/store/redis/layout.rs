@@ -30,7 +30,7 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub(super) fn new(prefix: &str, sharded: bool) -> Result<Self> {
+    pub(crate) fn new(prefix: &str, sharded: bool) -> Result<Self> {
         // An open or empty tag in the prefix would leave helper keys no way to follow their lock.
         let tag = prefix.split_once('{').map(|(_, rest)| rest.find('}'));
         if sharded && matches!(tag, Some(None | Some(0))) {
@@ -100,7 +100,7 @@ impl Layout {
         format!("{}wake:", self.prefix)
     }
 
-    pub(super) fn redisson_channel(&self, name: &str) -> String {
+    pub(crate) fn redisson_channel(&self, name: &str) -> String {
         match self.key(name) {
             key if key.contains('{') => format!("redisson_lock__channel:{key}"),
             key => format!("redisson_lock__channel:{{{key}}}"),

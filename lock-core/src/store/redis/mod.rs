@@ -1,13 +1,13 @@
 //! The store on one Redis deployment: a server, a Sentinel service or a Cluster.
 
 mod cluster;
-mod dial;
+pub(crate) mod dial;
 mod direct;
 mod fault;
 mod inspect;
-mod layout;
+pub(crate) mod layout;
 mod link;
-mod script;
+pub(crate) mod script;
 mod sentinel;
 mod subscriber;
 #[cfg(feature = "tls")]

@@ -104,7 +104,7 @@ impl Sentinels {
     }
 
     /// Waits for the sentinels' first answers.
-    pub(super) async fn consult(&self) {
+    pub(crate) async fn consult(&self) {
         self.until(|knowledge| knowledge.primary.is_some() || knowledge.all_tried())
             .await;
         let _ = timeout(GRACE, self.until(Knowledge::all_tried)).await;
@@ -131,7 +131,7 @@ impl Sentinels {
     }
 
     /// Runs until it is dropped.
-    pub(super) async fn follow(&self) {
+    pub(crate) async fn follow(&self) {
         let follow_one = async |(index, sentinel)| {
             loop {
                 let Err(fault) = self.session(index, sentinel).await;

@@ -1,0 +1,234 @@
+//! What `lockctl` needs beyond the API: the servers behind a URL, and the names used on them.
+//!
+//! It works without a client, so that `doctor` can examine servers that refuse one.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use redis::aio::MultiplexedConnection;
+use redis::cluster_routing::Slot;
+use redis::{Cmd, ConnectionAddr, FromRedisValue, ToRedisArgs, Value};
+
+use crate::error::{Error, Result};
+use crate::settings::Settings;
+use crate::store::redis::dial::{Dialer, Server};
+use crate::store::redis::layout::Layout;
+use crate::store::redis::script::scripts;
+use crate::store::{Address, Fault};
+
+/// The name and the SHA-1 of each script.
+pub fn script_hashes() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let hashes = scripts().map(|script| script.sha.as_str());
+    ["batch", "inspect", "force_release"]
+        .into_iter()
+        .zip(hashes)
+}
+
+/// How to reach the servers, and how keys are named on them.
+#[derive(Debug)]
+pub struct Access {
+    settings: Settings,
+    layout: Layout,
+}
+
+/// How the servers behind a URL work together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topology {
+    /// One primary, named by the URL or by sentinels.
+    Single,
+    /// Each primary has its share of the keys.
+    Cluster,
+    /// A majority of independent servers decides.
+    Quorum,
+}
+
+/// The servers that take writes.
+#[derive(Debug)]
+pub struct Primaries {
+    /// How they work together.
+    pub topology: Topology,
+    /// Each one's address, and a connection or why there is none.
+    pub nodes: Vec<(String, Result<Node>)>,
+}
+
+impl Access {
+    /// The arguments mean what they do to [`ClientBuilder`](crate::ClientBuilder).
+    pub fn new(prefix: Option<String>, redisson: bool, timeout: Duration) -> Result<Self> {
+        let settings = Settings {
+            prefix,
+            redisson,
+            timeout,
+            ..Settings::default()
+        };
+        settings.check()?;
+        let layout = Layout::new(settings.prefix(), false)?;
+        Ok(Self { settings, layout })
+    }
+
+    /// Sets the authorities to trust, and the chain and key to present, as PEM text.
+    #[cfg(feature = "tls")]
+    pub fn set_certificates(&mut self, roots: Option<Vec<u8>>, own: Option<(Vec<u8>, Vec<u8>)>) {
+        self.settings.certificates.roots = roots;
+        self.settings.certificates.client_chain_and_key = own;
+    }
+
+    /// What every key starts with.
+    pub fn prefix(&self) -> &str {
+        self.layout.prefix()
+    }
+
+    /// The name of the lock that `key` would be. A helper key has none.
+    pub fn lock_name(&self, key: &[u8]) -> Option<String> {
+        let name = self.layout.name(key)?;
+        crate::name::name(&name).ok().map(|name| name.to_string())
+    }
+
+    /// A channel of each sort that clients use, made unique by `id`.
+    pub fn channels(&self, id: &str) -> Vec<String> {
+        let redisson = self
+            .settings
+            .redisson
+            .then(|| self.layout.redisson_channel(id));
+        [self.layout.channel_start() + id]
+            .into_iter()
+            .chain(redisson)
+            .collect()
+    }
+
+    /// Finds the primaries behind `url`, and connects to each.
+    pub async fn primaries(&self, url: &str) -> Result<Primaries> {
+        let (mut topology, targets) = match Address::parse(url)? {
+            Address::Redis(target) => (Topology::Single, vec![target]),
+            Address::Quorum(targets) => (Topology::Quorum, targets),
+            Address::Memory => {
+                return Err(Error::invalid(
+                    "memory:// exists only inside one process; give the URL of a Redis server",
+                ));
+            }
+        };
+        let not_found = |fault: Fault| fault.error_while("cannot connect");
+        let mut servers = Vec::new();
+        for target in targets {
+            match Dialer::new(target, &self.settings)? {
+                Dialer::Server(server, _) => servers.push((server, HashSet::new())),
+                Dialer::Cluster(cluster) => {
+                    topology = Topology::Cluster;
+                    let answers = cluster.seeds.iter().map(|seed| Box::pin(slot_owners(seed)));
+                    let first = futures_util::future::select_ok(answers).await;
+                    servers.extend(first.map_err(not_found)?.0);
+                }
+                ref dialer @ Dialer::Sentinel(ref sentinels) => {
+                    tokio::select! {
+                        () = sentinels.follow() => {}
+                        () = sentinels.consult() => {}
+                    }
+                    servers.push((dialer.server().await.map_err(not_found)?, HashSet::new()));
+                }
+            }
+        }
+        let connect = async |(server, slots): (Server, _)| {
+            let address = server.address();
+            let node = server.connect().await.map(|connection| Node {
+                server,
+                connection,
+                slots,
+            });
+            (address, node.map_err(not_found))
+        };
+        let nodes = join_all(servers.into_iter().map(connect)).await;
+        Ok(Primaries { topology, nodes })
+    }
+}
+
+/// Each primary of the Cluster that `seed` is in, with its slots.
+async fn slot_owners(seed: &Server) -> Result<Vec<(Server, HashSet<Slot>)>, Fault> {
+    let mut connection = seed.connect().await?;
+    let mut question = redis::cmd("CLUSTER");
+    let ranges: Vec<Vec<Value>> = seed
+        .within(question.arg("SLOTS").query_async(&mut connection))
+        .await?;
+    let mut owners = BTreeMap::<_, HashSet<_>>::new();
+    for range in &ranges {
+        let (owner, slots) = slot_range(seed, range)
+            .ok_or_else(|| Fault::passing("the reply to CLUSTER SLOTS is not valid"))?;
+        owners.entry(owner).or_default().extend(slots);
+    }
+    if owners.is_empty() {
+        return Err(Fault::passing("no node of the Cluster serves any slot"));
+    }
+    owners
+        .into_iter()
+        .map(|((host, port), slots)| Ok((seed.at(&host, port)?, slots)))
+        .collect()
+}
+
+fn slot_range(seed: &Server, range: &[Value]) -> Option<((String, u16), Vec<Slot>)> {
+    let [first, last, Value::Array(owner), ..] = range else {
+        return None;
+    };
+    let number = |value| redis::from_redis_value_ref::<u16>(value).ok();
+    let host: Option<String> = redis::from_redis_value_ref(owner.first()?).ok()?;
+    // A node that names no host means the one by which it was reached.
+    let host = match (host.filter(|host| !host.is_empty()), seed.info().addr()) {
+        (Some(host), _) => host,
+        (None, ConnectionAddr::Tcp(host, _) | ConnectionAddr::TcpTls { host, .. }) => host.clone(),
+        (None, _) => return None,
+    };
+    let slots = (number(first)?..=number(last)?).filter_map(Slot::new);
+    Some(((host, number(owner.get(1)?)?), slots.collect()))
+}
+
+/// A connection to one primary.
+pub struct Node {
+    server: Server,
+    connection: MultiplexedConnection,
+    slots: HashSet<Slot>,
+}
+
+impl Node {
+    /// Runs `command` with `arguments`, within the timeout.
+    pub async fn query<T: FromRedisValue>(
+        &self,
+        command: &str,
+        arguments: impl ToRedisArgs,
+    ) -> Result<T> {
+        let (mut call, mut connection) = (Cmd::new(), self.connection.clone());
+        let reply = call
+            .arg(command)
+            .arg(arguments)
+            .query_async(&mut connection);
+        let reply = self.server.within(reply).await;
+        reply.map_err(|fault| fault.error_while(format_args!("cannot run {command}")))
+    }
+
+    /// Subscribes to `channel`, publishes there, and waits for the message.
+    pub async fn echo(&self, channel: &str) -> Result<()> {
+        let failed = |fault: Fault| fault.error_while(format_args!("cannot listen on {channel:?}"));
+        let mut subscriber = self.server.subscriber().await.map_err(failed)?;
+        let subscribed = self.server.within(subscriber.subscribe(channel)).await;
+        subscribed.map_err(failed)?;
+        self.query::<()>("PUBLISH", (channel, "")).await?;
+        let message = async { Ok(subscriber.on_message().next().await) };
+        match self.server.within(message).await.map_err(failed)? {
+            Some(_) => Ok(()),
+            None => Err(failed(Fault::passing("the connection was closed"))),
+        }
+    }
+
+    /// Whether this is the Cluster node that serves `key`.
+    pub fn owns(&self, key: &str) -> bool {
+        self.slots.contains(&Slot::for_key(key))
+    }
+}
+
+impl fmt::Debug for Node {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_tuple("Node")
+            .field(&self.server.address())
+            .finish()
+    }
+}

@@ -1,0 +1,138 @@
+//! The options that say which servers to use, and how.
+
+use std::time::Duration;
+
+use clap::Args;
+use lock_core::__private::{Access, Primaries};
+use lock_core::Client;
+
+use crate::exit::{Exit, Failure};
+
+/// It has no `Debug`: the URL and the key are secrets.
+#[derive(Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Target {
+    /// A redis://, redis+cluster://, redis+sentinel:// or redis+quorum:// URL. Other users can see
+    /// arguments, so put one with a password in the environment
+    #[arg(
+        long,
+        global = true,
+        value_name = "URL",
+        default_value = "redis://127.0.0.1/"
+    )]
+    #[arg(env = "REDIS_URL", hide_env_values = true)]
+    redis_url: String,
+
+    /// What every key starts with [default: "lock:", or none with --redisson-compatible]
+    #[arg(long, global = true)]
+    prefix: Option<String>,
+
+    /// How long one request may take
+    #[arg(long, global = true, value_name = "DURATION", default_value = "2s")]
+    #[arg(value_parser = humantime::parse_duration)]
+    pub timeout: Duration,
+
+    /// Count a grant or a renewal only once this many replicas have it
+    #[arg(long, global = true, value_name = "N", default_value_t = 0)]
+    pub replicas: u32,
+
+    /// The server is a proxy that answers CROSSSLOT
+    #[arg(long, global = true)]
+    sharded_endpoint: bool,
+
+    /// Share locks with Java's Redisson
+    #[arg(long, global = true)]
+    pub redisson_compatible: bool,
+
+    /// Trust the authorities in this PEM file, instead of the system's
+    #[cfg(feature = "tls")]
+    #[arg(long, global = true, value_name = "FILE", value_parser = read_pem)]
+    cacert: Option<Pem>,
+
+    /// Present the certificate chain in this PEM file
+    #[cfg(feature = "tls")]
+    #[arg(long, global = true, value_name = "FILE", value_parser = read_pem)]
+    cert: Option<Pem>,
+
+    /// The PEM file with the private key of --cert
+    #[cfg(feature = "tls")]
+    #[arg(long, global = true, value_name = "FILE", value_parser = read_pem)]
+    cert_key: Option<Pem>,
+}
+
+#[cfg(feature = "tls")]
+#[derive(Clone)]
+struct Pem(Vec<u8>);
+
+#[cfg(feature = "tls")]
+fn read_pem(path: &str) -> std::io::Result<Pem> {
+    use std::io::{Error, Read};
+
+    const LIMIT: u64 = 16 << 20;
+    let mut text = Vec::new();
+    let mut file = std::fs::File::open(path)?.take(LIMIT);
+    file.read_to_end(&mut text)?;
+    if file.limit() == 0 {
+        return Err(Error::other("a PEM file must be smaller than 16 MiB"));
+    }
+    Ok(Pem(text))
+}
+
+impl Target {
+    pub async fn client(&self) -> Result<Client, Failure> {
+        let mut builder = Client::builder()
+            .timeout(self.timeout)
+            .replicas(self.replicas);
+        if let Some(prefix) = &self.prefix {
+            builder = builder.prefix(prefix);
+        }
+        if self.sharded_endpoint {
+            builder = builder.sharded_endpoint();
+        }
+        if self.redisson_compatible {
+            builder = builder.redisson_compatible();
+        }
+        #[cfg(feature = "tls")]
+        if let Some(Pem(roots)) = self.cacert.clone() {
+            builder = builder.root_certificates(roots);
+        }
+        #[cfg(feature = "tls")]
+        if let Some((chain, key)) = self.identity()? {
+            builder = builder.client_certificate(chain, key);
+        }
+        let client = builder.connect(&self.redis_url).await?;
+        if client.simulator().is_ok() {
+            return Err(Failure::new(
+                Exit::Invalid,
+                "memory:// would exclude no other process; give the URL of a Redis server",
+            ));
+        }
+        Ok(client)
+    }
+
+    /// Raw connections to the primaries, and the names to use on them.
+    pub async fn primaries(&self) -> Result<(Access, Primaries), Failure> {
+        #[cfg_attr(not(feature = "tls"), allow(unused_mut))]
+        let mut access = Access::new(self.prefix.clone(), self.redisson_compatible, self.timeout)?;
+        #[cfg(feature = "tls")]
+        access.set_certificates(self.cacert.clone().map(|pem| pem.0), self.identity()?);
+        let primaries = access.primaries(&self.redis_url).await?;
+        Ok((access, primaries))
+    }
+
+    /// clap's `requires` misses a partner on the other side of the subcommand.
+    #[cfg(feature = "tls")]
+    fn identity(&self) -> Result<Option<ChainAndKey>, Failure> {
+        match (self.cert.clone(), self.cert_key.clone()) {
+            (Some(Pem(chain)), Some(Pem(key))) => Ok(Some((chain, key))),
+            (None, None) => Ok(None),
+            _ => Err(Failure::new(
+                Exit::Invalid,
+                "give both --cert and --cert-key, or neither",
+            )),
+        }
+    }
+}
+
+#[cfg(feature = "tls")]
+type ChainAndKey = (Vec<u8>, Vec<u8>);

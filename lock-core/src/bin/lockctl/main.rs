@@ -1,0 +1,106 @@
+//! `lockctl`: lists, frees and takes locks from a shell, and checks the servers that keep them.
+
+mod connect;
+mod doctor;
+mod exit;
+mod locks;
+mod output;
+#[cfg(unix)]
+mod run;
+mod scan;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::connect::Target;
+use crate::exit::{Exit, Failure};
+use crate::output::Format;
+
+/// Lists, frees and takes distributed locks, and checks the Redis servers that keep them.
+#[derive(Parser)]
+#[command(name = "lockctl", version, after_help = exit::HELP)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the locks that are taken
+    List {
+        /// A Redis glob over names without the prefix, such as 'stock:*'
+        #[arg(default_value = "*")]
+        pattern: String,
+    },
+    /// Describe one lock
+    Show {
+        /// The lock's name, without the prefix
+        key: String,
+    },
+    /// Free a lock, whoever holds it
+    Release {
+        /// The lock's name, without the prefix
+        key: String,
+    },
+    /// Run a command while holding a lock
+    #[cfg(unix)]
+    #[command(after_help = exit::HELP)]
+    Run(run::Options),
+    /// Check the servers, and say what each finding means for safety
+    Doctor,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let exit = match Arguments::try_parse() {
+        Ok(arguments) => execute(arguments).await.unwrap_or_else(|failure| {
+            output::warn(failure.message);
+            failure.exit
+        }),
+        Err(error) => explain_usage(&error),
+    };
+    exit.into()
+}
+
+async fn execute(arguments: Arguments) -> Result<Exit, Failure> {
+    let format = if arguments.json {
+        Format::Json
+    } else {
+        Format::Text
+    };
+    let target = &arguments.target;
+    match arguments.command {
+        Command::List { pattern } => locks::list(target, &pattern, format).await,
+        Command::Show { key } => locks::show(target, &key, format).await,
+        Command::Release { key } => locks::release(target, &key, format).await,
+        #[cfg(unix)]
+        Command::Run(options) => run::run(target, &options).await,
+        Command::Doctor => doctor::examine(target, format).await,
+    }
+}
+
+fn explain_usage(error: &clap::Error) -> Exit {
+    if !error.use_stderr() {
+        let _ = error.print();
+        return Exit::Success;
+    }
+    // clap quotes an argument that is out of place, and a URL may hold a password.
+    let mut message = error.to_string();
+    for argument in std::env::args_os() {
+        if let Some((_, secret)) = argument.to_string_lossy().split_once("://")
+            && !secret.is_empty()
+        {
+            message = message.replace(&format!("://{secret}"), "://…");
+        }
+    }
+    output::print_to_stderr(&message);
+    Exit::Invalid
+}

@@ -1,0 +1,183 @@
+//! The command and its children, in a process group of their own so that all can be signalled.
+//!
+//! Such a group is in the terminal's background. Where `lockctl` shares the foreground, the group
+//! is lent the terminal only once it stops for want of it. Until then a pager beside `lockctl` keeps
+//! the keyboard, and Ctrl-C reaches the script that called it.
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use rustix::io::Errno;
+use rustix::process::{self, Pid, Signal, WaitOptions};
+
+use super::terminal::Terminal;
+use super::tether::{Tether, Tie};
+use crate::exit::{Exit, Failure};
+use crate::output;
+
+pub struct Job {
+    /// The command's process id, which is also its group's.
+    group: Pid,
+    state: State,
+    /// Once it was told to end, its children may outlast the command, and are waited for.
+    interrupted: bool,
+    terminal: Option<Terminal>,
+    _tie: Option<Tie>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Running,
+    /// It has just been stopped by this signal.
+    Stopped(i32),
+    /// It may go on, if the lock is still held.
+    Resumable,
+    Ended(Exit),
+}
+
+impl Job {
+    pub fn start(command: &[OsString], token: u64) -> Result<Self, Failure> {
+        let Some((program, arguments)) = command.split_first() else {
+            return Err(Failure::new(Exit::Invalid, "give a command after `--`"));
+        };
+        // Orphans become our children, or one that nobody reaps would keep the group alive.
+        #[cfg(target_os = "linux")]
+        let _ = process::set_child_subreaper(Some(process::getpid()));
+        let tether = Tether::start();
+        let child = Command::new(program)
+            .args(arguments)
+            .env("LOCK_TOKEN", token.to_string())
+            .process_group(0)
+            .spawn()
+            .map_err(|error| {
+                let exit = match error.kind() {
+                    ErrorKind::NotFound => Exit::NotFound,
+                    _ => Exit::CannotRun,
+                };
+                Failure::new(exit, format!("cannot run {program:?}: {error}"))
+            })?;
+        let group = Pid::from_child(&child);
+        let tie = tether.and_then(|tether| tether.tie(group)).inspect_err(|error| {
+            output::warn(format_args!(
+                "if lockctl is killed, the command will go on without the lock: /bin/sh: {error}"
+            ));
+        });
+        let terminal = Terminal::open(group);
+        // Resuming lends the terminal, and continues whatever has tried to read it too early.
+        let state = match &terminal {
+            Some(terminal) if terminal.is_ours_alone() => State::Resumable,
+            _ => State::Running,
+        };
+        Ok(Self {
+            group,
+            state,
+            interrupted: false,
+            terminal,
+            _tie: tie.ok(),
+        })
+    }
+
+    /// How the command ended, once nothing is left to wait for.
+    pub fn outcome(&mut self) -> Option<Exit> {
+        self.reap();
+        let State::Ended(exit) = self.state else {
+            return None;
+        };
+        let has_members = || process::test_kill_process_group(self.group) != Err(Errno::SRCH);
+        (!self.interrupted || !has_members()).then_some(exit)
+    }
+
+    fn reap(&mut self) {
+        while let Ok(Some((pid, status))) =
+            process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)
+        {
+            if pid != self.group {
+                continue;
+            }
+            if let Some(code) = status.exit_status() {
+                self.state = State::Ended(Exit::Command(code));
+            } else if let Some(signal) = status.terminating_signal() {
+                self.state = State::Ended(Exit::Signal(signal));
+                self.interrupted = true;
+            } else if let Some(signal) = status.stopping_signal() {
+                self.state = State::Stopped(signal);
+            }
+        }
+    }
+
+    pub fn group(&self) -> i32 {
+        self.group.as_raw_nonzero().get()
+    }
+
+    /// Whether the command has ended, and only its children are left.
+    pub fn is_winding_down(&self) -> bool {
+        matches!(self.state, State::Ended(_))
+    }
+
+    /// Does for a stopped command what a shell would. It may suspend this process for a while.
+    pub fn follow_stop(&mut self) {
+        let State::Stopped(signal) = self.state else {
+            return;
+        };
+        self.state = State::Running;
+        // Whoever stopped it by hand will continue it, and finds the lock still held.
+        let Some(terminal) = self
+            .terminal
+            .as_ref()
+            .filter(|_| signal != Signal::STOP.as_raw())
+        else {
+            return;
+        };
+        if signal == Signal::TSTP.as_raw() || !terminal.lend() {
+            terminal.take_back();
+            // TSTP is caught here, and STOP would also take effect with no shell to undo it.
+            let _ = process::kill_current_process_group(Signal::TTIN);
+            // After `bg`, CONT is on its way.
+            if !terminal.is_ours() {
+                return;
+            }
+        }
+        self.state = State::Resumable;
+    }
+
+    pub fn resume_if_due(&mut self) {
+        if self.state == State::Resumable {
+            self.state = State::Running;
+            if let Some(terminal) = &self.terminal
+                && terminal.is_ours_alone()
+            {
+                terminal.lend();
+            }
+            self.send(Signal::CONT);
+        }
+    }
+
+    /// Acts on a signal that this process caught.
+    pub fn pass_on(&mut self, signal: Signal) {
+        match signal {
+            Signal::CHILD => {}
+            Signal::CONT if self.state == State::Running => self.state = State::Resumable,
+            Signal::HUP | Signal::INT | Signal::QUIT | Signal::TERM => self.end_with(signal),
+            _ => self.send(signal),
+        }
+    }
+
+    pub fn end_with(&mut self, signal: Signal) {
+        self.interrupted = true;
+        self.send(signal);
+        // A stopped process would never see it.
+        self.send(Signal::CONT);
+    }
+
+    fn send(&self, signal: Signal) {
+        // It fails if the group has just ended.
+        let _ = process::kill_process_group(self.group, signal);
+        // A command can move itself to another group.
+        let has_left = || process::getpgid(Some(self.group)).is_ok_and(|group| group != self.group);
+        if !self.is_winding_down() && has_left() {
+            let _ = process::kill_process(self.group, signal);
+        }
+    }
+}

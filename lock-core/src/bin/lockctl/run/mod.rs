@@ -1,0 +1,155 @@
+//! `run`: a command under a lock, like flock(1) across machines.
+
+mod job;
+mod signals;
+mod terminal;
+mod tether;
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use clap::Args;
+use lock_core::{Error, Guard};
+use rustix::process::Signal;
+use tokio::time::{sleep, timeout};
+
+use self::job::Job;
+use self::signals::Signals;
+use crate::connect::Target;
+use crate::exit::{Exit, Failure};
+use crate::output;
+
+/// How often to look for processes whose end sends us no signal.
+const POLL: Duration = Duration::from_millis(100);
+/// How long to wait after KILL. What is left by then is stuck in the kernel, or another user's.
+const KILL_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Args)]
+pub struct Options {
+    /// The lock's name, without the prefix
+    key: String,
+
+    /// How long to wait for the lock: such as 90s or 5m, 0 for one attempt, or forever
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_wait)]
+    wait: Duration,
+
+    /// How long the lock outlives a dead holder. It is renewed while the command runs
+    #[arg(long, value_name = "DURATION", default_value = "30s")]
+    #[arg(value_parser = humantime::parse_duration)]
+    lease: Duration,
+
+    /// Keep the lock taken for this long from the start, even if the command ends sooner
+    #[arg(long, value_name = "DURATION", default_value = "0s")]
+    #[arg(value_parser = humantime::parse_duration)]
+    min_hold: Duration,
+
+    /// If the lock is lost, the time between TERM and KILL
+    #[arg(long, value_name = "DURATION", default_value = "5s")]
+    #[arg(value_parser = humantime::parse_duration)]
+    kill_after: Duration,
+
+    /// The command and its arguments. It finds the fencing token in LOCK_TOKEN
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+fn parse_wait(text: &str) -> Result<Duration, humantime::DurationError> {
+    if text.trim().eq_ignore_ascii_case("forever") {
+        return Ok(Duration::MAX);
+    }
+    humantime::parse_duration(text)
+}
+
+pub async fn run(target: &Target, options: &Options) -> Result<Exit, Failure> {
+    let client = target.client().await?;
+    let lock = client
+        .lock(&options.key)
+        .wait(options.wait)
+        .lease(options.lease)
+        .min_hold(options.min_hold);
+    let mut signals = Signals::default();
+    signals.catch(&signals::ENDING)?;
+    let outcome = tokio::select! {
+        biased;
+        signal = signals.next() => Err(Exit::Signal(signal.as_raw())),
+        guard = lock.acquire() => Ok(guard),
+    };
+    let result = match outcome {
+        Ok(Ok(guard)) => hold(guard, &mut signals, options).await,
+        Ok(Err(error)) => Err(error.into()),
+        Err(interrupted) => Ok(interrupted),
+    };
+    client.close(Duration::ZERO).await;
+    result
+}
+
+async fn hold(guard: Guard, signals: &mut Signals, options: &Options) -> Result<Exit, Failure> {
+    signals.catch(&signals::JOB_CONTROL)?;
+    let mut exit = None;
+    if guard.is_held() {
+        let mut job = Job::start(&options.command, guard.token())?;
+        exit = supervise(&mut job, &guard, signals).await;
+        if exit.is_none() {
+            stop(&mut job, options.kill_after).await;
+        }
+    }
+    let lost = |reason: &str, aftermath| {
+        let message = format!("lock {:?} was lost: {reason}; {aftermath}", options.key);
+        Failure::new(Exit::Lost, message)
+    };
+    match (guard.release().await, exit) {
+        (Ok(()), Some(exit)) => Ok(exit),
+        (Err(Error::Lost { reason, .. }), Some(_)) => Err(lost(
+            &reason,
+            "the command ran to its end, perhaps unprotected",
+        )),
+        (Err(error), Some(exit)) => {
+            output::warn(format_args!(
+                "the lock may stay taken until its lease ends: {error}"
+            ));
+            Ok(exit)
+        }
+        (Err(Error::Lost { reason, .. }), None) => Err(lost(&reason, "the command was stopped")),
+        (_, None) => Err(lost("its hold ended", "the command was stopped")),
+    }
+}
+
+/// Passes signals on until the job ends. Returns `None` if the lock is lost first.
+async fn supervise(job: &mut Job, guard: &Guard, signals: &mut Signals) -> Option<Exit> {
+    let mut explained = false;
+    loop {
+        if let Some(exit) = job.outcome() {
+            return Some(exit);
+        }
+        job.follow_stop();
+        // The clock is asked too: after a suspension, the watchdog may not have run yet.
+        if !guard.is_held() {
+            return None;
+        }
+        job.resume_if_due();
+        tokio::select! {
+            () = guard.lost() => return None,
+            signal = signals.next() => job.pass_on(signal),
+            () = sleep(POLL), if job.is_winding_down() => {
+                if !std::mem::replace(&mut explained, true) {
+                    output::warn(format_args!("keeping the lock until process group {} has ended", job.group()));
+                }
+            }
+        }
+    }
+}
+
+async fn stop(job: &mut Job, kill_after: Duration) {
+    for (signal, patience) in [(Signal::TERM, kill_after), (Signal::KILL, KILL_PATIENCE)] {
+        job.end_with(signal);
+        let ended = async {
+            while job.outcome().is_none() {
+                sleep(POLL / 10).await;
+            }
+        };
+        if timeout(patience, ended).await.is_ok() {
+            return;
+        }
+    }
+    output::warn("some of the command's processes could not be killed");
+}

@@ -1,0 +1,147 @@
+//! Connecting, and refusing wrong arguments.
+
+use lock_tests::{Sentinel, Server};
+
+use crate::harness::Ctl;
+
+const PASSWORD: &str = "correct-horse";
+const COMMANDS: [&[&str]; 5] = [
+    &["list"],
+    &["show", "job"],
+    &["release", "job"],
+    &["run", "job", "--", "echo", "ran"],
+    &["doctor"],
+];
+
+#[test]
+fn the_password_is_never_shown() {
+    let server = Server::start_with(&["--requirepass", "another"]);
+    let url = format!("redis://:{PASSWORD}@{}/", server.address());
+    let ctl = Ctl::at(&url);
+    let (joined, broken) = (format!("--timeout={url}"), format!("{url}no-database"));
+    let mistakes: [(&[&str], i32); 7] = [
+        (&["--help"], 0),
+        (&["run", "--help"], 0),
+        (&[&url, "list"], 64),
+        (&["doctor", &url], 64),
+        (&["list", &joined], 64),
+        (&["list", "--redis-url", &broken], 64),
+        (&["doctor", "--redis-url", &broken], 64),
+    ];
+    for (arguments, code) in mistakes
+        .into_iter()
+        .chain(COMMANDS.map(|arguments| (arguments, 77)))
+    {
+        let ended = ctl.call(arguments).exits(code);
+        let said = ended.stdout + &ended.stderr;
+        assert!(!said.is_empty() && !said.contains(PASSWORD), "{said}");
+    }
+}
+
+#[test]
+fn the_flag_wins_over_the_environment() {
+    let server = Server::start_with(&["--requirepass", PASSWORD]);
+    let ctl = Ctl::at(server.url());
+    for arguments in COMMANDS {
+        ctl.call(arguments).exits(77).complains("password");
+    }
+    let url = format!("redis://:{PASSWORD}@{}/", server.address());
+    ctl.call(&["list", "--redis-url", &url]).exits(0);
+}
+
+#[test]
+fn sentinels_and_their_primary_may_have_passwords() {
+    let sentinel = Sentinel::start_with_passwords("data", "watch");
+    let sentinels = sentinel.sentinels()[0].address();
+    let ctl = Ctl::at(format!(
+        "redis+sentinel://:data@{sentinels}/{}?sentinel_password=watch",
+        Sentinel::SERVICE
+    ));
+    let _holder = ctl.hold(&[], "echo ready; read _");
+    assert_eq!(ctl.call(&["list", "--json"]).keys(), ["job"]);
+}
+
+#[test]
+fn a_server_that_is_down_has_its_own_code() {
+    let server = Server::start();
+    server.kill();
+    for arguments in COMMANDS {
+        let ended = Ctl::at(server.url())
+            .call(arguments)
+            .exits(69)
+            .complains(&server.address());
+        assert_eq!(ended.stdout, "");
+    }
+}
+
+#[test]
+fn memory_is_refused_since_it_excludes_nobody() {
+    for arguments in COMMANDS {
+        Ctl::at("memory://")
+            .call(arguments)
+            .exits(64)
+            .complains("memory://");
+    }
+}
+
+#[tokio::test]
+async fn wrong_arguments_are_named() {
+    let (ctl, ..) = Ctl::standalone().await;
+    let mistakes: [(&[&str], &str); 6] = [
+        (&["run", "job", "--wait", "5", "--", "true"], "unit"),
+        (&["run", "job", "--lease", "1ms", "--", "true"], "lease"),
+        (
+            &["run", "job", "--min-hold", "2years", "--", "true"],
+            "min_hold",
+        ),
+        (&["run", "job"], "<COMMAND>"),
+        (&["run", "job", "true"], "-- <COMMAND>"),
+        (&["show", ""], "empty"),
+    ];
+    for (arguments, cause) in mistakes {
+        ctl.call(arguments).exits(64).complains(cause);
+    }
+}
+
+#[cfg(feature = "tls")]
+#[test]
+fn certificates_are_read_from_files() {
+    use lock_tests::{Authority, TlsServer};
+
+    let server = TlsServer::start_with(Authority::generate(), &[]);
+    let files = tempfile::TempDir::new().unwrap();
+    let file = |name: &str, pem: &str| {
+        let path = files.path().join(name);
+        std::fs::write(&path, pem).unwrap();
+        path.display().to_string()
+    };
+    let identity = server.authority().issue();
+    let roots = file("ca", &server.authority().pem());
+    let (chain, key) = (
+        file("chain", &identity.certificate),
+        file("key", &identity.key),
+    );
+    let ctl = Ctl::at(server.url());
+
+    for command in ["list", "doctor"] {
+        ctl.call(&[
+            "--cacert",
+            &roots,
+            "--cert",
+            &chain,
+            command,
+            "--cert-key",
+            &key,
+        ])
+        .exits(0);
+    }
+    ctl.call(&["list", "--cert", &chain, "--cert-key", &key])
+        .exits(77)
+        .complains("certificate");
+    ctl.call(&["list", "--cacert", &roots, "--cert", &chain])
+        .exits(64)
+        .complains("--cert-key");
+    ctl.call(&["list", "--cacert", &format!("{roots}-missing")])
+        .exits(64)
+        .complains("ca-missing");
+}

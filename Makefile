@@ -22,6 +22,16 @@ test: server
 	cargo test $(EVERYTHING)
 	cargo test --workspace --locked --test deployments without_tls
 
+.PHONY: interop
+REDISSON_VERSIONS := 3.52.0 4.8.0
+
+## Runs each version of Redisson against the library. Needs a JDK (17 or newer) and Maven.
+interop: server
+	set -e; for version in $(REDISSON_VERSIONS); do \
+	    mvn --batch-mode --quiet --file tests/peers/java compile -Dredisson.version=$$version; \
+	    REDISSON_VERSION=$$version cargo test $(EVERYTHING) --test interop -- --test-threads 4; \
+	done
+
 ## Runs the contract suite on Redis 6.2, Redis 8 and Valkey. Needs micromamba.
 test-servers: $(SERVERS:%=test-on-%)
 
@@ -39,6 +49,7 @@ chaos: server
 lint:
 	cargo fmt --all --check
 	cargo clippy $(EVERYTHING) --all-targets -- -D warnings
+	cargo clippy $(EVERYTHING) --test interop -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc $(EVERYTHING) --no-deps --lib
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 	luacheck --quiet examples

@@ -1,7 +1,8 @@
-use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::ops::Range;
 
 use anyhow::{Context, Result};
+use socket2::{Domain, Socket, Type};
 
 /// With their bus ports, these lie below the range that the system gives to outgoing connections.
 const CANDIDATES: Range<u16> = 11_000..21_000;
@@ -33,8 +34,13 @@ impl Port {
 
     fn claim(number: u16) -> std::io::Result<Self> {
         let claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, number))?;
-        TcpListener::bind((Ipv4Addr::LOCALHOST, number))?;
-        TcpListener::bind((Ipv4Addr::LOCALHOST, number + CLUSTER_BUS_OFFSET))?;
+        for port in [number, number + CLUSTER_BUS_OFFSET] {
+            // Bound but not listening: another thread's fork keeps a copy of the socket until its
+            // exec, and a listening copy would make the next bind fail.
+            let probe = Socket::new(Domain::IPV4, Type::STREAM, None)?;
+            probe.set_reuse_address(true)?;
+            probe.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, port)).into())?;
+        }
         Ok(Self {
             number,
             _claim: claim,

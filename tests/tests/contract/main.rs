@@ -1,0 +1,61 @@
+//! The contract: every case runs on every deployment, for every kind of lock that it applies to.
+//!
+//! A test is named `topic::case::deployment`, so `cargo test --test contract ::cluster` picks one
+//! deployment. Within a test each kind runs on a thread named after it.
+
+/// Makes each case, an `async fn(World)`, a test on each deployment.
+macro_rules! contract {
+    ($kinds:expr => $($case:ident),+ $(,)?) => {$(
+        mod $case {
+            use super::*;
+
+            fn on(deployment: Option<lock_tests::Kind>) {
+                World::run(deployment, $kinds, |world| Box::pin(super::$case(world)));
+            }
+
+            contract!(@test standalone Standalone);
+            contract!(@test sharded_endpoint ShardedEndpoint);
+            contract!(@test cluster Cluster);
+            contract!(@test sentinel Sentinel);
+            contract!(@test replicas Replicas);
+            contract!(@test quorum Quorum);
+            #[cfg(feature = "tls")]
+            contract!(@test tls Tls);
+
+            #[test]
+            fn memory() {
+                on(None);
+            }
+        }
+    )+};
+    (@test $name:ident $deployment:ident) => {
+        #[test]
+        fn $name() {
+            on(Some(lock_tests::Kind::$deployment));
+        }
+    };
+}
+
+mod bounds;
+mod client;
+mod exclusion;
+mod fair;
+mod leases;
+mod limits;
+mod lock_all;
+mod loss;
+mod permits;
+mod reentrancy;
+mod release;
+mod room;
+mod shared;
+mod simulator;
+mod support;
+mod waiting;
+mod world;
+
+mod prelude {
+    pub use crate::room::Room;
+    pub use crate::support::*;
+    pub use crate::world::World;
+}

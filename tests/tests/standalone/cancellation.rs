@@ -1,0 +1,142 @@
+//! Futures that are dropped, or no longer polled, while their request is on its way.
+
+use crate::prelude::*;
+
+cases!(EVERY_KIND, ANY_TRAFFIC =>
+    an_acquire_dropped_at_each_await_point_leaves_nothing,
+    an_acquire_dropped_in_flight_is_undone_and_never_renewed,
+    a_dropped_acquire_does_not_undo_the_next_one,
+    a_release_dropped_in_flight_still_releases,
+    an_acquire_that_is_no_longer_polled_holds_up_no_other_key,
+    a_grant_that_arrives_past_its_lease_is_never_delivered,
+    a_release_just_after_a_failed_attempt_is_not_missed,
+    a_storm_of_cancellations_leaves_nothing,
+);
+
+/// Polls `future` up to `polls` times, each after it was woken, and drops it.
+/// Says whether it finished.
+async fn drop_after(polls: u32, future: impl Future) -> bool {
+    let (mut future, mut left) = (Box::pin(future), polls);
+    soon(std::future::poll_fn(|context| {
+        if left == 0 {
+            return false.into();
+        }
+        left -= 1;
+        future.as_mut().poll(context).map(|_| true)
+    }))
+    .await
+}
+
+async fn an_acquire_dropped_at_each_await_point_leaves_nothing(rig: Rig) {
+    let lock = rig.lock();
+    for polls in 0.. {
+        rig.warm_up().await;
+        let finished = drop_after(polls, lock.run(|_| lock.run(|_| yield_now()))).await;
+        take(&rig.rival()).await.release().await.unwrap();
+        rig.becomes_empty().await;
+        if finished {
+            assert!(polls > 1);
+            break;
+        }
+    }
+}
+
+/// Starts an acquire that Redis has granted, though the reply is still on its way.
+async fn granted_in_flight(rig: &Rig, lock: Lock) -> Waiter {
+    rig.proxy().delay_replies(MOMENT * 2);
+    let waiter = spawn_acquire(lock);
+    eventually("Redis has granted", async || rig.server.exists(STORED_KEY)).await;
+    rig.proxy().heal();
+    waiter
+}
+
+async fn an_acquire_dropped_in_flight_is_undone_and_never_renewed(rig: Rig) {
+    granted_in_flight(&rig, rig.lock()).await.abort();
+    rig.becomes_empty().await;
+
+    rig.warm_up().await;
+    rig.proxy().silence();
+    let (sent, lock) = (rig.proxy().count("acquire"), rig.lock().lease(LEASE));
+    let waiter = spawn_acquire(lock);
+    eventually("the request has left", async || {
+        rig.proxy().count("acquire") > sent
+    })
+    .await;
+    waiter.abort();
+    yield_now().await;
+    rig.proxy().heal();
+    sleep(LEASE / 2).await;
+    rig.becomes_empty().await;
+    assert_eq!(rig.proxy().count("renew"), 0);
+}
+
+async fn a_dropped_acquire_does_not_undo_the_next_one(rig: Rig) {
+    granted_in_flight(&rig, rig.lock()).await.abort();
+    let guard = take(&rig.lock()).await;
+    sleep(MOMENT * 3).await;
+    assert_busy(&rig.rival()).await;
+    guard.release().await.unwrap();
+    rig.becomes_empty().await;
+}
+
+async fn a_release_dropped_in_flight_still_releases(rig: Rig) {
+    for polls in [0, 1] {
+        rig.warm_up().await;
+        let guard = take(&rig.lock()).await;
+        rig.proxy().delay(MOMENT);
+        let mut release = Box::pin(guard.release());
+        if polls == 1 {
+            assert!(poll_once(&mut release).await.is_none());
+        }
+        drop(release);
+        rig.becomes_empty().await;
+        rig.proxy().heal();
+    }
+    take(&rig.lock()).await.release().await.unwrap();
+}
+
+async fn an_acquire_that_is_no_longer_polled_holds_up_no_other_key(rig: Rig) {
+    let lock = rig.lock();
+    let mut neglected = Box::pin(lock.acquire());
+    rig.proxy().delay_replies(MOMENT);
+    assert!(poll_once(&mut neglected).await.is_none());
+    rig.proxy().heal();
+    for _ in 0..50 {
+        soon(rig.a.lock("other").run(async |_| ())).await.unwrap();
+    }
+    soon(neglected).await.unwrap().release().await.unwrap();
+}
+
+async fn a_grant_that_arrives_past_its_lease_is_never_delivered(rig: Rig) {
+    rig.proxy().delay_replies(MOMENT * 2);
+    let lock = rig.lock().lease(MOMENT).wait(ZERO);
+    assert_error!(soon(lock.acquire()).await, Unavailable);
+    rig.becomes_empty().await;
+}
+
+async fn a_release_just_after_a_failed_attempt_is_not_missed(rig: Rig) {
+    let holder = take(&rig.rival()).await;
+    rig.proxy().delay_replies(MOMENT);
+    let waiter = spawn_acquire(rig.lock());
+    rig.await_waiters(1).await;
+    holder.release().await.unwrap();
+    rig.proxy().heal();
+    assert!(entered(waiter).await.is_held());
+}
+
+async fn a_storm_of_cancellations_leaves_nothing(rig: Rig) {
+    let mut random = fastrand::Rng::with_seed(7);
+    let locks = [rig.lock(), rig.lock(), rig.kind.rival(&rig.a), rig.rival()];
+    join_all(locks.map(|lock| {
+        let mut random = random.fork();
+        async move {
+            for _ in 0..100 {
+                let run = drop_after(random.u32(1..8), lock.run(|_| yield_now()));
+                let _ = timeout(Duration::from_millis(random.u64(..4)), run).await;
+            }
+        }
+    }))
+    .await;
+    take(&rig.lock()).await.release().await.unwrap();
+    rig.becomes_empty().await;
+}

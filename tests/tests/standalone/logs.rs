@@ -1,0 +1,34 @@
+//! The warnings that the contract promises. The log is the whole process's, so each name is unique.
+
+use lock_tests::Logs;
+
+use crate::prelude::*;
+
+cases!(PLAIN, ANY_TRAFFIC => waiting_for_ones_own_guard_warns_at_once, a_loss_under_finish_is_logged);
+
+async fn waiting_for_ones_own_guard_warns_at_once(rig: Rig) {
+    let (logs, name) = (Logs::capture(), lock_tests::unique_prefix());
+    let lock = rig.a.lock(&name).wait_forever();
+    let task = tokio::spawn(async move {
+        let _guard = take(&lock).await;
+        lock.acquire().await
+    });
+    eventually("the warning is logged", async || {
+        logs.contains(&["WARN", &name, "reenter"])
+    })
+    .await;
+    assert!(!task.is_finished());
+}
+
+async fn a_loss_under_finish_is_logged(rig: Rig) {
+    let (logs, name) = (Logs::capture(), lock_tests::unique_prefix());
+    let lock = rig.a.lock(&name).on_lost(OnLost::Finish);
+    lock.run(async |_| rig.server.run(("DEL", format!("lock:{name}"))))
+        .await
+        .unwrap();
+    assert!(
+        logs.contains(&["WARN", &name, "lost"]),
+        "{:?}",
+        logs.lines_with(&[&name])
+    );
+}

@@ -1,0 +1,33 @@
+//! What takes a server of its own, a proxy or another process to show.
+
+/// Makes each case, an `async fn(Rig)`, a test that runs for each kind and each kind of traffic.
+macro_rules! cases {
+    ($kinds:expr, $traffic:expr => $($case:ident),+ $(,)?) => {$(
+        mod $case {
+            use super::*;
+
+            #[test]
+            fn test() {
+                Rig::run($kinds, $traffic, |rig| Box::pin(super::$case(rig)));
+            }
+        }
+    )+};
+}
+
+mod cancellation;
+mod foreign_keys;
+mod logs;
+mod processes;
+mod replay;
+mod rig;
+mod runtimes;
+mod stored_form;
+#[expect(dead_code, unused_imports, reason = "parts serve only the contract")]
+#[path = "../contract/support.rs"]
+mod support;
+mod traffic;
+
+mod prelude {
+    pub use crate::rig::*;
+    pub use crate::support::*;
+}

@@ -1,0 +1,134 @@
+//! Holders and waiters in other processes, which exit or are killed.
+
+use std::process::Stdio;
+
+use lock_core::distributed_lock;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+
+use crate::prelude::*;
+
+cases!(EVERY_KIND, IDLE =>
+    a_killed_holder_is_succeeded_when_its_lease_ends,
+    twenty_killed_waiters_cost_one_delay,
+    the_queue_of_killed_waiters_expires,
+    leaving_main_frees_the_key,
+);
+cases!(&[Kind::Shared], IDLE => a_killed_reader_expires_while_another_renews);
+cases!(PLAIN, IDLE => the_global_default_is_set_once_and_yields_to_with_default);
+
+/// See `src/bin/lock-actor.rs` for the roles.
+fn actor(rig: &Rig, role: &str) -> Child {
+    Command::new(env!("CARGO_BIN_EXE_lock-actor"))
+        .args([
+            &direct_url(&rig.server),
+            KEY,
+            &format!("{:?}", rig.kind),
+            role,
+        ])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .kill_on_drop(true)
+        .spawn()
+        .unwrap()
+}
+
+async fn holding_actor(rig: &Rig, role: &str) -> Child {
+    let mut child = actor(rig, role);
+    let mut lines = BufReader::new(child.stdout.as_mut().unwrap()).lines();
+    assert_eq!(
+        lines.next_line().await.unwrap().as_deref(),
+        Some("held"),
+        "{role}"
+    );
+    child
+}
+
+async fn a_killed_holder_is_succeeded_when_its_lease_ends(rig: Rig) {
+    let mut holder = holding_actor(&rig, "hold").await;
+    let info = rig.a.inspect(KEY).await.unwrap().unwrap();
+    assert_eq!(Some(info.holder.unwrap().pid), holder.id());
+    let mut waiter = spawn_acquire(rig.rival());
+    timeout(LEASE + MOMENT, &mut waiter).await.unwrap_err();
+    holder.kill().await.unwrap();
+    assert!(Some(entered(waiter).await.token()) > info.token);
+    rig.becomes_empty().await;
+}
+
+async fn twenty_killed_waiters_cost_one_delay(rig: Rig) {
+    let holder = take(&rig.rival()).await;
+    let mut doomed = actor(&rig, "queue");
+    rig.await_waiters(20).await;
+    let living = spawn_acquire(rig.kind.rival(&rig.a));
+    rig.await_waiters(21).await;
+    doomed.kill().await.unwrap();
+    drop(holder);
+    // Twenty delays of even one second would be more than the slack.
+    entered(living).await.release().await.unwrap();
+    rig.becomes_empty().await;
+}
+
+async fn the_queue_of_killed_waiters_expires(rig: Rig) {
+    let holder = take(&rig.rival()).await;
+    let mut doomed = actor(&rig, "queue");
+    rig.await_waiters(20).await;
+    doomed.kill().await.unwrap();
+    holder.release().await.unwrap();
+
+    // The dead still have their places, which only a fair lock respects.
+    if rig.kind != Kind::Fair {
+        assert!(rig.rival().try_acquire().await.unwrap().is_some());
+    }
+    rig.becomes_empty().await;
+}
+
+async fn leaving_main_frees_the_key(rig: Rig) {
+    for (role, code) in [
+        ("return", 0),
+        ("return-after-burst", 0),
+        ("return-from-under-a-task", 0),
+        ("return-from-a-bare-runtime", 0),
+        ("close-global", 0),
+        ("close-global-with-leak", 0),
+        ("fail", 1),
+        ("panic", 101),
+    ] {
+        let mut child = holding_actor(&rig, role).await;
+        // `wait` would close the pipe, which ends the actor at once.
+        let _stdin = child.stdin.take();
+        assert_eq!(
+            soon(child.wait()).await.unwrap().code(),
+            Some(code),
+            "{role}"
+        );
+        assert_eq!(rig.keys(), Vec::<Vec<u8>>::new(), "{role}");
+    }
+}
+
+async fn a_killed_reader_expires_while_another_renews(rig: Rig) {
+    let mut doomed = holding_actor(&rig, "hold").await;
+    let living = take(&rig.lock().lease(LEASE)).await;
+    let readers = async || rig.b.inspect(KEY).await.unwrap().unwrap().holders;
+    assert_eq!(readers().await, 2);
+    doomed.kill().await.unwrap();
+    eventually("the dead reader has expired", async || readers().await == 1).await;
+    living.release().await.unwrap();
+    assert!(rig.rival().try_acquire().await.unwrap().is_some());
+}
+
+#[distributed_lock(key = KEY)]
+async fn is_stored(rig: &Rig) -> Result<bool, Error> {
+    Ok(rig.server.exists(STORED_KEY))
+}
+
+/// No other test in this process may set the global default.
+async fn the_global_default_is_set_once_and_yields_to_with_default(rig: Rig) {
+    let memory = Client::connect("memory://").await.unwrap();
+    rig.a.set_global_default().unwrap();
+    assert_error!(memory.set_global_default(), Invalid);
+    assert!(is_stored(&rig).await.unwrap());
+    assert!(!memory.with_default(is_stored(&rig)).await.unwrap());
+    rig.a.close(ZERO).await;
+    assert_error!(is_stored(&rig).await, Closed);
+}

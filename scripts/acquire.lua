@@ -83,6 +83,10 @@ local function contend(key, queue, kind, owner, ttl, place, floor, arrival)
   if room < 1 then
     status, delay = busy(key, kind, held)
   elseif queued or floor == '1' then
+    if arrival ~= '0' then
+      -- Its own time may put it ahead of those whom it would otherwise wait for.
+      enqueue(queue, kind, place, arrival)
+    end
     delay = waiters_ahead(queue, kind, room, queued, tonumber(floor))
   end
   if delay then

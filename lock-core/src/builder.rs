@@ -112,6 +112,8 @@ impl ClientBuilder {
     /// [`Error::Rejected`](crate::Error::Rejected) for a wrong password or a missing permission.
     pub async fn connect(self, url: &str) -> Result<Client> {
         self.settings.check()?;
+        #[cfg(feature = "metrics")]
+        crate::telemetry::describe_metrics();
         let driver = Driver::start(Address::parse(url)?, self.settings).await?;
         Ok(Client {
             driver: Arc::new(driver),

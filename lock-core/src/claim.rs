@@ -8,12 +8,14 @@ use tokio::sync::oneshot;
 use crate::driver::Driver;
 use crate::engine::{Engine, Exit, Patience, Reply, Wish};
 use crate::error::{Error, Obstacle, Result};
+use crate::lease;
 use crate::moment::Moment;
 use crate::name::Name;
 use crate::scope::Level;
 use crate::status::End;
+use crate::store::redis::Receipt;
 use crate::store::{Fault, Id};
-use crate::{lease, telemetry};
+use crate::telemetry::Event;
 
 pub(crate) struct Claim {
     pub(crate) driver: Arc<Driver>,
@@ -40,14 +42,15 @@ impl Claim {
     pub(crate) async fn acquire(driver: &Arc<Driver>, name: &Name, wish: &Wish) -> Result<Self> {
         loop {
             let (waiting, answer) = {
-                let (started, receipt) = driver.submit(|engine| engine.acquire(name, *wish));
+                let (started, receipt) =
+                    driver.submit(name, |engine| engine.acquire(name, *wish), Result::is_ok);
                 let (id, reply) = started?;
                 (Waiting { driver, name, id }, driver.answer(reply, receipt))
             };
-            let answer = answer.await;
+            let answer = answer.await.ok_or(Error::Closed {})?;
             let id = waiting.id;
             std::mem::forget(waiting);
-            let status = answer.unwrap_or(Err(Error::Closed {}))?;
+            let status = answer?;
 
             // The caller may have been too busy to see the grant in time. The engine releases it.
             let now = Moment::now();
@@ -82,7 +85,7 @@ impl Claim {
         let (name, kind) = (&outer.status.name, outer.admit(wish.terms.kind)?);
         let waits_for_itself = outer.is_blocked_by(wish.taker, kind);
         if waits_for_itself && wish.patience != Patience::OneAttempt {
-            telemetry::waits_for_itself(name);
+            Event::WaitsForItself.report(name, wish.label);
         }
         let deadline = wish.patience.deadline();
         let turn = driver.before(
@@ -131,40 +134,46 @@ impl Claim {
     }
 
     /// Repeats a request until the store confirms it. Only the first may run past `deadline`.
-    async fn confirm(
+    async fn confirm(&self, verb: &str, deadline: Moment, request: impl Request) -> Result<()> {
+        let first = self.send(&request);
+        self.persist(verb, deadline, first, request).await
+    }
+
+    fn send(&self, request: &impl Request) -> (Reply<()>, Option<Receipt>) {
+        let Level { id, status, .. } = &*self.level;
+        self.driver.submit(
+            &status.name,
+            |engine| request(engine, &status.name, *id),
+            |_| true,
+        )
+    }
+
+    /// Like `confirm`, once the first request has been `sent`.
+    async fn persist(
         &self,
         verb: &str,
         deadline: Moment,
-        request: impl Fn(&mut Engine, &Name, Id) -> Reply<()>,
+        mut sent: (Reply<()>, Option<Receipt>),
+        request: impl Request,
     ) -> Result<()> {
-        let Level { id, status, .. } = &*self.level;
-        let timeout = self.driver.settings.timeout;
+        let (status, timeout) = (&self.level.status, self.driver.settings.timeout);
         let mut limit = deadline.max(Moment::now() + timeout);
-        let mut result = Err(Fault::timeout(timeout).error(verb, &status.name));
+        let mut result = None;
         for failures in 1.. {
-            let (reply, receipt) = self
-                .driver
-                .submit(|engine| request(engine, &status.name, *id));
-            if let Some(answer) = self
-                .driver
-                .before(limit, self.driver.answer(reply, receipt))
-                .await
-                .flatten()
-            {
-                result = answer;
-            }
+            let answer = self.driver.answer(sent.0, sent.1);
+            result = self.driver.before(limit, answer).await.flatten().or(result);
             let now = Moment::now();
             if let Some(end) = status.end(now) {
                 return Err(end.error(&status.name, false));
             }
             let retry_at = now + lease::backoff(failures);
-            if !matches!(result, Err(Error::Unavailable { .. })) || retry_at >= deadline {
+            if !matches!(result, Some(Err(Error::Unavailable { .. }))) || retry_at >= deadline {
                 break;
             }
             self.driver.sleep_until(retry_at).await;
-            limit = deadline;
+            (sent, limit) = (self.send(&request), deadline);
         }
-        result
+        result.unwrap_or_else(|| Err(Fault::timeout(timeout).error(verb, &status.name)))
     }
 
     pub(crate) async fn release(mut self) -> Result<()> {
@@ -172,16 +181,23 @@ impl Claim {
         let (answer, reply) = oneshot::channel();
         let mut answer = Some(answer);
         self.released = true;
-        let (exit, receipt) = self
-            .driver
-            .submit(|engine| engine.exit(&status.name, *id, &mut answer));
+        let exit = |engine: &mut Engine| engine.exit(&status.name, *id, &mut answer);
+        let waits = |exit: &Exit| matches!(exit, Exit::Releasing | Exit::StillHeld);
+        let (exit, receipt) = self.driver.submit(&status.name, exit, waits);
         match exit {
             Exit::HandedOver => return Ok(()),
             Exit::Releasing => return self.driver.answer(reply, receipt).await.unwrap_or(Ok(())),
             Exit::Lost => {}
             Exit::StillHeld => {
                 let deadline = Moment::now() + self.driver.settings.timeout;
-                match Box::pin(self.confirm("release", deadline, Engine::store_count)).await {
+                match Box::pin(self.persist(
+                    "release",
+                    deadline,
+                    (reply, receipt),
+                    Engine::store_count,
+                ))
+                .await
+                {
                     Err(Error::Lost { .. }) => {}
                     result => return result,
                 }
@@ -194,6 +210,11 @@ impl Claim {
         }
     }
 }
+
+/// Has the engine make one attempt at something for a hold.
+trait Request: Fn(&mut Engine, &Name, Id) -> Reply<()> {}
+
+impl<F: Fn(&mut Engine, &Name, Id) -> Reply<()>> Request for F {}
 
 impl Drop for Claim {
     fn drop(&mut self) {

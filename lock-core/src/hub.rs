@@ -14,6 +14,7 @@ use crate::engine::{Config, Effect, Engine, Reply};
 use crate::error::Result;
 use crate::locked;
 use crate::moment::Moment;
+use crate::name::Name;
 use crate::settings::Settings;
 use crate::store::redis::{Fate, Receipt};
 use crate::store::{Batch, Store};
@@ -100,6 +101,13 @@ impl Hub {
                 }
             }
         }
+        // Under the mutex, so that a start and a stop cannot swap.
+        for (name, watched) in engine.take_watches() {
+            self.store
+                .nodes()
+                .iter()
+                .for_each(|redis| redis.watch(name.clone(), watched));
+        }
         let next_timer = engine.next_timer();
         let wanted = engine.has_requests() || next_timer < state.alarm;
         state.alarm = state.alarm.min(next_timer);
@@ -120,12 +128,7 @@ impl Hub {
                 Effect::Acquired(answer, result) => drop(answer.send(result)),
                 Effect::Finished(answer, result) => drop(answer.send(result)),
                 Effect::Ended(status) => status.announce_end(),
-                Effect::Watch(name, watched) => {
-                    self.store
-                        .nodes()
-                        .iter()
-                        .for_each(|redis| redis.watch(name.clone(), watched));
-                }
+                Effect::Report(name, label, event) => event.report(&name, label),
             }
         }
         if aftermath.closing {
@@ -133,15 +136,18 @@ impl Hub {
         }
     }
 
-    /// Changes the engine for a caller who will await the reply, and sends a lone request from here.
+    /// Changes the engine, and sends a lone round of `name` from here if the caller then `waits`.
     pub(crate) fn submit<T>(
         self: &Arc<Self>,
+        name: &Name,
         change: impl FnOnce(&mut Engine) -> T,
+        waits: impl FnOnce(&T) -> bool,
     ) -> (T, Option<Receipt>) {
         let direct = self.store.direct();
         let (result, batch) = self.update(|engine| {
             let result = change(engine);
-            let lone = engine.has_lone_round()
+            let lone = engine.has_lone_round(name)
+                && waits(&result)
                 && direct.is_some_and(|direct| direct.is_open_at(engine.now()));
             (result, lone.then(|| engine.take_lone_round()).flatten())
         });

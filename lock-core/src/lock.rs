@@ -243,15 +243,11 @@ impl Lock {
         };
         match guard.release().await {
             Err(loss @ Error::Lost { .. }) if output.is_ok() && self.on_lost == OnLost::Cancel => {
-                return Err(loss.into());
+                Err(loss.into())
             }
-            // The engine has logged any loss.
-            Ok(()) | Err(Error::Lost { .. }) => {}
-            Err(error) => {
-                tracing::warn!(target: "lock_core", label = self.label, %error, "release not confirmed")
-            }
+            // The engine has logged any loss or fault.
+            _ => output,
         }
-        output
     }
 
     fn hold_span(&self, held: &Held) -> tracing::Span {

@@ -13,6 +13,7 @@ use crate::moment::Moment;
 use crate::name::Name;
 use crate::scope;
 use crate::several::Several;
+use crate::store::Fault;
 
 pub(crate) async fn take(
     driver: &Arc<Driver>,
@@ -51,9 +52,19 @@ async fn take_all(
         terms: wish.terms.untimed(),
         ..*wish
     };
+    let limit = wish
+        .patience
+        .deadline()
+        .max(Moment::now() + driver.settings.timeout);
     loop {
         let mut parts = Vec::with_capacity(sorted.len());
         for &(position, name) in &sorted {
+            if Moment::now() >= limit {
+                return Err(Fault::passing(
+                    "the wait ended before every key was asked for; allow a round trip for each",
+                )
+                .error("acquire", name));
+            }
             let (claim, new) = match scope::find(Arc::as_ptr(driver).addr(), name) {
                 Some(outer) => (Claim::nest(driver, &outer, wish).await?, false),
                 None => (Claim::acquire(driver, name, &untimed).await?, true),

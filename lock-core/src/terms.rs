@@ -94,7 +94,7 @@ impl Terms {
         Self {
             kind: self.kind,
             fair: self.fair,
-            ..Self::new(self.lease)
+            ..Self::new(self.first_lease())
         }
     }
 

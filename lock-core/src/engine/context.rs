@@ -11,6 +11,7 @@ use crate::moment::Moment;
 use crate::name::Name;
 use crate::status::Status;
 use crate::store::{Id, Request};
+use crate::telemetry::{Event, Label};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Config {
@@ -40,8 +41,7 @@ pub(crate) enum Effect {
     Acquired(Answer<Arc<Status>>, Result<Arc<Status>>),
     Finished(Answer<()>, Result<()>),
     Ended(Arc<Status>),
-    /// Start or stop listening for Redisson's releases of a key.
-    Watch(Name, bool),
+    Report(Name, Label, Event),
 }
 
 #[derive(Debug)]
@@ -52,6 +52,8 @@ pub(super) struct Context {
     /// Renewals to send. They commute with every other request, so they wait for none.
     pub(super) renewals: Vec<Request>,
     pub(super) effects: Vec<Effect>,
+    /// Keys for which to start or stop listening for Redisson's releases.
+    pub(super) watches: Vec<(Name, bool)>,
     /// Holds to end, because another key of their `lock_all` was lost.
     pub(super) doomed: Vec<(Id, Arc<Status>)>,
     pub(super) holds: usize,
@@ -68,6 +70,7 @@ impl Context {
             timers: BTreeMap::new(),
             renewals: Vec::new(),
             effects: Vec::new(),
+            watches: Vec::new(),
             doomed: Vec::new(),
             holds: 0,
             unflushed: 0,
@@ -92,6 +95,11 @@ impl Context {
         if at != Moment::NEVER {
             self.timers.insert((at, timer), name.clone());
         }
+    }
+
+    pub(super) fn report(&mut self, name: &Name, label: Label, event: Event) {
+        self.effects
+            .push(Effect::Report(name.clone(), label, event));
     }
 
     pub(super) fn finish(&mut self, answer: Answer<()>, result: Result<()>) {

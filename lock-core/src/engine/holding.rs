@@ -9,11 +9,12 @@ use super::key::{Errand, Key};
 use super::release::Release;
 use super::waiter::Waiter;
 use crate::error::Result;
+use crate::lease;
 use crate::moment::Moment;
 use crate::status::{End, Status};
-use crate::store::{Id, Outcome, Tokens};
+use crate::store::{Id, Outcome, Request, Tokens};
+use crate::telemetry::Event;
 use crate::terms::{Kind, Terms};
-use crate::{lease, telemetry};
 
 impl Key {
     pub(super) fn begin_hold(
@@ -72,12 +73,8 @@ impl Key {
     }
 
     fn deliver(&mut self, cx: &mut Context, mut hold: Box<Hold>, waiter: Waiter) {
-        telemetry::acquired(
-            &self.name,
-            hold.label,
-            hold.status.token,
-            cx.now - waiter.arrived,
-        );
+        let (token, waited) = (hold.status.token, cx.now - waiter.arrived);
+        cx.report(&self.name, hold.label, Event::Acquired { token, waited });
         hold.bare_taker = waiter.wish.bare.then_some(waiter.wish.taker);
         hold.arm(cx, &self.name);
         cx.holds += 1;
@@ -92,7 +89,8 @@ impl Key {
         let end = hold.status.finish(cx.now, end);
         cx.holds -= 1;
         cx.set_timer(&self.name, Timer::Hold(id), &mut hold.timer, Moment::NEVER);
-        telemetry::ended(&self.name, hold.label, end, cx.now - hold.since);
+        let held = cx.now - hold.since;
+        cx.report(&self.name, hold.label, Event::Ended { end, held });
         cx.effects.push(Effect::Ended(hold.status.clone()));
         for (_, answer) in hold.callers.drain(..) {
             // Only a guard that was given up can still be waiting when the last one is released.
@@ -111,7 +109,7 @@ impl Key {
 
     pub(super) fn lose(&mut self, cx: &mut Context, id: Id, end: End) {
         if let Some((hold, _)) = self.end_hold(cx, id, end) {
-            let release = Release::of_hold(cx, &hold, None);
+            let release = Release::of_lost_hold(cx, &hold);
             self.start_release(cx, release);
         }
     }
@@ -124,15 +122,14 @@ impl Key {
         }
     }
 
-    /// One more guard of this hold.
-    pub(super) fn enter(&mut self, cx: &mut Context, id: Id) {
+    /// One more guard of this hold. Its caller has the count stored next.
+    pub(super) fn enter(&mut self, id: Id) {
         if let Some(hold) = self.holds.get_mut(id) {
             hold.status.set_count(hold.status.count().saturating_add(1));
-            self.store_count(cx, id, None);
         }
     }
 
-    /// One guard fewer. If that starts a release, `answer` is taken to report its result.
+    /// One guard fewer. If the store must be told, `answer` is taken to report its result.
     pub(super) fn exit(
         &mut self,
         cx: &mut Context,
@@ -145,14 +142,14 @@ impl Key {
         let count = hold.status.count() - 1;
         hold.status.set_count(count);
         if count > 0 {
-            self.store_count(cx, id, None);
+            self.store_count(cx, id, answer.take());
             return Exit::StillHeld;
         }
         let Some((hold, end)) = self.end_hold(cx, id, End::Released) else {
             return Exit::Lost;
         };
         if end != End::Released {
-            let release = Release::of_hold(cx, &hold, None);
+            let release = Release::of_lost_hold(cx, &hold);
             self.start_release(cx, release);
             return Exit::Lost;
         }
@@ -274,11 +271,17 @@ impl Key {
     pub(super) fn on_renew_reply(
         &mut self,
         cx: &mut Context,
-        id: Id,
+        request: &Request,
         sent: Moment,
         ttl: Duration,
         outcome: Outcome,
     ) {
+        // The hold may have been handed over since.
+        let heir = self
+            .holds
+            .first()
+            .filter(|hold| hold.owner == request.owner);
+        let id = heir.map_or(request.sender, |hold| hold.id);
         let Some(hold) = self.holds.get_mut(id) else {
             return;
         };
@@ -287,7 +290,11 @@ impl Key {
             Outcome::Gone => return self.lose(cx, id, End::Removed),
             Outcome::Failed(fault) => {
                 hold.failures = hold.failures.saturating_add(1);
-                telemetry::renewal_failed(&self.name, hold.label, &fault, hold.failures);
+                let event = Event::RenewalFailed {
+                    fault: fault.clone(),
+                    in_a_row: hold.failures,
+                };
+                cx.report(&self.name, hold.label, event);
                 if hold.terms.renew {
                     let pause = lease::backoff(hold.failures).min(hold.terms.lease / 10);
                     hold.renew_at = hold.renew_at.min(cx.now + pause);
@@ -323,7 +330,7 @@ impl Key {
         }
         let held = cx.now - hold.since;
         if held >= cx.config.warn_hold && !std::mem::replace(&mut hold.warned, true) {
-            telemetry::long_hold(&self.name, hold.label, held);
+            cx.report(&self.name, hold.label, Event::LongHold(held));
         }
         if matches!(hold.count, CountSync::RetryAt(retry) if cx.now >= retry) {
             self.store_count(cx, id, None);

@@ -129,9 +129,7 @@ impl Key {
             Action::Renew {
                 tokens: Some(_), ..
             } => self.on_confirm_reply(cx, request, sent, outcome),
-            Action::Renew { ttl, .. } => {
-                self.on_renew_reply(cx, request.sender, sent, ttl, outcome)
-            }
+            Action::Renew { ttl, .. } => self.on_renew_reply(cx, request, sent, ttl, outcome),
             Action::Count { .. } => self.on_count_reply(cx, request.sender, outcome),
             Action::Release { .. } => self.on_release_reply(cx, request.owner, outcome),
         }

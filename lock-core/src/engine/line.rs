@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::context::{Context, Effect, Timer};
+use super::context::{Context, Timer};
 use super::hold::MAX_HOLDS_PER_GRANT;
 use super::key::HALF_ROUND;
 use super::table::Table;
@@ -109,7 +109,7 @@ impl Line {
                 self.burst = 1;
                 self.failures = 0;
                 if cx.config.redisson && !std::mem::replace(&mut self.watched, true) {
-                    cx.effects.push(Effect::Watch(name.clone(), true));
+                    cx.watches.push((name.clone(), true));
                 }
             }
             Outcome::Failed(fault) if fault.is_passing() => self.fail(cx, fault.clone()),
@@ -166,7 +166,7 @@ impl Line {
             next_ask.unwrap_or(Moment::NEVER),
         );
         if self.waiters.is_empty() && self.watched {
-            cx.effects.push(Effect::Watch(name.clone(), false));
+            cx.watches.push((name.clone(), false));
         }
     }
 

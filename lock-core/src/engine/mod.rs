@@ -89,10 +89,10 @@ impl Engine {
     }
 
     pub(crate) fn enter(&mut self, name: &Name, id: Id) {
-        self.with_key(name, |key, cx| key.enter(cx, id));
+        self.with_key(name, |key, _| key.enter(id));
     }
 
-    /// Ends one guard. If that starts a release, `answer` is taken to report its result.
+    /// Ends one guard. If the store must be told, `answer` is taken to report its result.
     pub(crate) fn exit(
         &mut self,
         name: &Name,
@@ -218,6 +218,10 @@ impl Engine {
         &mut self.cx.effects
     }
 
+    pub(crate) fn take_watches(&mut self) -> Vec<(Name, bool)> {
+        std::mem::take(&mut self.cx.watches)
+    }
+
     pub(crate) fn next_timer(&self) -> Moment {
         self.cx
             .timers
@@ -244,9 +248,9 @@ impl Engine {
         !self.cx.renewals.is_empty() || (!self.ready.is_empty() && self.in_flight < MAX_IN_FLIGHT)
     }
 
-    /// Whether one key has work, and nothing else is going on.
-    pub(crate) fn has_lone_round(&self) -> bool {
-        self.in_flight == 0 && self.ready.len() == 1
+    /// Whether `name` has work, and nothing else is going on.
+    pub(crate) fn has_lone_round(&self, name: &Name) -> bool {
+        self.in_flight == 0 && self.ready.len() == 1 && self.ready.front() == Some(name)
     }
 
     pub(crate) fn take_lone_round(&mut self) -> Option<Batch> {
@@ -266,7 +270,10 @@ impl Engine {
         }
         packer.seal();
         let mut round = Vec::new();
-        while !self.ready.is_empty() && self.in_flight < MAX_IN_FLIGHT {
+        for _ in 0..self.ready.len() {
+            if self.in_flight >= MAX_IN_FLIGHT {
+                break;
+            }
             self.take_round(&mut round);
             if let Some(first) = round.first() {
                 packer.add(shard_of(&first.name), round.drain(..));

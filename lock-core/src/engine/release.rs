@@ -4,12 +4,12 @@ use super::context::{Answer, Context, Timer};
 use super::hold::Hold;
 use super::key::{Errand, Key};
 use super::waiter::{Bid, Wish};
+use crate::lease;
 use crate::moment::Moment;
 use crate::status::End;
 use crate::store::{Action, Fault, Id, Outcome, Request};
-use crate::telemetry::Label;
+use crate::telemetry::{Event, Label};
 use crate::terms::Kind;
-use crate::{lease, telemetry};
 
 #[derive(Debug)]
 pub(super) struct Release {
@@ -27,8 +27,8 @@ pub(super) struct Release {
     pub(super) repeat: bool,
     /// The store has answered, and only the repeat is left.
     flushed: bool,
-    /// An earlier send may have run, so finding the key gone proves nothing.
-    may_have_run: bool,
+    /// The hold stood, and no earlier send can have run. Finding the key gone then means a loss.
+    expects_the_key: bool,
     fault: Option<Fault>,
     failures: u32,
     /// Who awaits the result, and until when.
@@ -49,7 +49,7 @@ impl Release {
             pointless_at,
             repeat: false,
             flushed: false,
-            may_have_run: false,
+            expects_the_key: false,
             fault: None,
             failures: 0,
             caller: None,
@@ -59,19 +59,21 @@ impl Release {
     }
 
     pub(super) fn of_hold(cx: &Context, hold: &Hold, answer: Option<Answer<()>>) -> Self {
-        let timeout = cx.config.timeout;
+        Self {
+            expects_the_key: true,
+            caller: answer.map(|answer| (answer, cx.now + cx.config.timeout)),
+            ..Self::of_lost_hold(cx, hold)
+        }
+    }
+
+    pub(super) fn of_lost_hold(cx: &Context, hold: &Hold) -> Self {
+        let pointless_at = hold.expires_by.max(cx.now) + cx.config.timeout;
         Self {
             place: Some(hold.place),
             token: Some(hold.granted_token),
             keep_until: hold.since + hold.terms.min_hold,
             repeat: hold.unanswered,
-            caller: answer.map(|answer| (answer, cx.now + timeout)),
-            ..Self::new(
-                hold.owner,
-                hold.terms.kind,
-                hold.label,
-                hold.expires_by.max(cx.now) + timeout,
-            )
+            ..Self::new(hold.owner, hold.terms.kind, hold.label, pointless_at)
         }
     }
 
@@ -123,7 +125,9 @@ impl Key {
             sender: owner,
             action: Action::Release {
                 // An acquire that ran late may have stored another token.
-token: release.token.filter(|_| !release.repeat && !release.flushed),
+                token: release
+                    .token
+                    .filter(|_| !release.repeat && !release.flushed),
                 place: release.place,
                 keep: release.keep_until - cx.now,
             },
@@ -134,17 +138,27 @@ token: release.token.filter(|_| !release.repeat && !release.flushed),
         let Some(release) = self.releases.get_mut(owner) else {
             return;
         };
+        if let Outcome::Failed(fault) = &outcome
+            && release.token.is_some()
+            && release.failures == 0
+        {
+            cx.report(
+                &self.name,
+                release.label,
+                Event::ReleaseFailed(fault.clone()),
+            );
+        }
         let result = match outcome {
             Outcome::Failed(fault) if fault.is_passing() && cx.now < release.pointless_at => {
-                release.may_have_run |= fault.may_have_run;
+                release.expects_the_key &= !fault.may_have_run;
                 release.failures = release.failures.saturating_add(1);
                 release.fault = Some(fault);
                 release.retry_at = cx.now + lease::backoff(release.failures);
                 return self.arm_release(cx, owner);
             }
             Outcome::Failed(fault) => Err(fault.error("release", &self.name)),
-            Outcome::Gone if release.caller.is_some() && !release.may_have_run => {
-                telemetry::lost(&self.name, release.label, End::Removed);
+            Outcome::Gone if release.expects_the_key && !release.flushed => {
+                cx.report(&self.name, release.label, Event::FoundLost);
                 Err(End::Removed.error(&self.name, true))
             }
             _ => Ok(()),

@@ -170,6 +170,7 @@ impl World {
             Step::Reenter(which) if !self.guards.is_empty() => {
                 let guard = which.get(&self.guards).clone();
                 self.engines[guard.client].enter(&guard.status.name, guard.id);
+                drop(self.engines[guard.client].store_count(&guard.status.name, guard.id));
                 self.guards.push(guard);
             }
             Step::Release(which) if !self.guards.is_empty() => {
@@ -273,6 +274,10 @@ impl World {
                     abandoned: false,
                 });
             }
+            assert!(
+                !engine.has_requests(),
+                "a key has work that yields no request"
+            );
             for effect in engine.effects().drain(..) {
                 if let Effect::Acquired(answer, result) = effect {
                     let _ = answer.send(result);
@@ -416,4 +421,41 @@ fn a_grant_serves_at_most_sixty_four_local_waiters_and_only_within_its_window() 
     };
     assert_eq!(holds_without_the_store(Duration::ZERO), 64);
     assert_eq!(holds_without_the_store(Duration::from_millis(2)), 3);
+}
+
+#[test]
+fn a_waiter_behind_a_reader_can_inherit_a_grant_that_awaits_confirmation() {
+    let mut world = World::new(true);
+    let acquire = |world: &mut World, kind| {
+        let terms = Terms {
+            kind,
+            ..Terms::new(Duration::from_secs(30))
+        };
+        world.apply(Step::Acquire {
+            client: 0,
+            key: "x",
+            terms,
+            wait: Duration::MAX,
+        });
+    };
+    let serve = |world: &mut World, flight| {
+        world.run(flight);
+        world.answer(flight);
+        world.pump();
+    };
+    acquire(&mut world, Kind::Exclusive);
+    // From here on, flight 0 is the confirmation.
+    serve(&mut world, 0);
+    acquire(&mut world, Kind::Shared);
+    acquire(&mut world, Kind::Exclusive);
+    for leaver in [1, 0] {
+        let wait = world.waits.remove(leaver);
+        world.engines[0].cancel(&wait.name, wait.id);
+    }
+    while world.flights.len() > 1 {
+        serve(&mut world, 1);
+    }
+    serve(&mut world, 0);
+    world.collect();
+    assert_eq!(world.guards.len(), 1);
 }

@@ -8,11 +8,12 @@ use super::line::{Line, Setback};
 use super::release::Release;
 use super::waiter::{Bid, Patience, Stage, Waiter, Wish};
 use crate::error::{Error, Obstacle};
+use crate::lease;
 use crate::moment::Moment;
 use crate::status::Status;
 use crate::store::{Action, Fault, Id, Outcome, Request, Tokens, Turn};
+use crate::telemetry::Event;
 use crate::terms::Kind;
-use crate::{lease, telemetry};
 
 impl Key {
     pub(super) fn arrive(
@@ -43,7 +44,7 @@ impl Key {
             }
         } else {
             if self.local_obstacle(&wish) == Some(Obstacle::ThisTask) {
-                telemetry::waits_for_itself(&self.name);
+                cx.report(&self.name, wish.label, Event::WaitsForItself);
             }
             self.line
                 .get_or_insert_with(|| Box::new(Line::new(id, cx.now)))
@@ -114,7 +115,11 @@ impl Key {
             answer,
             ..
         } = *waiter;
-        telemetry::not_acquired(&self.name, wish.label, error.as_ref(), cx.now - arrived);
+        cx.report(
+            &self.name,
+            wish.label,
+            Event::not_acquired(error.as_ref(), cx.now - arrived),
+        );
         // A dropped wait is answered too, so that its waker is dropped outside the engine.
         cx.effects.push(Effect::Acquired(
             answer,
@@ -129,6 +134,7 @@ impl Key {
                 && heir.wish.terms == wish.terms
             {
                 heir.bid = bid;
+                line.placeless.remove(&heir.id);
                 return;
             }
             line.advance(cx);
@@ -159,7 +165,7 @@ impl Key {
         };
         let (wish, waited) = (waiter.wish, cx.now - waiter.arrived);
         if waited >= cx.config.warn_wait && !std::mem::replace(&mut waiter.warned, true) {
-            telemetry::long_wait(&name, wish.label, waited);
+            cx.report(&name, wish.label, Event::LongWait(waited));
         }
         let ends = !waiter.overdue && cx.now >= wish.patience.deadline();
         waiter.overdue |= ends;

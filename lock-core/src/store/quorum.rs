@@ -17,7 +17,7 @@ const GRACE: Duration = Duration::from_millis(100);
 
 pub(crate) struct Quorum {
     nodes: Vec<Arc<Redis>>,
-    /// Per node: it missed the last grace, so nobody waits for it until it answers again.
+    /// Per node: it missed the last grace, so nobody waits for it until it answers in time.
     lagging: Arc<[AtomicBool]>,
 }
 
@@ -58,10 +58,10 @@ impl Quorum {
         let (sender, mut arrivals) = mpsc::unbounded_channel();
         for (index, node) in self.nodes.iter().enumerate() {
             let (call, sender, lagging) = (ask(node.clone()), sender.clone(), self.lagging.clone());
-            let node = node.clone();
             tokio::spawn(async move {
+                let start = Instant::now();
                 let answer = call.await;
-                lagging[index].store(!node.is_answering(), Relaxed);
+                lagging[index].store(start.elapsed() > GRACE, Relaxed);
                 let _ = sender.send((index, answer));
             });
         }
@@ -227,10 +227,13 @@ impl Quorum {
         }
 
         let outvoted = no > nodes - majority;
-        let hopeless = votes.len() - yes > nodes - majority;
+        let failed = votes.len() - yes - no;
         let answered = yes + no >= majority;
         let progress = match action {
-            _ if hopeless => Progress::Decided,
+            _ if failed > nodes - majority => Progress::Decided,
+            // A refusal that every node shares needs no undoing, so it is worth a short wait.
+            Action::Acquire { .. } if answered => Progress::Split,
+            _ if outvoted => Progress::Decided,
             // A renewal is a hold's only way to go on, so it waits for every vote that could help.
             Action::Renew { .. } => Progress::Open,
             _ if answered => Progress::Split,
@@ -241,7 +244,7 @@ impl Quorum {
             _ => None,
         });
         let outcome = match action {
-            Action::Acquire { .. } if answered => Outcome::Busy(busy(votes, no == nodes, outvoted)),
+            Action::Acquire { .. } if answered => Outcome::Busy(busy(votes, nodes, outvoted)),
             Action::Acquire { .. } => Outcome::Failed(self.no_majority(faults)),
             _ if outvoted => Outcome::Gone,
             Action::Release { .. } if answered => Outcome::Done,
@@ -251,15 +254,25 @@ impl Quorum {
     }
 }
 
-fn busy(votes: &[&Outcome], unanimous: bool, outvoted: bool) -> Busy {
+fn busy(votes: &[&Outcome], nodes: usize, outvoted: bool) -> Busy {
     let hints = votes.iter().filter_map(|vote| match vote {
         Outcome::Busy(busy) => busy.free_in,
         _ => None,
     });
+    let refused = |vote: &&&Outcome| {
+        matches!(
+            vote,
+            Outcome::Busy(_)
+                | Outcome::Failed(Fault {
+                    may_have_run: false,
+                    ..
+                })
+        )
+    };
     // A split vote may have no winner, so try again soon, and not in step with the others.
     let jitter = Duration::from_millis(fastrand::u64(2..20));
     Busy {
         free_in: if outvoted { hints.min() } else { Some(jitter) },
-        partly_granted: !unanimous,
+        partly_granted: votes.iter().filter(refused).count() < nodes,
     }
 }

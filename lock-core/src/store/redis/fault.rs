@@ -100,7 +100,7 @@ fn is_refusal(text: &str) -> bool {
         "NoPerm",
         "authentication failed",
         "cluster support disabled",
-"switch database",
+        "switch database",
         "certificate",
         "Certificate",
     ];

@@ -11,7 +11,11 @@ use redis::{Cmd, Pipeline, RedisError, RedisResult, Value};
 use super::dial::{Connection, Dialer, Resend};
 use super::fault;
 use crate::locked;
+use crate::moment::Moment;
 use crate::store::Fault;
+
+/// While one node is down, the others are dialled anew no more often than this.
+const CLUSTER_REDIAL: Duration = Duration::from_millis(500);
 
 /// One attempt to connect, which all calls of the moment share.
 type Dial = Shared<BoxFuture<'static, Result<Connection, Fault>>>;
@@ -28,6 +32,15 @@ pub(super) enum Failure {
     Other(Fault),
 }
 
+impl Failure {
+    pub(super) fn code(&self) -> Option<&str> {
+        match self {
+            Self::Refused(error) => error.code(),
+            Self::Other(_) => None,
+        }
+    }
+}
+
 pub(super) struct Link {
     dialer: Arc<Dialer>,
     resend: Resend,
@@ -40,6 +53,7 @@ struct State {
     current: Option<Current>,
     /// A Cluster connection in the making. Until it is ready, the old one serves the healthy nodes.
     next: Option<Dial>,
+    last_redial: Option<Moment>,
     generation: u64,
 }
 
@@ -182,7 +196,12 @@ impl Link {
         }
         if !matches!(old.dial.peek(), Some(Ok(Connection::Cluster(_)))) {
             state.current = None;
-        } else if state.next.is_none() {
+        } else if state.next.is_none()
+            && state
+                .last_redial
+                .is_none_or(|last| Moment::now() - last > CLUSTER_REDIAL)
+        {
+            state.last_redial = Some(Moment::now());
             tokio::spawn(state.next.insert(self.dial()).clone());
         }
     }

@@ -13,7 +13,6 @@ mod subscriber;
 #[cfg(feature = "tls")]
 mod tls;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -61,7 +60,7 @@ pub(crate) struct Redis {
     /// For WAIT, which blocks its connection.
     confirmations: Link,
     direct: Option<Direct>,
-    answering: AtomicBool,
+
     tasks: Mutex<JoinSet<()>>,
 }
 
@@ -99,7 +98,7 @@ impl Redis {
             },
             timeout: settings.timeout,
             replicas: settings.replicas,
-            answering: AtomicBool::new(true),
+
             tasks: Mutex::new(tasks),
             dialer,
             encoder,
@@ -111,6 +110,17 @@ impl Redis {
     pub(super) async fn check(&self) -> Result<(), Fault> {
         if let Dialer::Sentinel(sentinels) = &*self.dialer {
             sentinels.consult().await;
+        }
+        // Something small comes first: a server that wants a password hangs up on a long command.
+        match self
+            .commands
+            .send(Message::One(&redis::cmd("TIME")), self.timeout)
+            .await
+        {
+            Err(failure) if matches!(failure.code(), None | Some("NOAUTH")) => {
+                return Err(self.fault(failure));
+            }
+            _ => {}
         }
         let load = async |script: &Script| {
             self.command(redis::cmd("SCRIPT").arg("LOAD").arg(script.text))
@@ -140,11 +150,6 @@ impl Redis {
 
     pub(super) fn waits_for_replicas(&self) -> bool {
         self.replicas > 0
-    }
-
-    /// Whether the last batch got a reply.
-    pub(super) fn is_answering(&self) -> bool {
-        self.answering.load(Relaxed)
     }
 
     pub(super) fn shard_of(&self, name: &str) -> Shard {
@@ -190,18 +195,34 @@ impl Redis {
         patience: Duration,
     ) -> Vec<Outcome> {
         let call = self.encoder.batch(requests, order, Queues::Declared);
-        let reply = self.call(&self.commands, &BATCH, &call, patience).await;
-        self.answering
-            .store(!matches!(reply, Err(Failure::Other(_))), Relaxed);
+        let mut reply = self.call(&self.commands, &BATCH, &call, patience).await;
+        if reply
+            .as_ref()
+            .is_err_and(|failure| failure.code() == Some("MOVED") && self.is_redirect(failure))
+        {
+            // The Cluster client has looked up the slot's new owner.
+            reply = self.call(&self.commands, &BATCH, &call, patience).await;
+        }
         let outcomes = match reply {
             Err(failure) if self.is_redirect(&failure) => {
-                let alone = |request| self.execute_redirected(request, order);
-                join_all(requests.iter().map(alone)).await
+                let rounds = requests.chunk_by(|one, next| one.name == next.name);
+                let rounds: Vec<_> = rounds
+                    .map(|round| self.execute_redirected_round(round, order))
+                    .collect();
+                join_all(rounds).await.concat()
             }
             reply => script::outcomes(requests, reply.map_err(|failure| self.fault(failure))),
         };
         if outcomes.iter().any(Outcome::is_from_replica) {
             self.dialer.found_demoted();
+        }
+        outcomes
+    }
+
+    async fn execute_redirected_round(&self, round: &[Request], order: Order) -> Vec<Outcome> {
+        let mut outcomes = Vec::new();
+        for request in round {
+            outcomes.push(self.execute_redirected(request, order).await);
         }
         outcomes
     }
@@ -313,10 +334,7 @@ impl Redis {
     }
 
     fn is_redirect(&self, failure: &Failure) -> bool {
-        let Failure::Refused(error) = failure else {
-            return false;
-        };
-        match error.code() {
+        match failure.code() {
             Some("MOVED" | "ASK") => matches!(*self.dialer, Dialer::Cluster(_)),
             code => code == Some("TRYAGAIN"),
         }
@@ -351,7 +369,9 @@ async fn listen(
 }
 
 fn is_no_script(reply: &Result<Value, Failure>) -> bool {
-    matches!(reply, Err(Failure::Refused(error)) if error.code() == Some("NOSCRIPT"))
+    reply
+        .as_ref()
+        .is_err_and(|failure| failure.code() == Some("NOSCRIPT"))
 }
 
 /// The policy of a server that can evict keys. A Cluster answers INFO with a map of its nodes.

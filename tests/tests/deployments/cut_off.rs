@@ -85,12 +85,12 @@ async fn an_outage_is_unavailable_and_the_body_never_runs() {
     server.kill();
     for wait in [Duration::ZERO, Duration::from_millis(300)] {
         let lock = client.lock(NAME).wait(wait);
-        let outcome = soon(
+        let outcome: Result<(), _> = soon(
             "the wait ends",
             lock.run(|_| async { panic!("ran unlocked") }),
         )
         .await;
-        assert_error!(outcome.map(|()| ()).unwrap_err(), Unavailable);
+        assert_error!(outcome.unwrap_err(), Unavailable);
     }
 }
 

@@ -52,6 +52,7 @@ fn guest_url(redis: &PrivateRedis) -> String {
         "on",
         &password,
         "~*:v1:run.*",
+        "resetchannels",
         "&*:v1:run.*",
         "+@all",
         "-@dangerous",

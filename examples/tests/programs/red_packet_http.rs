@@ -189,6 +189,7 @@ fn bad_packets_are_refused_with_the_reason() {
     }
     assert_refusal(&open(&service, 1), 404, "not_found");
     assert_refusal(&service.get("/packets/gift/click"), 404, "not_found");
+    assert_refusal(&service.get("/packets/%FF"), 404, "not_found");
     assert_refusal(&service.get("/packets/it's%20*"), 404, "not_found");
     service
         .stop()

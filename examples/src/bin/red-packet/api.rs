@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use axum::extract::{Path, State};
+use axum::extract::{FromRequestParts, Path, State};
 use axum::http::StatusCode;
+use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -43,6 +44,19 @@ fn packet_id<'de, D: Deserializer<'de>>(json: D) -> Result<String, D::Error> {
     cli::name(&String::deserialize(json)?).map_err(de::Error::custom)
 }
 
+/// The id in a request's path. One that no packet can have is not looked up.
+struct PacketId(String);
+
+impl<S: Send + Sync> FromRequestParts<S> for PacketId {
+    type Rejection = PacketError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, PacketError> {
+        let path = Path::<String>::from_request_parts(parts, state).await;
+        let id = path.ok().and_then(|Path(id)| cli::name(&id).ok());
+        id.map(Self).ok_or(PacketError::NotFound)
+    }
+}
+
 #[derive(Deserialize)]
 struct Opener {
     user_id: UserId,
@@ -63,7 +77,7 @@ async fn send(
 
 async fn click(
     State(packets): Packets,
-    Path(id): Path<String>,
+    PacketId(id): PacketId,
 ) -> Result<Json<Value>, PacketError> {
     let left = packets.click(&id).await?;
     Ok(Json(json!({ "any_left": left > 0, "shares_left": left })))
@@ -71,7 +85,7 @@ async fn click(
 
 async fn open(
     State(packets): Packets,
-    Path(id): Path<String>,
+    PacketId(id): PacketId,
     JsonBody(Opener { user_id }): JsonBody<Opener>,
 ) -> Result<Json<Claim>, PacketError> {
     let cents = packets.open(&id, user_id).await?;
@@ -80,7 +94,7 @@ async fn open(
 
 async fn results(
     State(packets): Packets,
-    Path(id): Path<String>,
+    PacketId(id): PacketId,
 ) -> Result<Json<Value>, PacketError> {
     let packet = packets.results(&id).await?;
     Ok(Json(json!({

@@ -13,5 +13,6 @@ local time = redis.call('TIME') ---@type string[]
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 redis.call('HSET', KEYS[1], 'left', ARGV[4])
 redis.call('HSET', KEYS[2], ARGV[2], ARGV[3])
-redis.call('RPUSH', KEYS[3], string.format('{"user":%s,"item":%s,"at_ms":%d}', ARGV[2], ARGV[3], now))
+local order = string.format('{"user":%s,"item":%s,"at_ms":%d}', ARGV[2], ARGV[3], now)
+redis.call('RPUSH', KEYS[3], order)
 return 1

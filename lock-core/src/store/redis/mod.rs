@@ -259,16 +259,18 @@ impl Redis {
 
     /// Runs renewals, and counts them only once enough replicas have them.
     async fn execute_replicated(&self, requests: &[Request], patience: Duration) -> Vec<Outcome> {
-        let send = async |call: Cmd| {
+        // Up to half the lease, and soon enough to be answered within the timeout.
+let wait = (patience * 2).min(self.timeout / 2);
+let send = async |call: Cmd| {
             // WAIT counts the writes of its own connection only.
             let mut pipeline = redis::pipe();
             pipeline
                 .add_command(call)
                 .cmd("WAIT")
                 .arg(self.replicas)
-                .arg(script::millis(patience / 2));
+                .arg(script::millis(wait));
             self.confirmations
-                .send(Message::Several(&pipeline), patience)
+                .send(Message::Several(&pipeline), wait + patience)
                 .await
         };
         let call = self

@@ -30,3 +30,8 @@ pub use server::{Route, Server};
 #[cfg(feature = "tls")]
 pub use tls::{Authority, Identity, TlsServer};
 pub use wait::{PATIENCE, eventually, eventually_async, soon, wait_until};
+
+/// Compiles the snippets of the page.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/locks.md")]
+struct LocksPage;

@@ -15,7 +15,7 @@ contract!(&[Kind::All] =>
     a_held_key_is_reentered_among_new_ones,
     readers_of_several_keys_hold_together,
     extend_and_min_hold_reach_every_key,
-    one_to_a_thousand_keys_are_valid,
+    more_keys_than_one_batch_are_taken_and_released,
 );
 
 /// Neither sorted nor in one Cluster slot.
@@ -188,18 +188,24 @@ async fn extend_and_min_hold_reach_every_key(world: World) {
     assert_left(MINUTE).await;
 }
 
-async fn one_to_a_thousand_keys_are_valid(world: World) {
-    let numbered = |count: u32| {
-        world
-            .a
-            .lock_all((0..count).map(|number| number.to_string()))
-    };
-    assert_error!(numbered(0).acquire().await, Invalid);
-    assert_error!(numbered(1001).acquire().await, Invalid);
-    assert!(world.b.inspect("0").await.unwrap().is_none());
+fn numbered(client: &Client, count: u32) -> Lock {
+    client.lock_all((0..count).map(|number| number.to_string()))
+}
 
-    let guard = numbered(1000).wait_forever().acquire().await.unwrap();
-    assert_busy(&world.b.lock("999")).await;
+async fn more_keys_than_one_batch_are_taken_and_released(world: World) {
+    let lock = numbered(&world.a, 70).wait_forever();
+    let guard = lock.acquire().await.unwrap();
+    assert_busy(&world.b.lock("69")).await;
     guard.release().await.unwrap();
-    assert!(world.b.inspect("999").await.unwrap().is_none());
+    world.becomes_free().await;
+}
+
+/// The limit is checked before any store is asked, so one store shows it.
+#[tokio::test]
+async fn one_to_a_thousand_keys_are_valid() {
+    let client = Client::connect("memory://").await.unwrap();
+    assert_error!(numbered(&client, 0).acquire().await, Invalid);
+    assert_error!(numbered(&client, 1001).acquire().await, Invalid);
+    let guard = take(&numbered(&client, 1000)).await;
+    assert!(guard.token_for("999").is_some());
 }

@@ -183,7 +183,7 @@ fn a_missing_permission_is_a_danger() {
         "allkeys +@all -evalsha",
         "allkeys +@all -time",
         "allkeys +@all -zadd",
-        "allkeys +@all -del",
+        "allkeys +@all -del -hdel",
     ] {
         Report::of(&as_user(&server, rules), &[], 1)
             .has("acl", "danger", "refused")

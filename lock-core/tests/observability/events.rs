@@ -193,3 +193,27 @@ async fn renewal_trouble_warns_once_and_then_the_loss() {
     assert_once(&logs, &["WARN", "no wake-up notices", &server.address()]);
     server.proxy().heal();
 }
+
+#[tokio::test]
+async fn a_dropped_guard_reports_a_loss_and_a_failed_release() {
+    let logs = Logs::capture();
+    let server = Server::start();
+    let client = Client::connect(&server.url()).await.unwrap();
+    for (name, fault, warning) in [
+        (
+            "dropped-lost",
+            &["DEL", "lock:dropped-lost"][..],
+            "lock lost",
+        ),
+        (
+            "dropped-stuck",
+            &["ACL", "SETUSER", "default", "-evalsha"],
+            "release not confirmed",
+        ),
+    ] {
+        let guard = client.lock(name).acquire().await.unwrap();
+        server.run(fault);
+        drop(guard);
+        eventually(warning, || logs.contains(&["WARN", warning, name])).await;
+    }
+}

@@ -135,6 +135,7 @@ async fn losses_and_failed_renewals_are_counted() {
         total("lock_held lock=troubled") == 0.0
     })
     .await;
-    assert_eq!(total("lock_losses_total lock=troubled"), 2.0);
+    let losses = || total("lock_losses_total lock=troubled");
+    eventually("the second loss is counted", || losses() == 2.0).await;
     assert!(total("lock_renewal_failures_total lock=troubled") >= 1.0);
 }

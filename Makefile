@@ -25,7 +25,7 @@ test: server
 	cargo test $(EVERYTHING)
 	cargo test --workspace --locked --test deployments without_tls
 
-.PHONY: interop
+.PHONY: interop package
 REDISSON_VERSIONS := 3.52.0 4.8.0
 
 ## Runs each version of Redisson against the library. Needs a JDK (17 or newer) and Maven.
@@ -34,6 +34,11 @@ interop: server
 	    mvn --batch-mode --quiet --file tests/peers/java compile -Dredisson.version=$$version; \
 	    REDISSON_VERSION=$$version cargo test $(EVERYTHING) --test interop -- --test-threads 4; \
 	done
+
+## Packages the library, and builds and runs it as a user would.
+package: server
+	cargo build $(EVERYTHING) --bin with-server
+	"$${CARGO_TARGET_DIR:-target}/debug/with-server" tools/check-packages.sh
 
 ## Runs the contract suite on Redis 6.2, Redis 8 and Valkey. Needs micromamba.
 test-servers: $(SERVERS:%=test-on-%)

@@ -1,8 +1,7 @@
 -- acquire: takes the lock, or keeps the caller's place in its queue.
 --
 -- Keys     lock, queue (and the token counter)
--- Number   ttl in ms
--- Details  kind; tokens wanted; place ('0' never queues); floor; arrival
+-- Args     ttl in ms; kind; tokens wanted; place ('0' never queues); floor; arrival
 --          With place '0', floor is '0' to pass the waiters and '1' to respect them.
 -- Replies  n, token   granted, with n tokens from `token` up
 --          0, ms      busy; it may be free in `ms` without a notice
@@ -12,7 +11,7 @@
 -- join: only takes a place in the queue.
 --
 -- Keys     lock, queue
--- Details  kind; place; arrival
+-- Args     kind; place; arrival
 -- Reply    1, 0
 
 -- The last token given out, and whether the counter has yet to learn of it.
@@ -133,7 +132,7 @@ local function acquire(key, queue, owner, ttl, kind, wanted, place, floor, arriv
   return tokens, token
 end
 
-local function join(_, queue, _, _, kind, place, arrival)
+local function join(_, queue, _, kind, place, arrival)
   enqueue(queue, kind, place, arrival)
   return 1, 0
 end

@@ -1,39 +1,47 @@
 -- Runs the requests in order. One that fails does not stop the others.
 --
--- KEYS     each request's keys; last, the token counter, if a request needs it
--- ARGV[2…] four for each request: its name, its details, the owner, and a number
---          The details are words, of which the first is the lock's kind. For an acquire or a
---          release they may be empty: an exclusive lock, one token, and the owner's serial as place.
+-- KEYS     each request's lock; then the queues of those that have one; then the token counter, if
+--          a request needs it
+-- ARGV     orders, each followed by the owners of one or more requests. An order is a request's
+--          name and its arguments, with spaces between.
 -- Reply    two values per request: its own, or -3 and the error
+--
+-- Two orders are short for an exclusive lock whose place in the queue is the owner's serial:
+-- 'acquire <ttl>' for one token, and 'release plain', whose owners end in their tokens.
 
-local function run(name, key, queue, details, owner, number)
-  if details == '' then
-    local place = string.match(owner, '(%d+):$')
-    if name == 'acquire' then
-      return acquire(key, queue, owner, number, 'exclusive', '1', place, place, '0')
-    end
-    return release(key, queue, owner, number, 'exclusive', place, '0')
+local requests = { acquire = acquire, join = join, count = count, renew = renew, release = release, unhold = release }
+
+local function run(key, queue, owner, name, first, second, ...)
+  if second ~= '' then
+    return requests[name](key, queue, owner, first, second, ...)
   end
-  local request = name == 'acquire' and acquire
-    or name == 'renew' and renew
-    or name == 'count' and count
-    or name == 'join' and join
-    or release
-  return request(key, queue, owner, number, string.match(details, '^(%S+) ?(%d*) ?(%d*) ?(%d*) ?(%d*)$'))
+  local bare_owner, place = string.match(owner, '^(.*:(%d+):)%d*$')
+  if name == 'acquire' then
+    return acquire(key, queue, owner, first, 'exclusive', '1', place, place, '0')
+  end
+  return release(key, queue, bare_owner, 'exclusive', place, '0', 'nobody')
 end
 
-local replies, next_key = {}, 1
+local last_queue = 0
+for _, argument in ipairs(ARGV) do
+  last_queue = last_queue + (string.find(argument, ' ', 1, true) and 0 or 1)
+end
 
-for at = 2, #ARGV, 4 do
-  local name = ARGV[at]
-  local queue = (name == 'acquire' or name == 'release' or name == 'join') and KEYS[next_key + 1]
-  local ok, status, value = pcall(run, name, KEYS[next_key], queue, ARGV[at + 1], ARGV[at + 2], ARGV[at + 3])
-  if not ok then
-    status, value = -3, type(status) == 'table' and status.err or tostring(status)
+local replies, words, has_queue = {}, nil, nil
+for _, argument in ipairs(ARGV) do
+  if string.find(argument, ' ', 1, true) then
+    words = { string.match(argument, '^(%S+) (%S+) ?(%S*) ?(%S*) ?(%S*) ?(%S*) ?(%S*)$') }
+    has_queue = words[1] == 'acquire' or words[1] == 'release' or words[1] == 'join'
+  else
+    last_queue = last_queue + (has_queue and 1 or 0)
+    local key, queue = KEYS[#replies / 2 + 1], has_queue and KEYS[last_queue]
+    local ok, status, value = pcall(run, key, queue, argument, unpack(words))
+    if not ok then
+      status, value = -3, type(status) == 'table' and status.err or tostring(status)
+    end
+    replies[#replies + 1] = status
+    replies[#replies + 1] = value
   end
-  replies[#replies + 1] = status
-  replies[#replies + 1] = value
-  next_key = next_key + (queue and 2 or 1)
 end
 
 -- If this fails, so does the whole call, and no token that it gave out is used.

@@ -1,9 +1,6 @@
--- Shared by every script.
---
--- ARGV[1]  three words: the calling client's id; who else is told of releases ('nobody', 'redisson'
---          or 'redisson-cluster'); and the start of every client's wake-up channel
+-- Shared by every script. The last argument always starts with the calling client's id.
 
-local CLIENT, OTHERS, CHANNELS = string.match(ARGV[1], '^([^ ]+) ([^ ]+) (.*)$')
+local CLIENT = string.match(ARGV[#ARGV] or '', '^[^:]*:[^:]*:[^:]*')
 
 -- The server's clock in microseconds, read on first use.
 local clock

@@ -1,8 +1,7 @@
 -- count: sets a holder's hold count. Setting, unlike adding, is safe to repeat.
 --
 -- Keys     lock
--- Number   ttl in ms to leave at least
--- Details  kind; the count
+-- Args     ttl in ms to leave at least; kind; the count
 -- Replies  1, 0  set
 --          0, 0  not the caller's
 

@@ -2,10 +2,10 @@
 -- running twice does no harm.
 --
 -- KEYS     lock, queue
--- ARGV[2]  the holder, as inspect.lua gave it
+-- ARGV     the holder, as inspect.lua gave it; who else is told; the client
 -- Reply    1 if it removed the lock, else 0
 
-local key, queue, holder = KEYS[1], KEYS[2], ARGV[2]
+local key, queue, holder = KEYS[1], KEYS[2], ARGV[1]
 local kind = look(key)
 
 local seen = false
@@ -21,8 +21,6 @@ if not seen then
 end
 
 redis.call('UNLINK', key)
-if OTHERS ~= 'nobody' then
-  wake_redisson(key)
-end
+wake_others(key, ARGV[2])
 pcall(wake, key, queue, true)
 return 1

@@ -1,6 +1,7 @@
 -- Describes a lock. Of a group's holders it shows the one with the highest token.
 --
 -- KEYS     lock, queue
+-- ARGV     the client
 -- Reply    nil if free, or: kind, holders, '<owner><token>' or '', hold count, PTTL, the time in
 --          microseconds, and the other clients' entries in the queue (at most 1,000 are read)
 

@@ -80,8 +80,9 @@ local function wake(key, queue, released)
     room = room - 1
     if not told[client] then
       told[client] = true
+      local prefix = string.match(queue, '^[^\255]*')
       -- A user without channels still releases; its waiters poll.
-      redis.pcall('PUBLISH', CHANNELS .. client, key)
+      redis.pcall('PUBLISH', prefix .. 'wake:' .. client, key)
     end
   end)
   if not first and not gave_up then
@@ -89,11 +90,15 @@ local function wake(key, queue, released)
   end
 end
 
-local function wake_redisson(key)
+-- `others` is who else is told of a release: 'nobody', 'redisson' or 'redisson-cluster'.
+local function wake_others(key, others)
+  if others == 'nobody' then
+    return
+  end
   local name = string.find(key, '{', 1, true) and key or '{' .. key .. '}'
   local channel = 'redisson_lock__channel:' .. name
   redis.pcall('PUBLISH', channel, 0)
-  if OTHERS == 'redisson-cluster' then
+  if others == 'redisson-cluster' then
     redis.pcall('SPUBLISH', channel, 0)
   end
 end

@@ -1,8 +1,7 @@
 -- release: gives up the caller's hold and its place in the queue, whichever it has.
 --
 -- Keys     lock, queue
--- Number   the stored token, if the details are empty
--- Details  kind; place, or '0'; ms for which the lock must stay taken, or '0'
+-- Args     kind; place, or '0'; ms for which the lock must stay taken, or '0'; who else is told
 -- Replies  1, 0  released
 --          0, 0  not the caller's
 --
@@ -34,13 +33,11 @@ local function drop_from_group(key, owner, keep)
   end
 end
 
-local function release(key, queue, owner, _, kind, place, keep)
+local function release(key, queue, owner, kind, place, keep, others)
   local field = holding(key, kind, owner)
   if field and kind == 'exclusive' then
     drop_exclusive(key, field, keep)
-    if OTHERS ~= 'nobody' then
-      wake_redisson(key)
-    end
+    wake_others(key, others)
   elseif field then
     drop_from_group(key, owner, keep)
   end

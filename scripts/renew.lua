@@ -2,8 +2,7 @@
 -- a grant: the nodes of a quorum each offered their own, and now learn which were taken.
 --
 -- Keys     lock (and the token counter, if there are tokens)
--- Number   ttl in ms
--- Details  kind; the first and the last token, or '0' and '0'
+-- Args     ttl in ms; kind; the first and the last token, or '0' and '0'
 -- Replies  1, 0  renewed
 --          0, 0  not the caller's
 

@@ -1,13 +1,68 @@
 //! Lock names and their limits.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, Hash, Hasher, RandomState};
+use std::ops::Deref;
+use std::sync::{Arc, LazyLock};
 
 use crate::error::{Error, Result};
 use crate::several::Several;
 
-/// A lock's name, without the prefix.
-pub(crate) type Name = Arc<str>;
+/// A lock's name, without the prefix. It is hashed once, and not again while the engine is locked.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Name {
+    text: Arc<str>,
+    hash: u64,
+}
+
+pub(crate) type NameMap<T> = HashMap<Name, T, BuildHasherDefault<AlreadyHashed>>;
+
+impl From<&str> for Name {
+    fn from(text: &str) -> Self {
+        // Names may come from outside, so the hash is one that cannot be flooded.
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        Self {
+            text: text.into(),
+            hash: HASHER.hash_one(text),
+        }
+    }
+}
+
+impl Deref for Name {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.text
+    }
+}
+
+impl Hash for Name {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.hash);
+    }
+}
+
+impl fmt::Debug for Name {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text.fmt(formatter)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct AlreadyHashed(u64);
+
+impl Hasher for AlreadyHashed {
+    fn write(&mut self, _: &[u8]) {}
+
+    fn write_u64(&mut self, hash: u64) {
+        self.0 = hash;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
 
 pub(crate) const MAX_NAME_BYTES: usize = 4096;
 const MAX_KEYS: usize = 1000;

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tracing::level_filters::LevelFilter;
+
 use crate::error::Error;
 use crate::status::End;
 use crate::store::Fault;
@@ -47,6 +49,19 @@ impl Event {
             Some(Error::Unavailable { .. } | Error::Lost { .. }) => "unavailable",
         };
         Self::NotAcquired { outcome, waited }
+    }
+
+    /// False for the events of every hold while nothing records them.
+    pub(crate) fn may_be_heard(&self) -> bool {
+        let routine = matches!(
+            self,
+            Self::Acquired { .. }
+                | Self::Ended {
+                    end: End::Released,
+                    ..
+                }
+        );
+        !routine || cfg!(feature = "metrics") || LevelFilter::current() >= LevelFilter::DEBUG
     }
 
     /// Runs the user's subscriber and recorder, so it is never called with the engine locked.

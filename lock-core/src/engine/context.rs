@@ -98,8 +98,10 @@ impl Context {
     }
 
     pub(super) fn report(&mut self, name: &Name, label: Label, event: Event) {
-        self.effects
-            .push(Effect::Report(name.clone(), label, event));
+        if event.may_be_heard() {
+            self.effects
+                .push(Effect::Report(name.clone(), label, event));
+        }
     }
 
     pub(super) fn finish(&mut self, answer: Answer<()>, result: Result<()>) {

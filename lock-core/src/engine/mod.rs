@@ -6,6 +6,7 @@ mod hold;
 mod holding;
 mod key;
 mod line;
+mod packer;
 mod release;
 #[cfg(test)]
 mod simulation;
@@ -13,7 +14,7 @@ mod table;
 mod waiter;
 mod waiting;
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,16 +24,15 @@ use self::context::Context;
 pub(crate) use self::context::{Config, Effect};
 pub(crate) use self::holding::Exit;
 use self::key::Key;
+use self::packer::Packer;
 pub(crate) use self::waiter::{Patience, Taker, Wish};
 use crate::error::{Error, Result};
 use crate::moment::Moment;
-use crate::name::Name;
+use crate::name::{Name, NameMap};
 use crate::status::{End, Status};
 use crate::store::{Action, Batch, Id, Notice, Outcome, Request, Shard};
 use crate::terms::Terms;
 
-/// Few enough requests per script call that Redis is never blocked for long.
-const MAX_BATCH: usize = 64;
 /// More would only wait in the server's buffers, with their timeouts running.
 const MAX_IN_FLIGHT: usize = 4096;
 /// Timers fired per turn, so that callers never wait long for the engine.
@@ -42,7 +42,7 @@ pub(crate) type Reply<T> = oneshot::Receiver<Result<T>>;
 
 #[derive(Debug)]
 pub(crate) struct Engine {
-    keys: HashMap<Name, Box<Key>>,
+    keys: NameMap<Box<Key>>,
     /// Keys that have a round to send.
     ready: VecDeque<Name>,
     /// Requests of rounds that have no reply yet.
@@ -55,7 +55,7 @@ pub(crate) struct Engine {
 impl Engine {
     pub(crate) fn new(config: Config) -> Self {
         Self {
-            keys: HashMap::new(),
+            keys: NameMap::default(),
             ready: VecDeque::new(),
             in_flight: 0,
             closed: false,
@@ -262,28 +262,23 @@ impl Engine {
         })
     }
 
-    /// Takes what is ready to send. No batch spans shards, splits a round, or mixes in renewals.
+    /// Takes what is ready to send.
     pub(crate) fn take_batches(&mut self, shard_of: impl Fn(&str) -> Shard) -> Vec<Batch> {
-        let mut packer = Packer::default();
+        let (mut packer, mut round) = (Packer::default(), Vec::new());
         for renewal in std::mem::take(&mut self.cx.renewals) {
-            packer.add(shard_of(&renewal.name), std::iter::once(renewal));
+            round.push(renewal);
+            packer.add(&shard_of, &mut round);
         }
-        packer.seal();
-        let mut round = Vec::new();
         for _ in 0..self.ready.len() {
             if self.in_flight >= MAX_IN_FLIGHT {
                 break;
             }
             self.take_round(&mut round);
-            if let Some(first) = round.first() {
-                packer.add(shard_of(&first.name), round.drain(..));
-            }
+            packer.add(&shard_of, &mut round);
         }
-        packer.seal();
         let sent = self.cx.now;
         packer
-            .sealed
-            .into_iter()
+            .finish()
             .map(|requests| Batch { requests, sent })
             .collect()
     }
@@ -380,26 +375,4 @@ fn settle(key: &mut Key, cx: &mut Context, ready: &mut VecDeque<Name>) -> bool {
         ready.push_back(key.name.clone());
     }
     unused
-}
-
-/// Packs requests into batches, by shard.
-#[derive(Default)]
-struct Packer {
-    open: BTreeMap<Shard, Vec<Request>>,
-    sealed: Vec<Vec<Request>>,
-}
-
-impl Packer {
-    fn add(&mut self, shard: Shard, together: impl ExactSizeIterator<Item = Request>) {
-        let open = self.open.entry(shard).or_default();
-        if open.len() + together.len() > MAX_BATCH {
-            self.sealed.push(std::mem::take(open));
-        }
-        open.extend(together);
-    }
-
-    fn seal(&mut self) {
-        self.sealed
-            .extend(std::mem::take(&mut self.open).into_values());
-    }
 }

@@ -3,7 +3,7 @@
 /// One request, or a run of bytes that is not RESP and has no words.
 pub(super) struct Request<'a> {
     pub bytes: &'a [u8],
-    /// The command and its arguments.
+    /// The command, its arguments, and the name of each lock request in it.
     pub words: Vec<&'a [u8]>,
 }
 
@@ -24,6 +24,7 @@ impl<'a> Request<'a> {
             rest = body.get(length + 2..)?;
         }
         let bytes = &buffer[..buffer.len() - rest.len()];
+        words.extend(lock_requests(&words));
         Some(Self { bytes, words })
     }
 
@@ -44,4 +45,19 @@ fn split_header(bytes: &[u8]) -> Option<(usize, &[u8])> {
     let end = bytes.iter().position(|&byte| byte == b'\r')?;
     let number = str::from_utf8(bytes.get(1..end)?).ok()?.parse().ok()?;
     Some((number, bytes.get(end + 2..)?))
+}
+
+/// The name of each request in a batch: that of the order before each owner.
+fn lock_requests<'a>(words: &[&'a [u8]]) -> Vec<&'a [u8]> {
+    const NAMES: [&[u8]; 5] = [b"acquire ", b"join ", b"count ", b"renew ", b"release "];
+    let mut order = None;
+    let mut requests = Vec::new();
+    for word in words {
+        match NAMES.iter().find(|name| word.starts_with(name)) {
+            Some(name) => order = Some(name.trim_ascii_end()),
+            None if word.contains(&b' ') => order = None,
+            None => requests.extend(order),
+        }
+    }
+    requests
 }

@@ -152,7 +152,12 @@ impl Direct {
                     .for_each(|socket| socket.readiness = None);
                 break;
             }
-            let read = readiness.try_io(Interest::READABLE, || fill(stream, buffer));
+            // Nothing is left to read, so Tokio is told to wait again: that saves a failing read.
+            let mut read = Err(ErrorKind::WouldBlock.into());
+            let _ = readiness.try_io(Interest::READABLE, || {
+                read = drain(stream, buffer);
+                Err::<(), _>(ErrorKind::WouldBlock.into())
+            });
             if let Some(fate) = self.digest(state, read) {
                 return Poll::Ready(Some(fate));
             }
@@ -169,7 +174,7 @@ impl Direct {
                 return None;
             }
             Err(error) => Err(error.to_string()),
-            Ok(()) => match redis::parse_redis_value(&state.socket.as_ref()?.buffer) {
+            Ok(()) => match parse(&state.socket.as_ref()?.buffer) {
                 Err(incomplete) if incomplete.is_io_error() && state.in_flight.is_some() => {
                     return None;
                 }
@@ -237,7 +242,7 @@ impl Direct {
         let mut guard = locked(&self.state);
         let state = &mut *guard;
         let socket = state.socket.as_mut()?;
-        let read = fill(&socket.stream, &mut socket.buffer);
+        let read = drain(&socket.stream, &mut socket.buffer);
         if let Some(fate) = self.digest(state, read) {
             return Some(fate);
         }
@@ -295,16 +300,38 @@ impl Socket {
     }
 }
 
-fn fill(mut stream: &TcpStream, buffer: &mut Vec<u8>) -> io::Result<()> {
-    let mut chunk = [0; 512];
-    match stream.read(&mut chunk)? {
-        0 => Err(io::Error::new(
-            ErrorKind::UnexpectedEof,
-            "the connection was closed",
-        )),
-        length => {
-            buffer.extend_from_slice(&chunk[..length]);
-            Ok(())
+/// Reads all that has arrived.
+fn drain(mut stream: &TcpStream, buffer: &mut Vec<u8>) -> io::Result<()> {
+    let mut chunk = [0; 256];
+    loop {
+        match stream.read(&mut chunk) {
+            Ok(0) => {
+                return Err(io::Error::new(
+                    ErrorKind::UnexpectedEof,
+                    "the connection was closed",
+                ));
+            }
+            Ok(length) => {
+                buffer.extend_from_slice(&chunk[..length]);
+                if length < chunk.len() {
+                    return Ok(());
+                }
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock && !buffer.is_empty() => {
+                return Ok(());
+            }
+            Err(error) => return Err(error),
         }
+    }
+}
+
+fn parse(reply: &[u8]) -> redis::RedisResult<Value> {
+    // The usual reply is one integer, for which setting up the parser costs more than the rest.
+    let digits = reply
+        .strip_prefix(b":")
+        .and_then(|rest| rest.strip_suffix(b"\r\n"));
+    match digits.and_then(|digits| std::str::from_utf8(digits).ok()?.parse().ok()) {
+        Some(number) => Ok(Value::Int(number)),
+        None => redis::parse_redis_value(reply),
     }
 }

@@ -23,14 +23,18 @@ impl Redis {
         if info.kind == LockKind::Foreign {
             return Err(Fault::not_a_lock());
         }
-        let mut call = self.encoder.about(&FORCE_RELEASE, name);
-        self.run(&FORCE_RELEASE, call.arg(holder)).await?;
+        let call = self.encoder.about(
+            &FORCE_RELEASE,
+            name,
+            &[&holder, self.encoder.others.as_bytes()],
+        );
+        self.run(&FORCE_RELEASE, &call).await?;
         Ok(Some(info.token.unwrap_or(0)))
     }
 
     async fn look(&self, name: &str) -> Result<Option<(LockInfo, Vec<u8>)>, Fault> {
         let reply = self
-            .run(&INSPECT, &self.encoder.about(&INSPECT, name))
+            .run(&INSPECT, &self.encoder.about(&INSPECT, name, &[]))
             .await?;
         let reply: Option<Reply> = redis::from_redis_value(reply).map_err(|_| fault::garbled())?;
         let Some((kind, holders, holder, hold_count, ttl, now, waiters)) = reply else {

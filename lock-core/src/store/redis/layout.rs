@@ -75,24 +75,26 @@ impl Layout {
         Shard(tag.flatten())
     }
 
-    pub(super) fn counter(&self, shard: Shard) -> Vec<u8> {
-        self.helper("token", shard)
+    pub(super) fn write_key(&self, text: &mut Vec<u8>, name: &str) {
+        text.extend_from_slice(self.prefix.as_bytes());
+        text.extend_from_slice(name.as_bytes());
     }
 
-    /// A queue's key is this, followed by its lock's name.
-    pub(super) fn queue_start(&self, shard: Shard) -> Vec<u8> {
-        self.helper("queue:", shard)
+    pub(super) fn write_counter(&self, text: &mut Vec<u8>, shard: Shard) {
+        self.write_helper(text, b"\xfftoken", shard);
     }
 
-    fn helper(&self, role: &str, shard: Shard) -> Vec<u8> {
-        let tag = shard.0.map(|tag| format!("{{{tag}}}")).unwrap_or_default();
-        [
-            self.prefix.as_bytes(),
-            b"\xff",
-            role.as_bytes(),
-            tag.as_bytes(),
-        ]
-        .concat()
+    pub(super) fn write_queue(&self, text: &mut Vec<u8>, shard: Shard, name: &str) {
+        self.write_helper(text, b"\xffqueue:", shard);
+        text.extend_from_slice(name.as_bytes());
+    }
+
+    fn write_helper(&self, text: &mut Vec<u8>, role: &[u8], shard: Shard) {
+        text.extend_from_slice(self.prefix.as_bytes());
+        text.extend_from_slice(role);
+        if let Shard(Some(tag)) = shard {
+            text.extend_from_slice(format!("{{{tag}}}").as_bytes());
+        }
     }
 
     /// A client's channel is this, followed by its id.
@@ -125,8 +127,10 @@ mod tests {
         fn helper_keys_share_the_slot_of_any_name(prefix in "[a{}]{0,4}", name in "[ab{}é]{1,8}") {
             if let Ok(layout) = Layout::new(&prefix, true) {
                 let (shard, slot) = (layout.shard_of(&name), Slot::for_key(layout.key(&name)));
-                let queue = [&layout.queue_start(shard), name.as_bytes()].concat();
-                prop_assert_eq!(Slot::for_key(layout.counter(shard)), slot);
+                let (mut queue, mut counter) = (Vec::new(), Vec::new());
+                layout.write_queue(&mut queue, shard, &name);
+                layout.write_counter(&mut counter, shard);
+                prop_assert_eq!(Slot::for_key(counter), slot);
                 prop_assert_eq!(Slot::for_key(&queue), slot);
                 prop_assert!(queue.starts_with(prefix.as_bytes()) && layout.name(&queue).is_none());
             } else {

@@ -260,8 +260,8 @@ impl Redis {
     /// Runs renewals, and counts them only once enough replicas have them.
     async fn execute_replicated(&self, requests: &[Request], patience: Duration) -> Vec<Outcome> {
         // Up to half the lease, and soon enough to be answered within the timeout.
-let wait = (patience * 2).min(self.timeout / 2);
-let send = async |call: Cmd| {
+        let wait = (patience * 2).min(self.timeout / 2);
+        let send = async |call: Cmd| {
             // WAIT counts the writes of its own connection only.
             let mut pipeline = redis::pipe();
             pipeline

@@ -1,10 +1,10 @@
 //! The wire form of the Lua scripts: requests to arguments, and replies to outcomes.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
-use redis::{Cmd, Value};
+use redis::{Cmd, RedisWrite, Value};
 
 use super::fault;
 use super::layout::{Layout, Shard};
@@ -86,54 +86,52 @@ pub(super) enum Queues {
 pub(super) struct Encoder {
     pub(super) layout: Layout,
     client: String,
-    /// The first argument of every call.
-    header: String,
-    /// Whether a release has only our own waiters to tell.
-    alone: bool,
+    /// Who else is told of releases.
+    pub(super) others: &'static str,
 }
+
+const NOBODY: &str = "nobody";
 
 impl Encoder {
     pub(super) fn new(layout: Layout, client: &str, redisson: bool) -> Self {
         let others = match (redisson, layout.is_sharded()) {
-            (false, _) => "nobody",
+            (false, _) => NOBODY,
             (true, false) => "redisson",
             (true, true) => "redisson-cluster",
         };
-        let header = format!("{client} {others} {}", layout.channel_start());
         Self {
             layout,
             client: client.to_owned(),
-            header,
-            alone: !redisson,
+            others,
         }
     }
 
-    /// A call of a script whose keys are one lock and its queue.
-    pub(super) fn about(&self, script: &Script, name: &str) -> Cmd {
-        let queue = [
-            &self.layout.queue_start(self.layout.shard_of(name)),
-            name.as_bytes(),
-        ]
-        .concat();
+    /// A call of a script whose keys are one lock and its queue, and whose last argument is the client.
+    pub(super) fn about(&self, script: &Script, name: &str, arguments: &[&[u8]]) -> Cmd {
+        let mut queue = Vec::new();
+        self.layout
+            .write_queue(&mut queue, self.layout.shard_of(name), name);
         let mut call = redis::cmd("EVALSHA");
         call.arg(&script.sha)
             .arg(2)
             .arg(self.layout.key(name))
             .arg(queue)
-            .arg(&self.header);
+            .arg(arguments)
+            .arg(&self.client);
         call
     }
 
+    /// A call of `batch.lua`.
     pub(super) fn batch(&self, requests: &[Request], order: Order, queues: Queues) -> Cmd {
         let shard = requests
             .first()
             .map_or_else(Shard::default, |first| self.layout.shard_of(&first.name));
-        let has_queue = |request: &Request| match request.action {
+        let with_queue = requests.iter().filter(|request| match request.action {
             Action::Acquire { .. } | Action::Join { .. } => true,
             Action::Release { .. } => queues == Queues::Declared,
             Action::Count { .. } | Action::Renew { .. } => false,
-        };
-        let needs_counter = |request: &Request| {
+        });
+        let needs_counter = requests.iter().any(|request| {
             matches!(
                 request.action,
                 Action::Acquire { .. }
@@ -142,103 +140,154 @@ impl Encoder {
                         ..
                     }
             )
-        };
-        let counter = requests
-            .iter()
-            .any(needs_counter)
-            .then(|| self.layout.counter(shard));
-        let keys = requests.len() + requests.iter().filter(|request| has_queue(request)).count();
+        });
 
-        let mut call = Cmd::with_capacity(5 + 6 * requests.len(), 160 + 160 * requests.len());
-        call.arg("EVALSHA")
-            .arg(&BATCH.sha)
-            .arg(keys + usize::from(counter.is_some()));
-        let (queue_start, mut text) = (self.layout.queue_start(shard), Vec::with_capacity(96));
-        for request in requests {
-            let starts = [self.layout.prefix().as_bytes(), &queue_start];
-            for start in &starts[..=usize::from(has_queue(request))] {
-                text.clear();
-                text.extend_from_slice(start);
-                text.extend_from_slice(request.name.as_bytes());
-                call.arg(&text);
-            }
-        }
-        call.arg(counter).arg(&self.header);
-        for request in requests {
-            let (name, details, number) = self.describe(request, order, queues);
+        let mut call = Cmd::with_capacity(5 + 4 * requests.len(), 128 + 144 * requests.len());
+        call.arg("EVALSHA").arg(&BATCH.sha);
+        call.arg(requests.len() + with_queue.clone().count() + usize::from(needs_counter));
+        let mut text = Vec::with_capacity(128);
+        let mut push = |call: &mut Cmd, write: &dyn Fn(&mut Vec<u8>)| {
             text.clear();
-            // Writing to a Vec cannot fail.
-            let _ = write!(text, "{}:{}:", self.client, request.owner.0);
-            call.arg(name).arg(details).arg(&text).arg(number);
+            write(&mut text);
+            call.write_arg(&text);
+        };
+        for request in requests {
+            push(&mut call, &|text| {
+                self.layout.write_key(text, &request.name)
+            });
+        }
+        for request in with_queue {
+            push(&mut call, &|text| {
+                self.layout.write_queue(text, shard, &request.name)
+            });
+        }
+        if needs_counter {
+            push(&mut call, &|text| self.layout.write_counter(text, shard));
+        }
+
+        let mut previous = None;
+        for request in requests {
+            let short = self.short_form(request, order, queues);
+            // Neighbours that ask for the same share one order.
+            let shared = match request.action {
+                Action::Renew {
+                    ttl, tokens: None, ..
+                } => Some(Shared::Renew(request.kind, ttl)),
+                _ => short,
+            };
+            if shared.is_none() || shared != previous {
+                push(&mut call, &|text| {
+                    drop(self.write_order(text, request, short, order, queues))
+                });
+            }
+            previous = shared;
+            push(&mut call, &|text| {
+                let mut digits = itoa::Buffer::new();
+                for part in [&self.client, ":", digits.format(request.owner.0), ":"] {
+                    text.extend_from_slice(part.as_bytes());
+                }
+                if let (
+                    Some(Shared::PlainRelease),
+                    Action::Release {
+                        token: Some(token), ..
+                    },
+                ) = (short, request.action)
+                {
+                    text.extend_from_slice(digits.format(token).as_bytes());
+                }
+            });
         }
         call
     }
 
-    /// A request's name, details and number, as `batch.lua` takes them.
-    fn describe(
-        &self,
-        request: &Request,
-        order: Order,
-        queues: Queues,
-    ) -> (&'static str, String, u64) {
-        let (kind, owner) = (request.kind, request.owner);
-        let plain = kind == Kind::Exclusive
-            && matches!(order, Order::Arrival)
-            && queues == Queues::Declared;
+    /// The order for a request that `uncontended.lua` may serve.
+    fn short_form(&self, request: &Request, order: Order, queues: Queues) -> Option<Shared> {
+        let owner = request.owner;
+        if request.kind != Kind::Exclusive || !matches!(order, Order::Arrival) {
+            return None;
+        }
         match request.action {
-            Action::Acquire { ttl, tokens, turn } => {
-                let details = match turn {
-                    Turn::Queue { place, floor }
-                        if plain && (tokens, place.id, floor) == (1, owner, owner) =>
-                    {
-                        String::new()
-                    }
-                    Turn::Queue { place, floor } => format!(
-                        "{kind} {tokens} {} {} {}",
-                        place.id.0,
-                        floor.0,
-                        order.arrival(place)
-                    ),
-                    Turn::Skip => format!("{kind} {tokens} 0 0 0"),
-                    Turn::GiveWay => format!("{kind} {tokens} 0 1 0"),
-                };
-                ("acquire", details, millis(ttl))
-            }
-            Action::Join { place } => (
-                "join",
-                format!("{kind} {} {}", place.id.0, order.arrival(place)),
-                0,
-            ),
-            Action::Count { count, ttl } => ("count", format!("{kind} {count}"), millis(ttl)),
-            Action::Renew { ttl, tokens, .. } => {
-                let (first, last) = tokens.map_or((0, 0), |tokens| (tokens.first, tokens.last()));
-                ("renew", format!("{kind} {first} {last}"), millis(ttl))
-            }
+            Action::Acquire {
+                ttl,
+                tokens: 1,
+                turn,
+            } => match turn {
+                Turn::Queue { place, floor } if place.id == owner && floor == owner => {
+                    Some(Shared::PlainAcquire(ttl))
+                }
+                Turn::Skip => Some(Shared::Attempt(ttl)),
+                _ => None,
+            },
             Action::Release {
-                token: Some(token),
+                token: Some(_),
                 place,
                 keep,
-            } if plain && self.alone && place == Some(owner) && keep.is_zero() => {
-                ("release", String::new(), token)
+            } if place == Some(owner) && keep.is_zero() => (self.others == NOBODY
+                && queues == Queues::Declared)
+                .then_some(Shared::PlainRelease),
+            _ => None,
+        }
+    }
+
+    fn write_order(
+        &self,
+        text: &mut Vec<u8>,
+        request: &Request,
+        short: Option<Shared>,
+        order: Order,
+        queues: Queues,
+    ) -> io::Result<()> {
+        let kind = request.kind;
+        match (short, request.action) {
+            (Some(Shared::PlainAcquire(ttl)), _) => write!(text, "acquire {}", millis(ttl)),
+            (Some(Shared::PlainRelease), _) => text.write_all(b"release plain"),
+            (_, Action::Acquire { ttl, tokens, turn }) => {
+                let (place, floor, arrival) = match turn {
+                    Turn::Skip => (0, 0, 0),
+                    Turn::GiveWay => (0, 1, 0),
+                    Turn::Queue { place, floor } => (place.id.0, floor.0, order.arrival(place)),
+                };
+                write!(
+                    text,
+                    "acquire {} {kind} {tokens} {place} {floor} {arrival}",
+                    millis(ttl)
+                )
             }
-            Action::Release { place, keep, .. } => {
+            (_, Action::Join { place }) => {
+                write!(text, "join {kind} {} {}", place.id.0, order.arrival(place))
+            }
+            (_, Action::Count { count, ttl }) => {
+                write!(text, "count {} {kind} {count}", millis(ttl))
+            }
+            (_, Action::Renew { ttl, tokens, .. }) => {
+                let (first, last) = tokens.map_or((0, 0), |tokens| (tokens.first, tokens.last()));
+                write!(text, "renew {} {kind} {first} {last}", millis(ttl))
+            }
+            (_, Action::Release { place, keep, .. }) => {
                 let name = if queues == Queues::Declared {
                     "release"
                 } else {
                     "unhold"
                 };
-                (
-                    name,
-                    format!(
-                        "{kind} {} {}",
-                        place.map_or(0, |place| place.0),
-                        millis(keep)
-                    ),
-                    0,
+                let place = place.map_or(0, |place| place.0);
+                write!(
+                    text,
+                    "{name} {kind} {place} {} {}",
+                    millis(keep),
+                    self.others
                 )
             }
         }
     }
+}
+
+/// An order that says nothing particular to its owner, so that several requests can share it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shared {
+    PlainAcquire(Duration),
+    Attempt(Duration),
+    PlainRelease,
+    Renew(Kind, Duration),
 }
 
 /// Rounded up, so that Redis never keeps less than was asked.

@@ -1,0 +1,50 @@
+//! Packing requests into batches.
+
+use std::collections::BTreeMap;
+
+use crate::store::{Action, Request, Shard};
+
+/// Few enough requests per script call that Redis is never blocked for long.
+const MAX_BATCH: usize = 64;
+
+/// What the requests of a batch have in common, besides their shard.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Sort {
+    /// They may have to wait for replicas, which nothing else does.
+    Renewals,
+    /// Redis has a short way for a batch of only releases, or only acquires.
+    Releases,
+    Acquires,
+    Mixed,
+}
+
+#[derive(Default)]
+pub(super) struct Packer {
+    open: BTreeMap<(Sort, Shard), Vec<Request>>,
+    full: Vec<Vec<Request>>,
+}
+
+impl Packer {
+    /// Moves a round, or one renewal, into a batch. A round is never split.
+    pub(super) fn add(&mut self, shard_of: impl Fn(&str) -> Shard, round: &mut Vec<Request>) {
+        let Some(first) = round.first() else {
+            return;
+        };
+        let sort = match first.action {
+            Action::Renew { .. } => Sort::Renewals,
+            Action::Release { .. } if round.len() == 1 => Sort::Releases,
+            Action::Acquire { .. } if round.len() == 1 => Sort::Acquires,
+            _ => Sort::Mixed,
+        };
+        let open = self.open.entry((sort, shard_of(&first.name))).or_default();
+        if open.len() + round.len() > MAX_BATCH {
+            self.full
+                .push(std::mem::replace(open, Vec::with_capacity(MAX_BATCH)));
+        }
+        open.append(round);
+    }
+
+    pub(super) fn finish(self) -> impl Iterator<Item = Vec<Request>> {
+        self.full.into_iter().chain(self.open.into_values())
+    }
+}

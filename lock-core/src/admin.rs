@@ -4,7 +4,6 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
-use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::future::join_all;
@@ -12,6 +11,7 @@ use redis::aio::MultiplexedConnection;
 use redis::cluster_routing::Slot;
 use redis::{Cmd, ConnectionAddr, FromRedisValue, ToRedisArgs, Value};
 
+use crate::builder::ClientBuilder;
 use crate::error::{Error, Result};
 use crate::settings::Settings;
 use crate::store::redis::dial::{Dialer, Server};
@@ -55,24 +55,12 @@ pub struct Primaries {
 }
 
 impl Access {
-    /// The arguments mean what they do to [`ClientBuilder`](crate::ClientBuilder).
-    pub fn new(prefix: Option<String>, redisson: bool, timeout: Duration) -> Result<Self> {
-        let settings = Settings {
-            prefix,
-            redisson,
-            timeout,
-            ..Settings::default()
-        };
+    /// Takes the settings of `builder`.
+    pub fn new(builder: ClientBuilder) -> Result<Self> {
+        let settings = builder.settings;
         settings.check()?;
         let layout = Layout::new(settings.prefix(), false)?;
         Ok(Self { settings, layout })
-    }
-
-    /// Sets the authorities to trust, and the chain and key to present, as PEM text.
-    #[cfg(feature = "tls")]
-    pub fn set_certificates(&mut self, roots: Option<Vec<u8>>, own: Option<(Vec<u8>, Vec<u8>)>) {
-        self.settings.certificates.roots = roots;
-        self.settings.certificates.client_chain_and_key = own;
     }
 
     /// What every key starts with.

@@ -25,7 +25,7 @@ use crate::store::Address;
 #[derive(Clone, Debug, Default)]
 #[must_use = "a builder does nothing until it connects"]
 pub struct ClientBuilder {
-    settings: Settings,
+    pub(crate) settings: Settings,
 }
 
 impl ClientBuilder {
@@ -47,7 +47,7 @@ impl ClientBuilder {
         self
     }
 
-    /// How long one request or one attempt to connect may take. The default is 2 s.
+    /// How long Redis may leave a request, or an attempt to connect, unanswered. The default is 2 s.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.settings.timeout = timeout;
         self

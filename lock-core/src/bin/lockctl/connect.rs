@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 use lock_core::__private::{Access, Primaries};
-use lock_core::Client;
+use lock_core::{Client, ClientBuilder};
 
 use crate::exit::{Exit, Failure};
 
@@ -79,7 +79,7 @@ fn read_pem(path: &str) -> std::io::Result<Pem> {
 }
 
 impl Target {
-    pub async fn client(&self) -> Result<Client, Failure> {
+    fn builder(&self) -> Result<ClientBuilder, Failure> {
         let mut builder = Client::builder()
             .timeout(self.timeout)
             .replicas(self.replicas);
@@ -97,10 +97,22 @@ impl Target {
             builder = builder.root_certificates(roots);
         }
         #[cfg(feature = "tls")]
-        if let Some((chain, key)) = self.identity()? {
-            builder = builder.client_certificate(chain, key);
+        match (self.cert.clone(), self.cert_key.clone()) {
+            (Some(Pem(chain)), Some(Pem(key))) => builder = builder.client_certificate(chain, key),
+            (None, None) => {}
+            // clap's `requires` misses a partner on the other side of the subcommand.
+            _ => {
+                return Err(Failure::new(
+                    Exit::Invalid,
+                    "give both --cert and --cert-key, or neither",
+                ));
+            }
         }
-        let client = builder.connect(&self.redis_url).await?;
+        Ok(builder)
+    }
+
+    pub async fn client(&self) -> Result<Client, Failure> {
+        let client = self.builder()?.connect(&self.redis_url).await?;
         if client.simulator().is_ok() {
             return Err(Failure::new(
                 Exit::Invalid,
@@ -112,27 +124,8 @@ impl Target {
 
     /// Raw connections to the primaries, and the names to use on them.
     pub async fn primaries(&self) -> Result<(Access, Primaries), Failure> {
-        #[cfg_attr(not(feature = "tls"), allow(unused_mut))]
-        let mut access = Access::new(self.prefix.clone(), self.redisson_compatible, self.timeout)?;
-        #[cfg(feature = "tls")]
-        access.set_certificates(self.cacert.clone().map(|pem| pem.0), self.identity()?);
+        let access = Access::new(self.builder()?)?;
         let primaries = access.primaries(&self.redis_url).await?;
         Ok((access, primaries))
     }
-
-    /// clap's `requires` misses a partner on the other side of the subcommand.
-    #[cfg(feature = "tls")]
-    fn identity(&self) -> Result<Option<ChainAndKey>, Failure> {
-        match (self.cert.clone(), self.cert_key.clone()) {
-            (Some(Pem(chain)), Some(Pem(key))) => Ok(Some((chain, key))),
-            (None, None) => Ok(None),
-            _ => Err(Failure::new(
-                Exit::Invalid,
-                "give both --cert and --cert-key, or neither",
-            )),
-        }
-    }
 }
-
-#[cfg(feature = "tls")]
-type ChainAndKey = (Vec<u8>, Vec<u8>);

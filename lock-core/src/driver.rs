@@ -117,6 +117,8 @@ async fn take_turns(hub: Arc<Hub>) {
     let mut sleep = pin!(hub.sleep_until(Moment::START));
     loop {
         let alarm = hub.turn().instant();
+        // Callers may wake this task without pause, and the calls that it has started must run.
+        tokio::task::yield_now().await;
         if sleep.deadline() != alarm {
             sleep.as_mut().reset(alarm);
         }

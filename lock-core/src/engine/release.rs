@@ -190,7 +190,7 @@ impl Key {
                 .fault
                 .clone()
                 .unwrap_or_else(|| Fault::timeout(cx.config.timeout));
-            let context = format_args!(
+            let context = format!(
                 "the release of lock {:?} goes on in the background",
                 self.name
             );

@@ -62,6 +62,33 @@ struct Current {
     dial: Dial,
     generation: u64,
     failovers: u64,
+    /// When a single server last answered on it.
+    heard: Arc<Mutex<Moment>>,
+}
+
+impl Current {
+    /// Awaits `reply` until the connection has been silent for `limit`. A server answers in order, so
+    /// while earlier replies come this one is only queued, and sending it again would add to the load.
+    async fn unless_silent<T>(&self, limit: Duration, reply: impl Future<Output = T>) -> Option<T> {
+        let silence = async {
+            let mut since = Moment::now();
+            loop {
+                tokio::time::sleep_until((since + limit).instant()).await;
+                // After a pause of this thread, replies may have arrived unread.
+                tokio::task::yield_now().await;
+                let heard = *locked(&self.heard);
+                if heard <= since {
+                    return;
+                }
+                since = heard;
+            }
+        };
+        tokio::select! {
+        biased;
+        reply = reply => Some(reply),
+        () = silence => None,
+        }
+    }
 }
 
 impl Link {
@@ -74,7 +101,7 @@ impl Link {
         }
     }
 
-    /// Sends `message`. After `patience` later calls get a new connection, while this one waits on.
+    /// Sends `message`. After a silence of `patience`, later calls get a new connection, while this one waits on.
     pub(super) async fn send(
         &self,
         message: Message<'_>,
@@ -99,9 +126,9 @@ impl Link {
         let mut exchange = pin!(self.exchange(current, message));
         let answer = async {
             if patience < self.timeout {
-                match tokio::time::timeout(patience, &mut exchange).await {
-                    Ok(result) => return result,
-                    Err(_) => self.retire(current),
+                match current.unless_silent(patience, &mut exchange).await {
+                    Some(result) => return result,
+                    None => self.retire(current),
                 }
             }
             exchange.await
@@ -135,6 +162,7 @@ impl Link {
             Ok(connection) => connection,
             Err(fault) => return Some(Err(Failure::Other(fault))),
         };
+        let single = matches!(connection, Connection::Server(_));
         let mut reply = pin!(async {
             match message {
                 Message::One(command) => connection.send(command).await,
@@ -145,9 +173,15 @@ impl Link {
         if (&mut reply).now_or_never().is_some() {
             return None;
         }
-        Some(match tokio::time::timeout(self.timeout, reply).await {
-            Ok(reply) => self.sort(reply),
-            Err(_) => Err(Failure::Other(
+        Some(match current.unless_silent(self.timeout, reply).await {
+            Some(reply) => {
+                // One node of a Cluster says nothing about another.
+                if single {
+                    *locked(&current.heard) = Moment::now();
+                }
+                self.sort(reply)
+            }
+            None => Err(Failure::Other(
                 self.fault(Fault::timeout(self.timeout)).after_sending(),
             )),
         })
@@ -183,6 +217,7 @@ impl Link {
                     dial,
                     generation: state.generation,
                     failovers,
+                    heard: Arc::new(Mutex::new(Moment::START)),
                 };
                 state.current.insert(current).clone()
             }

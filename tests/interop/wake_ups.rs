@@ -44,7 +44,7 @@ async fn unlock_wakes_rust(stage: &Stage) {
         assert_woken_by_notice(&client.lock(&name), async || {
             let mut java = stage.java.lock(&name).await;
             java.lock_for(ENDLESS_LEASE).await;
-            async move { java.unlock().await.unwrap() }
+            async move || java.unlock().await.unwrap()
         })
         .await;
     };
@@ -56,7 +56,7 @@ async fn force_unlock_wakes_rust(stage: &Stage) {
     assert_woken_by_notice(&stage.client().await.lock(&name), async || {
         stage.java.lock(&name).await.lock_for(ENDLESS_LEASE).await;
         let mut operator = stage.java.lock(&name).await;
-        async move { assert!(operator.force_unlock().await) }
+        async move || assert!(operator.force_unlock().await)
     })
     .await;
 }

@@ -15,8 +15,11 @@ const PROOFS: u32 = 3;
 /// Shows that a waiter for `lock` hears of a release, by its getting in before its first poll.
 /// A round that a busy machine has slowed down proves nothing, and is played again.
 ///
-/// `occupy` takes the key with a TTL of many seconds, and gives a future that frees it.
-pub async fn assert_woken_by_notice<F: Future>(lock: &Lock, mut occupy: impl AsyncFnMut() -> F) {
+/// `occupy` takes the key with a TTL of many seconds, and gives a closure that frees it.
+pub async fn assert_woken_by_notice<F: AsyncFnOnce()>(
+    lock: &Lock,
+    mut occupy: impl AsyncFnMut() -> F,
+) {
     soon(&format!("a notice wakes the waiter for {lock:?}"), async {
         let mut proofs = 0;
         while proofs < PROOFS {
@@ -25,7 +28,7 @@ pub async fn assert_woken_by_notice<F: Future>(lock: &Lock, mut occupy: impl Asy
             let wait = async { (lock.acquire().await.unwrap(), start.elapsed()) };
             let ((guard, waited), _) = tokio::join!(wait, async {
                 tokio::time::sleep(SETTLING).await;
-                free.await
+                free().await
             });
             assert!(waited >= SETTLING, "{lock:?} was granted while occupied");
             guard.release().await.unwrap();

@@ -195,7 +195,7 @@ async fn assert_woken_by(redis: &Deployment, pub_sub: &PubSub) {
     let lock = compatible(&redis.url()).await.lock(&name);
     assert_woken_by_notice(&lock, async || {
         lock_as_redisson(server, &name);
-        async {
+        async || {
             server.run(("DEL", &name));
             server.run((pub_sub.publish, &channel, 0));
         }

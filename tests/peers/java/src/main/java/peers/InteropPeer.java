@@ -18,6 +18,7 @@ import org.redisson.Redisson;
 import org.redisson.api.RAtomicLong;
 import org.redisson.api.RLock;
 import org.redisson.api.RedissonClient;
+import org.redisson.config.BaseConfig;
 import org.redisson.config.Config;
 
 /**
@@ -29,6 +30,9 @@ import org.redisson.config.Config;
  * lock's name, and perhaps an argument. The reply is one line: the result or the exception.
  */
 public final class InteropPeer {
+  /** Redisson's own timeouts, of a few seconds, are too short for an overloaded machine. */
+  private static final int PATIENCE_MILLIS = 60_000;
+
   private final RedissonClient redisson;
 
   private InteropPeer(RedissonClient redisson) {
@@ -42,11 +46,14 @@ public final class InteropPeer {
       Runtime.getRuntime().halt(1);
     });
     Config config = new Config().setLockWatchdogTimeout(Long.parseLong(args[2]));
-    switch (args[0]) {
+    BaseConfig<?> servers = switch (args[0]) {
       case "single" -> config.useSingleServer().setAddress(args[1]);
       case "cluster" -> config.useClusterServers().addNodeAddress(args[1]);
       default -> throw new IllegalArgumentException("no such deployment: " + args[0]);
-    }
+    };
+    servers.setConnectTimeout(PATIENCE_MILLIS);
+    servers.setTimeout(PATIENCE_MILLIS);
+    servers.setSubscriptionTimeout(PATIENCE_MILLIS);
     var peer = new InteropPeer(Redisson.create(config));
     var listener = new ServerSocket(0, 0, InetAddress.getByName("127.0.0.1"));
     new Thread(() -> peer.accept(listener)).start();

@@ -95,12 +95,17 @@ local function contend(key, queue, kind, owner, ttl, place, floor, arrival)
     return status, delay
   end
 
-  if queued and redis.call('EXISTS', queue) == 1 then
-    -- The client's other entries live on this heartbeat.
-    beat(queue)
+  if queued then
     redis.call('ZREM', queue, CLIENT .. ' ' .. place .. ' ' .. kind)
+    local others_wait = redis.call('ZCOUNT', queue, '(0', '+inf') > 0
+    if others_wait then
+      -- The client's other entries live on this heartbeat.
+      beat(queue)
+    else
+      redis.call('DEL', queue)
+    end
     changed = changed or {}
-    changed[queue] = { key, false }
+    changed[queue] = others_wait and room > 1 and { key, false } or nil
   end
 end
 

@@ -8,9 +8,11 @@ local BEAT_MS = 2500
 
 local function beat(queue)
   local now = now_ms()
-  redis.call('ZADD', queue, -(now + BEAT_MS), 'beat ' .. CLIENT)
+  local added = redis.call('ZADD', queue, -(now + BEAT_MS), 'beat ' .. CLIENT)
   expire_new(queue, BEAT_MS)
-  redis.call('ZREMRANGEBYSCORE', queue, -now, '(0')
+  if added == 1 then
+    redis.call('ZREMRANGEBYSCORE', queue, -now, '(0')
+  end
 end
 
 -- `arrival` is '0' for "now". The nodes of a quorum are all given one time, so that they agree.
@@ -30,7 +32,8 @@ end
 -- true. Drops dead entries on the way, and the caller's own from before place `floor`.
 -- Returns nil, or why it gave up early to keep the script short: 'live' or 'dead'.
 local function walk(queue, floor, visit)
-  local left, live, dead, page = {}, 0, 0, 4
+  -- A caller that is queued shows by this call that it lives.
+  local left, live, dead, page = { [CLIENT] = floor > 0 and BEAT_MS }, 0, 0, 2
   while live < 64 and dead < 512 do
     local entries = redis.call('ZRANGEBYSCORE', queue, '(0', '+inf', 'LIMIT', live, page)
     for _, entry in ipairs(entries) do
@@ -84,6 +87,7 @@ local function wake(key, queue, released)
       -- A user without channels still releases; its waiters poll.
       redis.pcall('PUBLISH', prefix .. 'wake:' .. client, key)
     end
+    return room < 1
   end)
   if not first and not gave_up then
     redis.call('DEL', queue)

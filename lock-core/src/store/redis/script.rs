@@ -239,7 +239,10 @@ impl Encoder {
     ) -> io::Result<()> {
         let kind = request.kind;
         match (short, request.action) {
-            (Some(Shared::PlainAcquire(ttl)), _) => write!(text, "acquire {}", millis(ttl)),
+            (Some(Shared::PlainAcquire(ttl)), _) => {
+                text.write_all(b"acquire ")?;
+                text.write_all(itoa::Buffer::new().format(millis(ttl)).as_bytes())
+            }
             (Some(Shared::PlainRelease), _) => text.write_all(b"release plain"),
             (_, Action::Acquire { ttl, tokens, turn }) => {
                 let (place, floor, arrival) = match turn {
@@ -292,11 +295,11 @@ enum Shared {
 
 /// Rounded up, so that Redis never keeps less than was asked.
 pub(super) fn millis(duration: Duration) -> u64 {
+    let fraction = duration.subsec_nanos().div_ceil(1_000_000);
     duration
-        .as_nanos()
-        .div_ceil(1_000_000)
-        .try_into()
-        .unwrap_or(u64::MAX)
+        .as_secs()
+        .saturating_mul(1000)
+        .saturating_add(fraction.into())
 }
 
 /// One outcome for each request, whatever the reply.

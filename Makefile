@@ -1,9 +1,6 @@
 # Test targets share these flags, so that the workspace is built once for all of them.
 EVERYTHING := --workspace --all-features --locked
 
-# Most tests wait for leases to pass, so one thread per core would leave a small machine idle.
-export RUST_TEST_THREADS ?= 8
-
 # Where `test-servers` installs each server, and its conda-forge package.
 SERVERS_DIR := $(CURDIR)/target/servers
 SERVERS := redis-6.2 redis-8 valkey

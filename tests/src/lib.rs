@@ -35,3 +35,7 @@ pub use wait::{PATIENCE, eventually, eventually_async, soon, wait_until};
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/locks.md")]
 struct LocksPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;

@@ -1,13 +1,11 @@
-//! Property tests: two engines share a store over a network that delays, loses and repeats, on a
-//! made-up clock.
+//! Two engines that share a store over a network that delays and loses, on a made-up clock.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use proptest::prelude::*;
-use proptest::sample::{Index, select};
+use proptest::sample::Index;
 
-use super::{Config, Effect, Engine, Patience, Reply, Taker, Wish};
+use crate::engine::{Config, Effect, Engine, Patience, Reply, Taker, Wish};
 use crate::moment::Moment;
 use crate::name::Name;
 use crate::status::Status;
@@ -15,10 +13,9 @@ use crate::store::{Batch, Fault, Id, Memory, Outcome, Shard, all_failed};
 use crate::terms::{Kind, Terms};
 
 const TIMEOUT: Duration = Duration::from_millis(200);
-const KEYS: [&str; 2] = ["x", "y"];
 
 #[derive(Clone, Debug)]
-enum Step {
+pub(super) enum Step {
     Acquire {
         client: usize,
         key: &'static str,
@@ -37,61 +34,24 @@ enum Step {
     Sleep(Duration),
 }
 
-fn steps() -> impl Strategy<Value = Vec<Step>> {
-    let millis = |choices: &[u64]| select(choices.to_vec()).prop_map(Duration::from_millis);
-    let kinds = prop_oneof![5 => Just(Kind::Exclusive), 2 => Just(Kind::Shared), 1 => Just(Kind::Permits(2))];
-    let rarely = || prop::bool::weighted(0.15);
-    let terms = (kinds, rarely(), rarely(), millis(&[90, 3000, 3000, 3000])).prop_map(
-        |(kind, fair, fixed, lease)| Terms {
-            kind,
-            fair,
-            renew: !fixed,
-            ..Terms::new(lease)
-        },
-    );
-    let acquire = (
-        0..2usize,
-        select(&KEYS[..]),
-        terms,
-        millis(&[0, 20, 500, u64::MAX, u64::MAX]),
-    )
-        .prop_map(|(client, key, terms, wait)| Step::Acquire {
-            client,
-            key,
-            terms,
-            wait,
-        });
-    let step = prop_oneof![
-        6 => acquire,
-        1 => any::<Index>().prop_map(Step::Cancel),
-        1 => any::<Index>().prop_map(Step::Reenter),
-        5 => any::<Index>().prop_map(Step::Release),
-        2 => any::<Index>().prop_map(Step::Run),
-        2 => any::<Index>().prop_map(Step::Answer),
-        3 => Just(Step::Flow),
-        3 => millis(&[1, 1, 4, 30, 100, 1100]).prop_map(Step::Sleep),
-    ];
-    prop::collection::vec(step, 1..150)
-}
-
-struct Wait {
-    client: usize,
-    name: Name,
-    id: Id,
+pub(super) struct Wait {
+    pub(super) client: usize,
+    pub(super) name: Name,
+    pub(super) id: Id,
     wish: Wish,
     arrived: Moment,
     reply: Reply<Arc<Status>>,
 }
 
 #[derive(Clone)]
-struct Guard {
+pub(super) struct Guard {
     client: usize,
     id: Id,
     kind: Kind,
     status: Arc<Status>,
 }
 
-struct Flight {
+pub(super) struct Flight {
     client: usize,
     batch: Batch,
     outcomes: Option<Vec<Outcome>>,
@@ -99,19 +59,19 @@ struct Flight {
     abandoned: bool,
 }
 
-struct World {
-    now: Moment,
-    engines: [Engine; 2],
-    store: Memory,
-    flights: Vec<Flight>,
-    waits: Vec<Wait>,
-    guards: Vec<Guard>,
+pub(super) struct World {
+    pub(super) now: Moment,
+    pub(super) engines: [Engine; 2],
+    pub(super) store: Memory,
+    pub(super) flights: Vec<Flight>,
+    pub(super) waits: Vec<Wait>,
+    pub(super) guards: Vec<Guard>,
     /// Every hold that was delivered while it stood, in order.
-    history: Vec<Guard>,
+    pub(super) history: Vec<Guard>,
 }
 
 impl World {
-    fn new(confirm_grants: bool) -> Self {
+    pub(super) fn new(confirm_grants: bool) -> Self {
         let config = Config {
             timeout: TIMEOUT,
             warn_wait: Duration::MAX,
@@ -130,7 +90,7 @@ impl World {
         }
     }
 
-    fn apply(&mut self, step: Step) {
+    pub(super) fn apply(&mut self, step: Step) {
         match step {
             Step::Acquire {
                 client,
@@ -191,12 +151,12 @@ impl World {
         self.collect();
     }
 
-    fn release(&mut self, index: usize) {
+    pub(super) fn release(&mut self, index: usize) {
         let guard = self.guards.remove(index);
         self.engines[guard.client].exit(&guard.status.name, guard.id, &mut None);
     }
 
-    fn run(&mut self, index: usize) {
+    pub(super) fn run(&mut self, index: usize) {
         let flight = &mut self.flights[index];
         let mut requests = flight.batch.requests.clone();
         for request in &mut requests {
@@ -209,7 +169,7 @@ impl World {
         }
     }
 
-    fn answer(&mut self, index: usize) {
+    pub(super) fn answer(&mut self, index: usize) {
         let flight = &mut self.flights[index];
         if std::mem::replace(&mut flight.abandoned, true) {
             return;
@@ -236,7 +196,7 @@ impl World {
     }
 
     /// Lets time pass. A request times out after `TIMEOUT`, and runs by then if it ever does.
-    fn sleep(&mut self, time: Duration) {
+    pub(super) fn sleep(&mut self, time: Duration) {
         let end = self.now + time;
         while self.now < end {
             let timers = self.engines.iter().map(Engine::next_timer);
@@ -264,7 +224,7 @@ impl World {
     }
 
     /// Does what the hub does after each change.
-    fn pump(&mut self) {
+    pub(super) fn pump(&mut self) {
         for (client, engine) in self.engines.iter_mut().enumerate() {
             for batch in engine.take_batches(|_| Shard::default()) {
                 self.flights.push(Flight {
@@ -287,7 +247,7 @@ impl World {
     }
 
     /// Has each waiter look at its reply, and checks what must hold at every moment.
-    fn collect(&mut self) {
+    pub(super) fn collect(&mut self) {
         self.engines.iter_mut().for_each(Engine::fire_timers);
         self.pump();
         for mut wait in std::mem::take(&mut self.waits) {
@@ -355,7 +315,7 @@ impl World {
     }
 
     /// Heals the network, and has every holder release at once, until nothing is left.
-    fn drain(&mut self) {
+    pub(super) fn drain(&mut self) {
         for _ in 0..5000 {
             self.flow();
             self.collect();
@@ -374,88 +334,4 @@ impl World {
             self.waits.len()
         );
     }
-}
-
-proptest! {
-    #![proptest_config(crate::seeded(800))]
-
-    #[test]
-    fn holds_exclude_waiters_are_served_in_turn_and_nothing_is_left(steps in steps(), confirm_grants in any::<bool>()) {
-        let mut world = World::new(confirm_grants);
-        for step in steps {
-            world.apply(step);
-        }
-        world.drain();
-
-        prop_assert!(world.waits.is_empty());
-        prop_assert!(world.store.is_empty_at(world.now), "a key stayed in the store");
-        for engine in &world.engines {
-            prop_assert!(engine.is_flushed() && !engine.has_holds());
-            prop_assert_eq!((engine.in_flight, engine.next_timer()), (0, Moment::NEVER));
-        }
-    }
-}
-
-#[test]
-fn a_grant_serves_at_most_sixty_four_local_waiters_and_only_within_its_window() {
-    let holds_without_the_store = |pause: Duration| {
-        let mut world = World::new(false);
-        let terms = Terms::new(Duration::from_secs(30));
-        let acquire = Step::Acquire {
-            client: 0,
-            key: "x",
-            terms,
-            wait: Duration::MAX,
-        };
-        (0..100).for_each(|_| world.apply(acquire.clone()));
-        // The first waiter asked alone, so its grant has one token. The second has a block.
-        world.apply(Step::Flow);
-        world.release(0);
-        world.apply(Step::Flow);
-        while !world.guards.is_empty() {
-            world.sleep(pause);
-            world.release(0);
-            world.collect();
-        }
-        world.history.len() - 1
-    };
-    assert_eq!(holds_without_the_store(Duration::ZERO), 64);
-    assert_eq!(holds_without_the_store(Duration::from_millis(2)), 3);
-}
-
-#[test]
-fn a_waiter_behind_a_reader_can_inherit_a_grant_that_awaits_confirmation() {
-    let mut world = World::new(true);
-    let acquire = |world: &mut World, kind| {
-        let terms = Terms {
-            kind,
-            ..Terms::new(Duration::from_secs(30))
-        };
-        world.apply(Step::Acquire {
-            client: 0,
-            key: "x",
-            terms,
-            wait: Duration::MAX,
-        });
-    };
-    let serve = |world: &mut World, flight| {
-        world.run(flight);
-        world.answer(flight);
-        world.pump();
-    };
-    acquire(&mut world, Kind::Exclusive);
-    // From here on, flight 0 is the confirmation.
-    serve(&mut world, 0);
-    acquire(&mut world, Kind::Shared);
-    acquire(&mut world, Kind::Exclusive);
-    for leaver in [1, 0] {
-        let wait = world.waits.remove(leaver);
-        world.engines[0].cancel(&wait.name, wait.id);
-    }
-    while world.flights.len() > 1 {
-        serve(&mut world, 1);
-    }
-    serve(&mut world, 0);
-    world.collect();
-    assert_eq!(world.guards.len(), 1);
 }

@@ -1,0 +1,135 @@
+//! Tests of the engine in a simulated world.
+
+mod world;
+
+use std::time::Duration;
+
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+
+use self::world::{Step, World};
+use crate::moment::Moment;
+use crate::terms::{Kind, Terms};
+
+const KEYS: [&str; 2] = ["x", "y"];
+
+fn steps() -> impl Strategy<Value = Vec<Step>> {
+    let millis = |choices: &[u64]| select(choices.to_vec()).prop_map(Duration::from_millis);
+    let kinds = prop_oneof![5 => Just(Kind::Exclusive), 2 => Just(Kind::Shared), 1 => Just(Kind::Permits(2))];
+    let rarely = || prop::bool::weighted(0.15);
+    let terms = (kinds, rarely(), rarely(), millis(&[90, 3000, 3000, 3000])).prop_map(
+        |(kind, fair, fixed, lease)| Terms {
+            kind,
+            fair,
+            renew: !fixed,
+            ..Terms::new(lease)
+        },
+    );
+    let acquire = (
+        0..2usize,
+        select(&KEYS[..]),
+        terms,
+        millis(&[0, 20, 500, u64::MAX, u64::MAX]),
+    )
+        .prop_map(|(client, key, terms, wait)| Step::Acquire {
+            client,
+            key,
+            terms,
+            wait,
+        });
+    let step = prop_oneof![
+        6 => acquire,
+        1 => any::<Index>().prop_map(Step::Cancel),
+        1 => any::<Index>().prop_map(Step::Reenter),
+        5 => any::<Index>().prop_map(Step::Release),
+        2 => any::<Index>().prop_map(Step::Run),
+        2 => any::<Index>().prop_map(Step::Answer),
+        3 => Just(Step::Flow),
+        3 => millis(&[1, 1, 4, 30, 100, 1100]).prop_map(Step::Sleep),
+    ];
+    prop::collection::vec(step, 1..150)
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(800))]
+
+    #[test]
+    fn holds_exclude_waiters_are_served_in_turn_and_nothing_is_left(steps in steps(), confirm_grants in any::<bool>()) {
+        let mut world = World::new(confirm_grants);
+        for step in steps {
+            world.apply(step);
+        }
+        world.drain();
+
+        prop_assert!(world.waits.is_empty());
+        prop_assert!(world.store.is_empty_at(world.now), "a key stayed in the store");
+        for engine in &world.engines {
+            prop_assert!(engine.is_flushed() && !engine.has_holds());
+            prop_assert_eq!((engine.in_flight, engine.next_timer()), (0, Moment::NEVER));
+        }
+    }
+}
+
+#[test]
+fn a_grant_serves_at_most_sixty_four_local_waiters_and_only_within_its_window() {
+    let holds_without_the_store = |pause: Duration| {
+        let mut world = World::new(false);
+        let terms = Terms::new(Duration::from_secs(30));
+        let acquire = Step::Acquire {
+            client: 0,
+            key: "x",
+            terms,
+            wait: Duration::MAX,
+        };
+        (0..100).for_each(|_| world.apply(acquire.clone()));
+        // The first waiter asked alone, so its grant has one token. The second has a block.
+        world.apply(Step::Flow);
+        world.release(0);
+        world.apply(Step::Flow);
+        while !world.guards.is_empty() {
+            world.sleep(pause);
+            world.release(0);
+            world.collect();
+        }
+        world.history.len() - 1
+    };
+    assert_eq!(holds_without_the_store(Duration::ZERO), 64);
+    assert_eq!(holds_without_the_store(Duration::from_millis(2)), 3);
+}
+
+#[test]
+fn a_waiter_behind_a_reader_can_inherit_a_grant_that_awaits_confirmation() {
+    let mut world = World::new(true);
+    let acquire = |world: &mut World, kind| {
+        let terms = Terms {
+            kind,
+            ..Terms::new(Duration::from_secs(30))
+        };
+        world.apply(Step::Acquire {
+            client: 0,
+            key: "x",
+            terms,
+            wait: Duration::MAX,
+        });
+    };
+    let serve = |world: &mut World, flight| {
+        world.run(flight);
+        world.answer(flight);
+        world.pump();
+    };
+    acquire(&mut world, Kind::Exclusive);
+    // From here on, flight 0 is the confirmation.
+    serve(&mut world, 0);
+    acquire(&mut world, Kind::Shared);
+    acquire(&mut world, Kind::Exclusive);
+    for leaver in [1, 0] {
+        let wait = world.waits.remove(leaver);
+        world.engines[0].cancel(&wait.name, wait.id);
+    }
+    while world.flights.len() > 1 {
+        serve(&mut world, 1);
+    }
+    serve(&mut world, 0);
+    world.collect();
+    assert_eq!(world.guards.len(), 1);
+}

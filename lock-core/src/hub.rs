@@ -1,6 +1,7 @@
 //! Where callers and the driver meet: the engine under its mutex, and the store that it talks to.
 
 use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
@@ -128,7 +129,10 @@ impl Hub {
                 Effect::Acquired(answer, result) => drop(answer.send(result)),
                 Effect::Finished(answer, result) => drop(answer.send(result)),
                 Effect::Ended(status) => status.announce_end(),
-                Effect::Report(name, label, event) => event.report(&name, label),
+                // A subscriber that panics must not take the watchdog with it.
+                Effect::Report(name, label, event) => drop(catch_unwind(AssertUnwindSafe(|| {
+                    event.report(&name, label)
+                }))),
             }
         }
         if aftermath.closing {

@@ -104,7 +104,7 @@ impl Lock {
     }
 
     /// Keeps the key taken for this long from the acquire, though a release returns at once. A
-    /// short scheduled job then runs once, even where the nodes' clocks differ a little.
+    /// short scheduled job then runs at most once, even where the nodes' clocks differ a little.
     pub fn min_hold(mut self, min_hold: Duration) -> Self {
         self.terms.min_hold = min_hold;
         self

@@ -6,8 +6,8 @@ use futures_util::future::try_join_all;
 
 use crate::claim::Claim;
 use crate::driver::Driver;
-use crate::engine::Wish;
-use crate::error::{Error, Result};
+use crate::engine::{Patience, Wish};
+use crate::error::{Error, Obstacle, Result};
 
 use crate::moment::Moment;
 use crate::name::Name;
@@ -60,10 +60,13 @@ async fn take_all(
         let mut parts = Vec::with_capacity(sorted.len());
         for &(position, name) in &sorted {
             if Moment::now() >= limit {
-                return Err(Fault::passing(
-                    "the wait ended before every key was asked for; allow a round trip for each",
-                )
-                .error("acquire", name));
+                return Err(match wish.patience {
+                    Patience::Until(_) => Error::busy(name, Obstacle::Holder),
+                    Patience::OneAttempt => {
+                        Fault::passing("one attempt at every key took longer than `timeout`")
+                            .error("acquire", name)
+                    }
+                });
             }
             let (claim, new) = match scope::find(Arc::as_ptr(driver).addr(), name) {
                 Some(outer) => (Claim::nest(driver, &outer, wish).await?, false),

@@ -18,6 +18,9 @@ use crate::terms::Kind;
 /// How long a line sometimes holds back, so that Redisson's slower wake-ups win their share.
 const COURTESY: Duration = Duration::from_millis(2);
 
+/// After this long with no answer, the line's heartbeat in Redis may have lapsed.
+const LAPSE: Duration = Duration::from_secs(2);
+
 /// The last thing that kept the line from the lock.
 #[derive(Clone, Debug)]
 pub(super) enum Setback {
@@ -39,6 +42,7 @@ pub(super) struct Line {
     burst: usize,
     failures: u32,
     since: Moment,
+    last_answer: Moment,
     timer: Moment,
     watched: bool,
 }
@@ -55,6 +59,7 @@ impl Line {
             burst: 1,
             failures: 0,
             since: now,
+            last_answer: now,
             timer: Moment::NEVER,
             watched: false,
         }
@@ -96,6 +101,11 @@ impl Line {
 
     /// Learns from the reply to a request of the line, even if its sender has left.
     pub(super) fn note(&mut self, cx: &mut Context, name: &Name, outcome: &Outcome) {
+        if !matches!(outcome, Outcome::Failed(_))
+            && cx.now - std::mem::replace(&mut self.last_answer, cx.now) > LAPSE
+        {
+            self.join_again();
+        }
         match outcome {
             Outcome::Granted(_) => self.burst = (self.burst + 2).min(HALF_ROUND),
             Outcome::Busy(busy) => {
@@ -115,6 +125,15 @@ impl Line {
             Outcome::Failed(fault) if fault.is_passing() => self.fail(cx, fault.clone()),
             Outcome::Failed(_) | Outcome::Done | Outcome::Gone => {}
         }
+    }
+
+    /// The store may have dropped the line's places. Joining twice does no harm.
+    pub(super) fn join_again(&mut self) {
+        let placed = self
+            .waiters
+            .values()
+            .filter(|waiter| waiter.bid.queued && !waiter.bid.is_confirming());
+        self.placeless.extend(placed.map(|waiter| waiter.id));
     }
 
     pub(super) fn fail(&mut self, cx: &Context, fault: Fault) {

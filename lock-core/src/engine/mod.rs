@@ -318,6 +318,7 @@ impl Engine {
             Notice::Free(name) => drop(self.with_key(name, nudge)),
             Notice::Reconnected => self.with_each_key(|key, cx| {
                 nudge(key, cx);
+                key.line.iter_mut().for_each(|line| line.join_again());
                 key.verify_holds(cx);
             }),
         }

@@ -15,6 +15,8 @@ use crate::name::Name;
 /// How long a majority that disagrees waits for the other servers.
 const GRACE: Duration = Duration::from_millis(100);
 
+const RELEASE_RETRY: Duration = Duration::from_millis(500);
+
 pub(crate) struct Quorum {
     nodes: Vec<Arc<Redis>>,
     /// Per node: it missed the last grace, so nobody waits for it until it answers in time.
@@ -175,7 +177,11 @@ impl Quorum {
         let order = Order::by_this_clock();
         let ask = |node: Arc<Redis>| {
             let requests = shared.clone();
-            async move { node.execute(&requests, order).await }
+            async move {
+                let outcomes = node.execute(&requests, order).await;
+                retry_releases(node, &requests, &outcomes, order);
+                outcomes
+            }
         };
         let tallies = |answers: &[Vec<Outcome>]| -> Vec<(Progress, Outcome)> {
             let votes = |index: usize| {
@@ -251,6 +257,21 @@ impl Quorum {
             _ => Outcome::Failed(self.no_majority(faults)),
         };
         (progress, outcome)
+    }
+}
+
+/// The engine is content with a majority. A node that missed a release gets a second chance, or it
+/// would refuse everybody for the rest of the lease.
+fn retry_releases(node: Arc<Redis>, requests: &[Request], outcomes: &[Outcome], order: Order) {
+    let missed = requests.iter().zip(outcomes).filter(|(request, outcome)| {
+matches!((request.action, outcome), (Action::Release { .. }, Outcome::Failed(fault)) if fault.is_passing())
+});
+    let missed: Vec<_> = missed.map(|(request, _)| request.clone()).collect();
+    if !missed.is_empty() {
+        tokio::spawn(async move {
+            tokio::time::sleep(RELEASE_RETRY).await;
+            node.execute(&missed, order).await;
+        });
     }
 }
 

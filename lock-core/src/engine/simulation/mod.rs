@@ -9,6 +9,7 @@ use proptest::sample::{Index, select};
 
 use self::world::{Step, World};
 use crate::moment::Moment;
+use crate::store::Action;
 use crate::terms::{Kind, Terms};
 
 const KEYS: [&str; 2] = ["x", "y"];
@@ -132,4 +133,40 @@ fn a_waiter_behind_a_reader_can_inherit_a_grant_that_awaits_confirmation() {
     serve(&mut world, 0);
     world.collect();
     assert_eq!(world.guards.len(), 1);
+}
+
+#[test]
+fn fair_waiters_take_their_places_again_after_a_silence() {
+    let mut world = World::new(false);
+    let terms = Terms {
+        fair: true,
+        ..Terms::new(Duration::from_secs(30))
+    };
+    for client in [0, 1, 1, 1] {
+        world.apply(Step::Acquire {
+            client,
+            key: "x",
+            terms,
+            wait: Duration::MAX,
+        });
+        world.apply(Step::Flow);
+    }
+    let mut joins_after = |silence| {
+        world.sleep(silence);
+        while world.flights.is_empty() {
+            world.sleep(Duration::from_millis(1));
+        }
+        world.run(0);
+        world.answer(0);
+        world.pump();
+        let requests = world
+            .flights
+            .iter()
+            .flat_map(|flight| &flight.batch.requests);
+        requests
+            .filter(|request| matches!(request.action, Action::Join { .. }))
+            .count()
+    };
+    assert_eq!(joins_after(Duration::ZERO), 0);
+    assert_eq!(joins_after(Duration::from_secs(3)), 2);
 }

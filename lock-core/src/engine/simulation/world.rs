@@ -53,7 +53,7 @@ pub(super) struct Guard {
 
 pub(super) struct Flight {
     client: usize,
-    batch: Batch,
+    pub(super) batch: Batch,
     outcomes: Option<Vec<Outcome>>,
     /// The client gave up on it, but it has yet to reach the store.
     abandoned: bool,

@@ -57,13 +57,15 @@ struct State {
     last_send: Moment,
     demand: u32,
     demand_since: Moment,
+    /// The runtimes that were found to have no I/O driver.
+    without_io: Vec<runtime::Id>,
 }
 
 struct Socket {
     stream: TcpStream,
     buffer: Vec<u8>,
-    /// The same socket, registered with the last caller's runtime; `None` if that has no I/O driver.
-    readiness: Option<(runtime::Id, Option<tokio::net::TcpStream>)>,
+    /// The same socket, registered with the last caller's runtime.
+    readiness: Option<(runtime::Id, tokio::net::TcpStream)>,
 }
 
 impl Direct {
@@ -76,6 +78,7 @@ impl Direct {
             last_send: Moment::START,
             demand: 0,
             demand_since: Moment::START,
+            without_io: Vec::new(),
         };
         (cfg!(panic = "unwind") && matches!(server.info().addr(), ConnectionAddr::Tcp(..))).then(
             || Self {
@@ -114,7 +117,7 @@ impl Direct {
         let Some(socket) = state.socket.as_mut().filter(|_| state.in_flight.is_none()) else {
             return Err(batch);
         };
-        if !socket.register() {
+        if !socket.register(&mut state.without_io) {
             return Err(batch);
         }
         socket.buffer.clear();
@@ -141,7 +144,7 @@ impl Direct {
             && let Some(Socket {
                 stream,
                 buffer,
-                readiness: Some((_, Some(readiness))),
+                readiness: Some((_, readiness)),
             }) = &mut state.socket
         {
             if ready!(readiness.poll_read_ready(cx)).is_err() {
@@ -282,8 +285,9 @@ impl Direct {
 
 impl Socket {
     /// Has the caller's runtime watch the socket. Returns whether it can.
-    fn register(&mut self) -> bool {
-        let Ok(runtime) = Handle::try_current().map(|handle| handle.id()) else {
+    fn register(&mut self, without_io: &mut Vec<runtime::Id>) -> bool {
+        let runtime = Handle::try_current().map(|handle| handle.id());
+        let Some(runtime) = runtime.ok().filter(|runtime| !without_io.contains(runtime)) else {
             return false;
         };
         if self
@@ -294,9 +298,13 @@ impl Socket {
             // Tokio offers no other way to learn that a runtime was built without I/O.
             let register =
                 AssertUnwindSafe(|| tokio::net::TcpStream::from_std(self.stream.try_clone()?));
-            self.readiness = Some((runtime, catch_unwind(register).ok().and_then(Result::ok)));
+            let registered = catch_unwind(register).map_err(|_| without_io.push(runtime));
+            self.readiness = registered
+                .ok()
+                .and_then(Result::ok)
+                .map(|stream| (runtime, stream));
         }
-        matches!(self.readiness, Some((_, Some(_))))
+        self.readiness.is_some()
     }
 }
 

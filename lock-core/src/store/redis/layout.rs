@@ -47,6 +47,7 @@ impl Layout {
         })
     }
 
+    #[cfg(feature = "cli")]
     pub(crate) fn prefix(&self) -> &str {
         &self.prefix
     }

@@ -193,3 +193,55 @@ async fn a_command_suspended_past_its_lease_is_ended() {
     session.press("\n");
     session.expect("code 76");
 }
+
+#[tokio::test]
+async fn ctrl_c_ends_the_calling_script_too() {
+    let (ctl, ..) = Ctl::standalone().await;
+    let job = "run job -- sh -c 'echo ready; exec sleep 100'";
+    let script = format!(r#"trap 'echo "and ended"' EXIT; "$@" {job}; echo "went on""#);
+    let mut session = Session::start(&ctl, &script);
+    session.expect("ready");
+    session.press(CTRL_C);
+    session.expect("and ended");
+    assert!(!session.screen.lock().unwrap().contains("went on"));
+    ctl.call(&["show", "job"]).exits(1);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn ctrl_z_also_stops_a_child_that_ignores_it() {
+    let (ctl, ..) = Ctl::standalone().await;
+    let job =
+        r#"run job -- sh -c 'trap "" TSTP; sleep 100 & trap - TSTP; read _; echo "<$!>"; wait'"#;
+    let script = format!(r#"set -m; "$@" {job}; echo suspended; read _; fg"#);
+    let mut session = Session::start(&ctl, &script);
+    session.press("\n");
+    session.expect(">");
+    let screen = session.screen.lock().unwrap().clone();
+    let status = format!("/proc/{}/status", screen.split(['<', '>']).nth(1).unwrap());
+    let is_stopped = || {
+        std::fs::read_to_string(&status)
+            .unwrap()
+            .contains("(stopped)")
+    };
+    session.press(CTRL_Z);
+    session.expect("suspended");
+    eventually("the child stops", is_stopped).await;
+    session.press("\n");
+    eventually("the child goes on", || !is_stopped()).await;
+}
+
+#[tokio::test]
+async fn a_command_that_waits_for_a_terminal_that_no_shell_can_give_is_ended() {
+    let (ctl, _, client) = Ctl::standalone().await;
+    // It holds the command back until its caller has gone.
+    let guard = client.lock("job").acquire().await.unwrap();
+    let job = "run job --wait forever -- sh -c 'read _ < /dev/tty'";
+    let script = format!(r#"set -m; ({{ "$@" {job}; echo "code $?"; }} &); echo detached; read _"#);
+    let session = Session::start(&ctl, &script);
+    session.expect("detached");
+    guard.release().await.unwrap();
+    session.expect("no shell can give it");
+    session.expect("code 143");
+    ctl.call(&["show", "job"]).exits(1);
+}

@@ -32,6 +32,8 @@ enum State {
     Running,
     /// It has just been stopped by this signal.
     Stopped(i32),
+    /// It wants the terminal, and stays stopped until a shell continues this process.
+    AwaitingShell,
     /// It may go on, if the lock is still held.
     Resumable,
     Ended(Exit),
@@ -116,6 +118,10 @@ impl Job {
         matches!(self.state, State::Ended(_))
     }
 
+    pub fn is_awaiting_shell(&self) -> bool {
+        self.state == State::AwaitingShell
+    }
+
     /// Does for a stopped command what a shell would. It may suspend this process for a while.
     pub fn follow_stop(&mut self) {
         let State::Stopped(signal) = self.state else {
@@ -131,11 +137,14 @@ impl Job {
             return;
         };
         if signal == Signal::TSTP.as_raw() || !terminal.lend() {
+            // Renewal is about to stop, so children that ignored the signal must stop too.
+            self.send(Signal::STOP);
             terminal.take_back();
             // TSTP is caught here, and STOP would also take effect with no shell to undo it.
             let _ = process::kill_current_process_group(Signal::TTIN);
-            // After `bg`, CONT is on its way.
-            if !terminal.is_ours() {
+            // After `bg`, CONT is on its way. In an orphaned group, none will come.
+            if signal != Signal::TSTP.as_raw() && !terminal.is_ours() {
+                self.state = State::AwaitingShell;
                 return;
             }
         }
@@ -158,7 +167,9 @@ impl Job {
     pub fn pass_on(&mut self, signal: Signal) {
         match signal {
             Signal::CHILD => {}
-            Signal::CONT if self.state == State::Running => self.state = State::Resumable,
+            Signal::CONT if matches!(self.state, State::Running | State::AwaitingShell) => {
+                self.state = State::Resumable
+            }
             Signal::HUP | Signal::INT | Signal::QUIT | Signal::TERM => self.end_with(signal),
             _ => self.send(signal),
         }
@@ -166,6 +177,9 @@ impl Job {
 
     pub fn end_with(&mut self, signal: Signal) {
         self.interrupted = true;
+        if self.is_awaiting_shell() {
+            self.state = State::Running;
+        }
         self.send(signal);
         // A stopped process would never see it.
         self.send(Signal::CONT);

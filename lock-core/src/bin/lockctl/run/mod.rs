@@ -23,6 +23,8 @@ use crate::output;
 const POLL: Duration = Duration::from_millis(100);
 /// How long to wait after KILL. What is left by then is stuck in the kernel, or another user's.
 const KILL_PATIENCE: Duration = Duration::from_secs(5);
+/// How long a CONT that has already woken this process may take to be seen.
+const CONT_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Args)]
 pub struct Options {
@@ -80,6 +82,11 @@ pub async fn run(target: &Target, options: &Options) -> Result<Exit, Failure> {
         Err(interrupted) => Ok(interrupted),
     };
     client.close(Duration::ZERO).await;
+    let interrupt = Signal::INT.as_raw();
+    if matches!(result, Ok(Exit::Signal(signal)) if signal == interrupt) {
+        // bash goes on with its script after Ctrl-C unless its child died of the signal.
+        let _ = signal_hook::low_level::emulate_default_handler(interrupt);
+    }
     result
 }
 
@@ -88,7 +95,7 @@ async fn hold(guard: Guard, signals: &mut Signals, options: &Options) -> Result<
     let mut exit = None;
     if guard.is_held() {
         let mut job = Job::start(&options.command, guard.token())?;
-        exit = supervise(&mut job, &guard, signals).await;
+        exit = supervise(&mut job, &guard, signals, options.kill_after).await;
         if exit.is_none() {
             stop(&mut job, options.kill_after).await;
         }
@@ -115,7 +122,12 @@ async fn hold(guard: Guard, signals: &mut Signals, options: &Options) -> Result<
 }
 
 /// Passes signals on until the job ends. Returns `None` if the lock is lost first.
-async fn supervise(job: &mut Job, guard: &Guard, signals: &mut Signals) -> Option<Exit> {
+async fn supervise(
+    job: &mut Job,
+    guard: &Guard,
+    signals: &mut Signals,
+    kill_after: Duration,
+) -> Option<Exit> {
     let mut explained = false;
     loop {
         if let Some(exit) = job.outcome() {
@@ -128,8 +140,13 @@ async fn supervise(job: &mut Job, guard: &Guard, signals: &mut Signals) -> Optio
         }
         job.resume_if_due();
         tokio::select! {
+            biased;
             () = guard.lost() => return None,
             signal = signals.next() => job.pass_on(signal),
+            () = sleep(CONT_PATIENCE), if job.is_awaiting_shell() => {
+                output::warn("ending the command: it needs the terminal, and no shell can give it");
+                stop(job, kill_after).await;
+            }
             () = sleep(POLL), if job.is_winding_down() => {
                 if !std::mem::replace(&mut explained, true) {
                     output::warn(format_args!("keeping the lock until process group {} has ended", job.group()));

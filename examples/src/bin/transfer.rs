@@ -32,22 +32,21 @@ struct Bank<'a> {
 }
 
 impl Bank<'_> {
-    // `keys` takes both locks or neither, in whatever order they are named. Being cancelled
-    // between the two writes would lose money, so the body finishes even if a lock is lost.
-    // A lock doesn't make those writes atomic: surviving a crash between them takes a journal.
-    #[distributed_lock(
-        keys = ["account:{from}", "account:{to}"],
-        client = self.locks,
-        on_lost = "finish"
-    )]
+    // `keys` takes both locks or neither, in whatever order they are named.
+    #[distributed_lock(keys = ["account:{from}", "account:{to}"], client = self.locks)]
     async fn transfer(&self, from: usize, to: usize, cents: i64) -> Result<bool, Error> {
         let available = self.balances.read(from).await;
         if available < cents {
             return Ok(false);
         }
+        if from == to {
+            return Ok(true);
+        }
+        let received = self.balances.read(to).await;
+        // A caller's timeout or a lost lock can drop this future at any await, so there is none
+        // between the writes. Surviving a crash between them would take a journal.
         self.balances.write(from, available - cents);
-        self.balances
-            .write(to, self.balances.read(to).await + cents);
+        self.balances.write(to, received + cents);
         Ok(true)
     }
 }
@@ -87,4 +86,32 @@ async fn main() -> Result<()> {
     println!("balances={closing:?} declined={declined}");
     println!("transfers={} total_cents={total}", paid.len());
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::poll_fn;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_transfer_that_is_dropped_at_any_await_keeps_the_total() {
+        let redis = PrivateRedis::start().unwrap();
+        let locks = Client::connect(&redis.url()).await.unwrap();
+        let balances = &Balances([OPENING_CENTS; ACCOUNTS].map(AtomicI64::new));
+        let bank = Bank { locks, balances };
+        let total = || balances.0.iter().map(|c| c.load(SeqCst)).sum::<i64>();
+        let opening = total();
+        for to in [0, 1] {
+            let mut transfer = Box::pin(bank.transfer(0, to, 100));
+            // What can be seen between two polls is what a drop there would leave.
+            let watched = poll_fn(|cx| {
+                let poll = transfer.as_mut().poll(cx);
+                assert_eq!(total(), opening);
+                poll
+            });
+            assert!(watched.await.unwrap());
+        }
+        assert_eq!(balances.read(1).await, OPENING_CENTS + 100);
+    }
 }

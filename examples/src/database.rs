@@ -18,6 +18,8 @@ pub struct Schema {
     pub version: i32,
     /// Makes the tables in an empty database.
     pub create: fn(&Connection) -> rusqlite::Result<()>,
+    /// Makes what files of this version may lack, and older programs can ignore. Runs at each start.
+    pub additions: &'static str,
 }
 
 /// A database that has the application's schema. A temporary one is removed on drop.
@@ -79,6 +81,7 @@ fn install(path: &Path, schema: &Schema) -> Result<()> {
         "its schema has version {version}, and this program knows version {}",
         schema.version
     );
+    transaction.execute_batch(schema.additions)?;
     transaction.commit()?;
 
     match connection.pragma_update(None, "journal_mode", "WAL") {

@@ -4,6 +4,7 @@ mod bad_input;
 mod good_guest;
 mod how_to;
 mod insert_once;
+mod insert_once_interrupted;
 mod money;
 mod red_packet;
 mod red_packet_crashes;

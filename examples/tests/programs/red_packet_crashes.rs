@@ -175,3 +175,27 @@ fn the_next_run_records_what_a_killed_run_left_in_the_outbox() {
     assert_eq!(database.number("SELECT sum(cents) FROM shares"), 10_100);
     assert_eq!(keys(&redis, "*"), [""; 0]);
 }
+
+#[test]
+fn a_share_that_redis_forgot_and_gave_again_fails_the_audit() {
+    let (redis, database) = (start_redis(), TestDatabase::new());
+    let service = serve(&redis, &database);
+    send(&service, "10", 2);
+    assert_eq!(open(&service, 1).0, 200);
+    let packet = &keys(&redis, "*:packet:gift")[0];
+    query::<()>(&redis, &["HDEL", packet, "owner:1", "claim:1"]);
+    query::<()>(&redis, &["HSET", packet, "taken", "0"]);
+    assert_eq!(open(&service, 2).0, 200);
+    let run = service.stop();
+    run.assert_failed_audit("claims to another user's share: 1");
+}
+
+#[test]
+fn a_ledger_without_the_table_of_conflicts_gains_it() {
+    let (redis, database) = (start_redis(), TestDatabase::new());
+    serve(&redis, &database).stop();
+    let older = "DROP TABLE conflicting_claims";
+    database.connect().execute_batch(older).unwrap();
+    let run = serve(&redis, &database).stop();
+    run.assert_passed("sent=0.00 claimed=0.00 claims=0 duplicates=0");
+}

@@ -1,8 +1,9 @@
 //! One row for each customer and company, in a table that has no unique index to see to it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use lock_core::distributed_lock;
+use lock_core::{Held, distributed_lock};
 use lock_examples::{Database, Schema};
 
 const TABLES: &str = "
@@ -21,6 +22,7 @@ pub const SCHEMA: Schema = Schema {
     application: *b"once",
     version: 1,
     create: |database| database.execute_batch(TABLES),
+    additions: "",
 };
 
 pub enum Logged {
@@ -32,6 +34,8 @@ pub enum Logged {
 pub enum LogError {
     #[error(transparent)]
     Lock(#[from] lock_core::Error),
+    #[error("the lock was lost, so the insert was rolled back")]
+    RolledBack,
     #[error(transparent)]
     Database(#[from] anyhow::Error),
 }
@@ -43,21 +47,36 @@ pub struct CustomerLogs {
 }
 
 impl CustomerLogs {
-    pub async fn ensure(&self, customer_id: u32, company_id: u32) -> Result<Logged, LogError> {
+    pub async fn ensure(
+        self: &Arc<Self>,
+        customer_id: u32,
+        company_id: u32,
+    ) -> Result<Logged, LogError> {
         if self.uses_lock {
-            self.insert_once(customer_id, company_id).await
+            // Dropping a future frees its lock, but doesn't stop a query on another thread. In a
+            // task of its own, the lock lasts until the commit even if the caller gives up.
+            let logs = Arc::clone(self);
+            let task = tokio::spawn(async move { logs.insert_once(customer_id, company_id).await });
+            task.await.map_err(anyhow::Error::from)?
         } else {
-            self.insert_if_missing(customer_id, company_id).await
+            self.insert_if_missing(customer_id, company_id, None).await
         }
     }
 
-    // The key names the pair, so other customers and other companies don't wait.
-    #[distributed_lock(key = "customer-log:{customer_id}:{company_id}", wait = "10s")]
+    // The key names the pair, so other customers and other companies don't wait. Cancelling the
+    // body after a loss wouldn't stop its query either, so it finishes and checks for itself.
+    #[distributed_lock(key = "customer-log:{customer_id}:{company_id}", wait = "10s", on_lost = "finish", bind = held)]
     async fn insert_once(&self, customer_id: u32, company_id: u32) -> Result<Logged, LogError> {
-        self.insert_if_missing(customer_id, company_id).await
+        self.insert_if_missing(customer_id, company_id, Some(held.clone()))
+            .await
     }
 
-    async fn insert_if_missing(&self, customer: u32, company: u32) -> Result<Logged, LogError> {
+    async fn insert_if_missing(
+        &self,
+        customer: u32,
+        company: u32,
+        held: Option<Held>,
+    ) -> Result<Logged, LogError> {
         let look_up = self.database.call(move |database| {
             database
                 .prepare("SELECT 1 FROM customer_logs WHERE customer_id = ? AND company_id = ?")?
@@ -78,9 +97,13 @@ impl CustomerLogs {
                 "INSERT INTO customer_logs (customer_id, company_id) VALUES (?, ?)",
                 [customer, company],
             )?;
-            transaction.commit()
+            // The insert may have waited long for the database.
+            if held.is_some_and(|held| !held.is_held()) {
+                return Ok(Err(LogError::RolledBack));
+            }
+            transaction.commit()?;
+            Ok(Ok(Logged::Inserted))
         });
-        insert.await?;
-        Ok(Logged::Inserted)
+        insert.await?
     }
 }

@@ -119,7 +119,9 @@ async fn log_all(worker: &Worker<'_>, job: Job) -> Result<()> {
                 Ok(Logged::Inserted) => Ok("inserted"),
                 Ok(Logged::Found) => Ok("found"),
                 Err(LogError::Lock(lock_core::Error::Busy { .. })) => Ok("busy"),
-                Err(LogError::Lock(lock_core::Error::Lost { .. })) => Ok("lost"),
+                Err(LogError::Lock(lock_core::Error::Lost { .. }) | LogError::RolledBack) => {
+                    Ok("lost")
+                }
                 Err(error) => Err(error.into()),
             }
         }

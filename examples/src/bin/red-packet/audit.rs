@@ -15,6 +15,7 @@ pub fn check(totals: &Totals, audit: &mut Audit) {
     } = totals;
     for (fault, cases) in [
         ("claims by a user who had a share", totals.second_claims),
+        ("claims to another user's share", totals.conflicting_claims),
         (
             "packets whose shares don't add up",
             totals.badly_split_packets,

@@ -35,6 +35,18 @@ const TABLES: &str = "
     ) STRICT;
 ";
 
+/// Claims to a share that `claims` gives to another user, which only a write lost by Redis causes.
+const CONFLICTS: &str = "
+    CREATE TABLE IF NOT EXISTS conflicting_claims (
+        packet_id TEXT NOT NULL,
+        position INTEGER NOT NULL,
+        user_id INTEGER NOT NULL,
+        cents INTEGER NOT NULL CHECK (cents > 0),
+        PRIMARY KEY (packet_id, position, user_id),
+        FOREIGN KEY (packet_id, position) REFERENCES claims (packet_id, position)
+    ) STRICT;
+";
+
 /// The audit's counts for the packet `?1`, or for all packets if that is NULL.
 const TOTALS: &str = "
     WITH
@@ -47,6 +59,8 @@ const TOTALS: &str = "
         (SELECT count(*) FROM c) AS claims,
         (SELECT count(*) FROM c) - (SELECT count(*) FROM (SELECT DISTINCT packet_id, user_id FROM c))
             AS second_claims,
+        (SELECT count(*) FROM conflicting_claims WHERE ?1 IS NULL OR packet_id = ?1)
+            AS conflicting_claims,
         (
             SELECT count(*) FROM p
             WHERE (p.cents, p.shares) IS NOT (
@@ -68,6 +82,7 @@ pub const SCHEMA: Schema = Schema {
         let id = fastrand::u64(..);
         database.execute_batch(&format!("CREATE VIEW ledger AS SELECT '{id:016x}' AS id"))
     },
+    additions: CONFLICTS,
 };
 
 pub enum Event {
@@ -89,6 +104,7 @@ pub struct Totals {
     pub claimed: Cents,
     pub claims: u32,
     pub second_claims: u32,
+    pub conflicting_claims: u32,
     pub badly_split_packets: u32,
     pub claims_unlike_their_share: u32,
 }
@@ -149,6 +165,7 @@ impl Ledger {
                         claimed: Cents(row.get("claimed")?),
                         claims: row.get("claims")?,
                         second_claims: row.get("second_claims")?,
+                        conflicting_claims: row.get("conflicting_claims")?,
                         badly_split_packets: row.get("badly_split_packets")?,
                         claims_unlike_their_share: row.get("claims_unlike_their_share")?,
                     })
@@ -191,6 +208,11 @@ fn insert_claim(
         )?
         .query_row(params![id, position, user_id, cents.0], |row| row.get(0))?;
     if owner != user_id {
+        database.execute(
+            "INSERT INTO conflicting_claims (packet_id, position, user_id, cents)
+             VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            params![id, position, user_id, cents.0],
+        )?;
         tracing::error!(
             "Redis lost a write: share {position} of packet {id} belongs to user {owner}, \
              but its {cents} were promised to user {user_id} too"

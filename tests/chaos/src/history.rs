@@ -40,7 +40,7 @@ impl Add<Duration> for Moment {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Key {
     /// Held for an instant by many tasks, so it often passes by local hand-over.
-    Hot,
+    Hot(u8),
     /// Held across renewals, so nearly every fault meets a holder.
     Slow,
     /// Readers and writers.
@@ -166,7 +166,7 @@ mod tests {
         let seen_until = |to| Hold {
             worker: 0,
             serial: 1,
-            key: Key::Hot,
+            key: Key::Hot(0),
             mode: Mode::Exclusive,
             token: 7,
             asked: Moment(1),

@@ -31,6 +31,7 @@ pub fn run(topology: Topology, options: &Options) -> Result<Outcome> {
         id: 0,
         seed: rng.u64(..),
         topology,
+        hot_keys: options.hot_keys,
         url: site.deployment().url(),
         register_url: register.url(),
         dir: dir.path().to_owned(),
@@ -63,7 +64,7 @@ pub fn run(topology: Topology, options: &Options) -> Result<Outcome> {
     let leftovers = lasting_keys(&site, options.patience);
     crew.dismiss()?;
 
-    let roles = roles(topology);
+    let roles = roles(topology, options.hot_keys);
     let mut keys: Vec<_> = roles.iter().map(|role| role.key).collect();
     keys.sort();
     keys.dedup();

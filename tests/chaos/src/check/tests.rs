@@ -12,7 +12,7 @@ fn hold(mode: Mode, millis: Range<u64>) -> Hold {
     Hold {
         worker: millis.start.try_into().unwrap(),
         serial: 0,
-        key: Key::Hot,
+        key: Key::Hot(0),
         mode,
         token: millis.start,
         asked: at(millis.start),
@@ -226,7 +226,7 @@ fn a_fair_waiter_may_be_passed_only_by_another_process_before_it_is_queued() {
 fn nothing_excuses_a_lost_update_or_a_key_left_behind() {
     let mut evidence = under(Fault::RestartEmpty, 0..100, &[]);
     evidence.registers.push((
-        Key::Hot,
+        Key::Hot(0),
         Totals {
             value: 4,
             writes: 5,
@@ -240,7 +240,9 @@ fn nothing_excuses_a_lost_update_or_a_key_left_behind() {
 #[test]
 fn each_survivor_must_get_each_lock_after_healing() {
     let mut evidence = evidence(&[hold(Exclusive, 10..11), hold(Exclusive, 20..21)]);
-    evidence.owed = [10, 20].map(|worker| (worker, Key::Hot, Exclusive)).into();
+    evidence.owed = [10, 20]
+        .map(|worker| (worker, Key::Hot(0), Exclusive))
+        .into();
     assert_eq!(failed(&evidence), []);
     evidence.healed = at(15);
     assert_eq!(failed(&evidence), [Rule::Progress]);

@@ -35,7 +35,13 @@ impl Site {
 
     /// Returns once the fault is over and the deployment is whole.
     pub fn inflict(&self, fault: Fault, rng: &mut Rng) {
-        let key = rng.choice([Key::Hot, Key::Slow, Key::Shelf, Key::Pool, Key::Turnstile]);
+        let key = rng.choice([
+            Key::Hot(0),
+            Key::Slow,
+            Key::Shelf,
+            Key::Pool,
+            Key::Turnstile,
+        ]);
         let key = format!("{PREFIX}{}", key.expect("there are keys").name());
         let mut targets = self.0.servers_for(&key);
         rng.shuffle(&mut targets);

@@ -64,7 +64,7 @@ impl<'a> Attempt<'a> {
             _ => Style::Run,
         };
         let dwell = match role.key {
-            Key::Hot => Duration::ZERO,
+            Key::Hot(_) => Duration::ZERO,
             Key::Slow => LEASE.mul_f32(1.3 * rng.f32().powi(2)),
             _ if rng.u16(..400) == 0 => LEASE.mul_f32(rng.f32()),
             _ => Duration::from_millis(rng.u64(..4)),

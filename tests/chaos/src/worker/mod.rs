@@ -31,6 +31,7 @@ pub struct Briefing {
     pub id: WorkerId,
     pub seed: u64,
     pub topology: Topology,
+    pub hot_keys: u8,
     pub url: String,
     pub register_url: String,
     pub dir: PathBuf,
@@ -45,9 +46,8 @@ pub struct Role {
     pub mode: Mode,
 }
 
-pub fn roles(topology: Topology) -> Vec<Role> {
+pub fn roles(topology: Topology, hot_keys: u8) -> Vec<Role> {
     let tasks = [
-        (Key::Hot, Mode::Exclusive, 4),
         (Key::Slow, Mode::Exclusive, 1),
         (Key::Shelf, Mode::Shared, 2),
         (Key::Shelf, Mode::Exclusive, 1),
@@ -60,6 +60,7 @@ pub fn roles(topology: Topology) -> Vec<Role> {
     let refused = |mode| topology == Topology::Quorum && matches!(mode, Mode::Permit | Mode::Fair);
     tasks
         .into_iter()
+        .chain((0..hot_keys).map(|index| (Key::Hot(index), Mode::Exclusive, 4)))
         .filter(|&(_, mode, _)| !refused(mode))
         .flat_map(|(key, mode, tasks)| vec![Role { key, mode }; tasks])
         .collect()
@@ -117,7 +118,7 @@ impl Worker {
     async fn work(&self) -> Result<()> {
         let mut orders = BufReader::new(stdin()).lines();
         let mut rng = Rng::with_seed(self.briefing.seed ^ u64::from(self.briefing.id));
-        let roles = roles(self.briefing.topology);
+        let roles = roles(self.briefing.topology, self.briefing.hot_keys);
         println!("connected");
 
         let tasks = try_join_all(roles.iter().map(|&role| self.play(role, rng.fork())));

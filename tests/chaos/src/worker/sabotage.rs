@@ -37,7 +37,7 @@ impl Sabotage {
     ) -> Option<Lock> {
         let name = keys[0].name();
         match (self, keys[0], mode) {
-            (Self::LocalOnly | Self::NoFence, Key::Hot, _) => {
+            (Self::LocalOnly | Self::NoFence, Key::Hot(_), _) => {
                 Some(client.lock(format!("{name}-{worker}")))
             }
             (Self::BlindReaders, _, Mode::Shared) => {
@@ -62,7 +62,7 @@ impl Sabotage {
 
     pub(super) async fn before_last_round(self, client: &Client) {
         if self == Self::Leak {
-            let lock = client.lock(Key::Hot.name()).wait(crate::LEASE);
+            let lock = client.lock(Key::Hot(0).name()).wait(crate::LEASE);
             std::mem::forget(lock.acquire().await);
         }
     }

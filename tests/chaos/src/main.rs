@@ -46,10 +46,13 @@ struct Options {
     /// Goes on for this long, such as 15m. Every fault happens at least once
     #[arg(long, default_value = "0s", value_parser = humantime::parse_duration)]
     duration: Duration,
+    /// The mean time between faults on servers and links. Workers' faults are rarer
+    #[arg(long, default_value = "500ms", value_parser = humantime::parse_duration)]
+    gap: Duration,
     /// How many locks are taken at full speed. More make for more holds, and larger batches
     #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
     hot_keys: u8,
-    /// After the last fault, the time allowed for each lock to be granted, and for keys to go
+    /// After a fault, the time allowed for each lock to be granted, and for keys to go
     #[arg(long, default_value = "30s", value_parser = humantime::parse_duration)]
     patience: Duration,
     /// Makes the workers break the lock, to show that the checker notices

@@ -21,8 +21,8 @@ pub struct Totals {
 
 impl Totals {
     pub fn of(server: &Server, key: Key) -> Self {
-        let [value, writes, refused] = ["value", "writes", "refused"]
-            .map(|field| server.query::<Option<u64>>(("HGET", key.name(), field)))
+        let [value, writes, refused] = server
+            .query::<[Option<u64>; 3]>(("HMGET", key.name(), "value", "writes", "refused"))
             .map(Option::unwrap_or_default);
         Self {
             value,

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{panic, thread};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use fastrand::Rng;
 use lock_tests::Server;
 use tempfile::TempDir;
@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use crate::check::Evidence;
 use crate::crew::{Crew, WORKERS};
 use crate::faults::{Fault, Site, Topology};
-use crate::history::{Incident, Journal, Moment};
+use crate::history::{Incident, Journal, Key, Moment};
 use crate::register::Totals;
 use crate::worker::{Briefing, roles};
 use crate::{LEASE, Options, PREFIX, name};
@@ -42,6 +42,7 @@ pub fn run(topology: Topology, options: &Options) -> Result<Outcome> {
     let schedule = Schedule {
         topology,
         options,
+        register: &register,
         start: Instant::now(),
         abandoned: AtomicBool::new(false),
     };
@@ -53,7 +54,7 @@ pub fn run(topology: Topology, options: &Options) -> Result<Outcome> {
         let on_servers = servers
             .join()
             .unwrap_or_else(|cause| panic::resume_unwind(cause));
-        anyhow::Ok((on_workers?, on_servers))
+        anyhow::Ok((on_workers?, on_servers?))
     })?;
     incidents.extend(on_servers);
 
@@ -61,7 +62,9 @@ pub fn run(topology: Topology, options: &Options) -> Result<Outcome> {
     let (healed, survivors) = (Moment::now(), crew.ids());
     crew.advance()?;
     // The clients still run, so a hold that one of them leaked is still being renewed.
-    let leftovers = lasting_keys(&site, options.patience);
+    let leftovers = || site.deployment().leftovers(PREFIX);
+    within(options.patience, || leftovers().is_empty());
+    let leftovers = leftovers();
     crew.dismiss()?;
 
     let roles = roles(topology, options.hot_keys);
@@ -85,21 +88,23 @@ pub fn run(topology: Topology, options: &Options) -> Result<Outcome> {
     Ok(Outcome { evidence, dir })
 }
 
-fn lasting_keys(site: &Site, patience: Duration) -> Vec<String> {
-    let deadline = Instant::now() + patience;
-    loop {
-        let keys = site.deployment().leftovers(PREFIX);
-        if keys.is_empty() || Instant::now() > deadline {
-            return keys;
+/// Waits up to `limit` for `condition`, and returns whether it came true.
+fn within(limit: Duration, condition: impl Fn() -> bool) -> bool {
+    let deadline = Instant::now() + limit;
+    while !condition() {
+        if Instant::now() > deadline {
+            return false;
         }
         thread::sleep(Duration::from_millis(100));
     }
+    true
 }
 
 /// Two lanes of faults that run at once: one on the servers and links, and one on the workers.
 struct Schedule<'a> {
     topology: Topology,
     options: &'a Options,
+    register: &'a Server,
     start: Instant,
     /// Cuts the servers' lane short once the workers' lane has failed.
     abandoned: AtomicBool,
@@ -107,7 +112,7 @@ struct Schedule<'a> {
 
 impl Schedule<'_> {
     /// Deals shuffled decks of all the deployment's faults until the time is up.
-    fn trouble_servers(&self, site: &Site, mut rng: Rng) -> Vec<Incident> {
+    fn trouble_servers(&self, site: &Site, mut rng: Rng) -> Result<Vec<Incident>> {
         let (mut deck, mut incidents) = (self.chosen(self.topology.faults()), Vec::new());
         let time_is_up = || self.start.elapsed() >= self.options.duration;
         loop {
@@ -120,7 +125,7 @@ impl Schedule<'_> {
             rng.shuffle(&mut deck);
             for &fault in &deck {
                 if self.abandoned.load(Relaxed) || incidents.len() >= deck.len() && time_is_up() {
-                    return incidents;
+                    return Ok(incidents);
                 }
                 let from = self.announce(fault);
                 site.inflict(fault, &mut rng.fork());
@@ -134,10 +139,11 @@ impl Schedule<'_> {
                 if fault.loses_data() {
                     thread::sleep(LEASE);
                 }
-                thread::sleep(Duration::from_millis(rng.u64(200..1000)));
+                self.await_progress(fault)?;
+                thread::sleep(self.options.gap.mul_f32(2.0 * rng.f32()));
             }
             if time_is_up() {
-                return incidents;
+                return Ok(incidents);
             }
         }
     }
@@ -152,7 +158,9 @@ impl Schedule<'_> {
         loop {
             rng.shuffle(&mut deck);
             for &fault in &deck {
-                thread::sleep(Duration::from_millis(rng.u64(1000..6000)));
+                // Each of these stalls the queues for seconds, and the other lane needs them busy.
+                let gap = (4 * LEASE + 3 * self.options.gap).mul_f32(0.3 + 1.7 * rng.f32());
+                within(gap, &enough);
                 if incidents.len() >= deck.len() && enough() {
                     return Ok(incidents);
                 }
@@ -174,6 +182,16 @@ impl Schedule<'_> {
             }
             thread::sleep(Duration::from_millis(100));
         }
+    }
+
+    /// Waits for work to resume, so that the next fault has something to hit.
+    fn await_progress(&self, fault: Fault) -> Result<()> {
+        let writes = || Totals::of(self.register, Key::Hot(0)).writes;
+        // The first may come from a hold that began before the fault.
+        let wanted = writes() + 3;
+        let resumed = within(self.options.patience, || writes() >= wanted);
+        ensure!(resumed, "no progress after {}", name(&fault));
+        Ok(())
     }
 
     fn chosen(&self, mut faults: Vec<Fault>) -> Vec<Fault> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use lock_core::{Error, Held, Lock, OnLost};
+use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Role, Sabotage, Worker};
@@ -40,6 +41,7 @@ pub(super) struct Attempt<'a> {
     style: Style,
     /// The time between reading the register and writing it.
     dwell: Duration,
+    uses_register: bool,
     asked: Cell<Moment>,
     queued: Cell<Option<Moment>>,
     entered: Cell<Option<Moment>>,
@@ -69,6 +71,13 @@ impl<'a> Attempt<'a> {
             _ if rng.u16(..400) == 0 => LEASE.mul_f32(rng.f32()),
             _ => Duration::from_millis(rng.u64(..4)),
         };
+        let uses_register = match role.key {
+            // Permits admit several writers at once, which no fence can order.
+            Key::Pool => false,
+            // A round trip can outlast the time in which a lock passes by local hand-over.
+            Key::Hot(_) => rng.u8(..8) == 0,
+            _ => true,
+        };
         worker.attempts.set(worker.attempts.get() + 1);
         Self {
             worker,
@@ -77,6 +86,7 @@ impl<'a> Attempt<'a> {
             mode: role.mode,
             style,
             dwell,
+            uses_register,
             asked: Cell::new(Moment::now()),
             queued: Cell::new(None),
             entered: Cell::new(None),
@@ -194,8 +204,9 @@ impl<'a> Attempt<'a> {
         let register = &self.worker.register;
         let mut still_held = self.glance(held)?;
         let mut values = Vec::new();
-        // Permits admit several writers at once, which no fence can order.
-        if self.mode != Mode::Permit {
+        // Lets the process's other tasks in, should the lock allow it.
+        yield_now().await;
+        if self.uses_register {
             for &key in &self.keys {
                 values.extend(
                     register

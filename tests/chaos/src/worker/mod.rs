@@ -5,6 +5,7 @@ mod sabotage;
 
 use std::cell::Cell;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::Duration;
 use std::{panic, process};
 
@@ -14,6 +15,7 @@ use futures_util::future::try_join_all;
 use lock_core::{Client, Error};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, BufReader, stdin};
+use tokio::task::{LocalSet, spawn_local};
 use tokio::time::{sleep, timeout};
 
 use crate::faults::Topology;
@@ -60,7 +62,7 @@ pub fn roles(topology: Topology, hot_keys: u8) -> Vec<Role> {
     let refused = |mode| topology == Topology::Quorum && matches!(mode, Mode::Permit | Mode::Fair);
     tasks
         .into_iter()
-        .chain((0..hot_keys).map(|index| (Key::Hot(index), Mode::Exclusive, 4)))
+        .chain((0..hot_keys).map(|index| (Key::Hot(index), Mode::Exclusive, 12)))
         .filter(|&(_, mode, _)| !refused(mode))
         .flat_map(|(key, mode, tasks)| vec![Role { key, mode }; tasks])
         .collect()
@@ -85,7 +87,9 @@ pub fn main(briefing: Briefing) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let result = runtime.block_on(async { Worker::connect(briefing).await?.work().await });
+    let result = LocalSet::new().block_on(&runtime, async {
+        Rc::new(Worker::connect(briefing).await?).work().await
+    });
     // A read of the input cannot be cancelled.
     runtime.shutdown_background();
     result.context(context)
@@ -115,13 +119,16 @@ impl Worker {
         })
     }
 
-    async fn work(&self) -> Result<()> {
+    async fn work(self: Rc<Self>) -> Result<()> {
         let mut orders = BufReader::new(stdin()).lines();
         let mut rng = Rng::with_seed(self.briefing.seed ^ u64::from(self.briefing.id));
         let roles = roles(self.briefing.topology, self.briefing.hot_keys);
         println!("connected");
 
-        let tasks = try_join_all(roles.iter().map(|&role| self.play(role, rng.fork())));
+        let tasks = try_join_all(roles.iter().map(|&role| {
+            let task = spawn_local(self.clone().play(role, rng.fork()));
+            async { task.await? }
+        }));
         let stop = async {
             orders.next_line().await?.context("the run has ended")?;
             self.stopping.set(true);
@@ -136,7 +143,7 @@ impl Worker {
         }
         let last_round = roles
             .iter()
-            .map(|&role| Attempt::new(self, role, &mut rng).insist());
+            .map(|&role| Attempt::new(&self, role, &mut rng).insist());
         try_join_all(last_round).await?;
         println!("idle");
 
@@ -145,10 +152,10 @@ impl Worker {
         Ok(())
     }
 
-    async fn play(&self, role: Role, mut rng: Rng) -> Result<()> {
+    async fn play(self: Rc<Self>, role: Role, mut rng: Rng) -> Result<()> {
         let mut made = 0;
         while !self.stopping.get() || made < LEAST_ATTEMPTS && role.key != Key::Slow {
-            let entered = Attempt::new(self, role, &mut rng).make().await?;
+            let entered = Attempt::new(&self, role, &mut rng).make().await?;
             if !entered {
                 sleep(Duration::from_millis(rng.u64(1..10))).await;
             }

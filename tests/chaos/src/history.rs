@@ -39,8 +39,10 @@ impl Add<Duration> for Moment {
 /// The locks that workers contend for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Key {
-    /// Held for an instant by many tasks, so it often passes by local hand-over.
+    /// Held just long enough to use the register.
     Hot(u8),
+    /// Held for an instant by many tasks, so it mostly passes by local hand-over.
+    Baton,
     /// Held across renewals, so nearly every fault meets a holder.
     Slow,
     /// Readers and writers.

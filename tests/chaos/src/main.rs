@@ -49,7 +49,7 @@ struct Options {
     /// The mean time between faults on servers and links. Workers' faults are rarer
     #[arg(long, default_value = "500ms", value_parser = humantime::parse_duration)]
     gap: Duration,
-    /// How many locks are taken at full speed. More make for more holds, and larger batches
+    /// How many busy exclusive locks there are. More make for larger batches
     #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
     hot_keys: u8,
     /// After a fault, the time allowed for each lock to be granted, and for keys to go

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::check::{Evidence, Verdict, check};
+use crate::history::Key;
 use crate::name;
 use crate::run::Outcome;
 
@@ -39,6 +40,12 @@ fn print_counts(evidence: &Evidence, verdict: &Verdict) {
         .map(|(mode, holds)| (mode, holds.len()))
         .collect();
     println!("holds={} {by_mode:?}", by_mode.values().sum::<usize>());
+
+    let batons = evidence.holds.iter().filter(|hold| hold.key == Key::Baton);
+    println!(
+        "of these, on the lock that passes by hand-over: {}",
+        batons.count()
+    );
 
     let registers = || evidence.registers.iter().map(|(_, totals)| totals);
     println!(

@@ -37,6 +37,7 @@ impl Site {
     pub fn inflict(&self, fault: Fault, rng: &mut Rng) {
         let key = rng.choice([
             Key::Hot(0),
+            Key::Baton,
             Key::Slow,
             Key::Shelf,
             Key::Pool,

@@ -16,7 +16,7 @@ use crate::history::{Hold, Key, Mode, Moment, PERMITS};
 
 const WAIT: Duration = Duration::from_secs(3);
 /// How often a holder looks at `is_held()` while it dwells.
-const GLANCE: Duration = Duration::from_millis(5);
+const GLANCE: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy)]
 enum Style {
@@ -55,7 +55,9 @@ impl<'a> Attempt<'a> {
             rng.shuffle(&mut keys[1..]);
             keys.truncate(rng.usize(2..=3));
         }
-        let style = match rng.u8(..20) {
+        // The first styles would cut a chain of hand-overs short.
+        let plain = role.key == Key::Baton && rng.u8(..10) > 0;
+        let style = match rng.u8(if plain { 6..20 } else { 0..20 }) {
             0 => Style::Nested,
             1 => Style::Reenter,
             2 => Style::ZeroWait,
@@ -66,7 +68,7 @@ impl<'a> Attempt<'a> {
             _ => Style::Run,
         };
         let dwell = match role.key {
-            Key::Hot(_) => Duration::ZERO,
+            Key::Hot(_) | Key::Baton => Duration::ZERO,
             Key::Slow => LEASE.mul_f32(1.3 * rng.f32().powi(2)),
             _ if rng.u16(..400) == 0 => LEASE.mul_f32(rng.f32()),
             _ => Duration::from_millis(rng.u64(..4)),
@@ -75,7 +77,7 @@ impl<'a> Attempt<'a> {
             // Permits admit several writers at once, which no fence can order.
             Key::Pool => false,
             // A round trip can outlast the time in which a lock passes by local hand-over.
-            Key::Hot(_) => rng.u8(..8) == 0,
+            Key::Baton => rng.u8(..32) == 0,
             _ => true,
         };
         worker.attempts.set(worker.attempts.get() + 1);
@@ -187,7 +189,7 @@ impl<'a> Attempt<'a> {
     /// has reached Redis, however slow the machine is. It never returns.
     async fn note_when_queued(&self) -> Result<()> {
         if self.mode == Mode::Fair {
-            sleep(GLANCE).await;
+            sleep(GLANCE / 2).await;
             let name = self.keys[0].name();
             let round_trip = async || {
                 self.entered.get().is_none() && self.worker.client.inspect(&name).await.is_ok()

@@ -50,6 +50,7 @@ pub struct Role {
 
 pub fn roles(topology: Topology, hot_keys: u8) -> Vec<Role> {
     let tasks = [
+        (Key::Baton, Mode::Exclusive, 64),
         (Key::Slow, Mode::Exclusive, 1),
         (Key::Shelf, Mode::Shared, 2),
         (Key::Shelf, Mode::Exclusive, 1),
@@ -62,7 +63,7 @@ pub fn roles(topology: Topology, hot_keys: u8) -> Vec<Role> {
     let refused = |mode| topology == Topology::Quorum && matches!(mode, Mode::Permit | Mode::Fair);
     tasks
         .into_iter()
-        .chain((0..hot_keys).map(|index| (Key::Hot(index), Mode::Exclusive, 12)))
+        .chain((0..hot_keys).map(|index| (Key::Hot(index), Mode::Exclusive, 3)))
         .filter(|&(_, mode, _)| !refused(mode))
         .flat_map(|(key, mode, tasks)| vec![Role { key, mode }; tasks])
         .collect()

@@ -18,8 +18,6 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use faults::{Fault, Topology};
 use worker::{Briefing, Sabotage};
 
-/// The lease of every lock.
-const LEASE: Duration = Duration::from_millis(1500);
 const PREFIX: &str = "chaos:";
 
 /// Runs worker processes under seeded faults, and checks the history that they record.
@@ -46,6 +44,9 @@ struct Options {
     /// Goes on for this long, such as 15m. Every fault happens at least once
     #[arg(long, default_value = "0s", value_parser = humantime::parse_duration)]
     duration: Duration,
+    /// The lease of every lock. Faults and the longer holds are in proportion to it
+    #[arg(long, default_value = "1500ms", value_parser = humantime::parse_duration)]
+    lease: Duration,
     /// The mean time between faults on servers and links. Workers' faults are rarer
     #[arg(long, default_value = "500ms", value_parser = humantime::parse_duration)]
     gap: Duration,

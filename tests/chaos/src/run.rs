@@ -1,10 +1,11 @@
 //! One run on one deployment: start, inflict the schedule, heal, and gather the evidence.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{panic, thread};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use fastrand::Rng;
 use lock_tests::Server;
 use tempfile::TempDir;
@@ -15,7 +16,7 @@ use crate::faults::{Fault, Site, Topology};
 use crate::history::{Incident, Journal, Key, Moment};
 use crate::register::Totals;
 use crate::worker::{Briefing, roles};
-use crate::{LEASE, Options, PREFIX, name};
+use crate::{Options, PREFIX, name};
 
 pub struct Outcome {
     pub evidence: Evidence,
@@ -25,13 +26,14 @@ pub struct Outcome {
 
 pub fn run(topology: Topology, options: &Options) -> Result<Outcome> {
     let mut rng = Rng::with_seed(options.seed ^ ((topology as u64) << 56));
-    let (site, register) = (Site::start(topology), Server::start());
+    let (site, register) = (Site::start(topology, options.lease), Server::start());
     let dir = TempDir::with_prefix("chaos-")?;
     let mut crew = Crew::start(Briefing {
         id: 0,
         seed: rng.u64(..),
         topology,
         hot_keys: options.hot_keys,
+        lease: options.lease,
         url: site.deployment().url(),
         register_url: register.url(),
         dir: dir.path().to_owned(),
@@ -45,6 +47,7 @@ pub fn run(topology: Topology, options: &Options) -> Result<Outcome> {
         register: &register,
         start: Instant::now(),
         abandoned: AtomicBool::new(false),
+        stalled_after: OnceLock::new(),
     };
     let (mut incidents, on_servers) = thread::scope(|scope| {
         let (server_rng, schedule, site) = (rng.fork(), &schedule, &site);
@@ -54,7 +57,7 @@ pub fn run(topology: Topology, options: &Options) -> Result<Outcome> {
         let on_servers = servers
             .join()
             .unwrap_or_else(|cause| panic::resume_unwind(cause));
-        anyhow::Ok((on_workers?, on_servers?))
+        anyhow::Ok((on_workers?, on_servers))
     })?;
     incidents.extend(on_servers);
 
@@ -73,7 +76,9 @@ pub fn run(topology: Topology, options: &Options) -> Result<Outcome> {
     keys.dedup();
     let evidence = Evidence {
         holds: Journal::read_all(dir.path())?,
+        lease: options.lease,
         incidents,
+        stalled_after: schedule.stalled_after.get().copied(),
         registers: keys
             .into_iter()
             .map(|key| (key, Totals::of(&register, key)))
@@ -108,11 +113,12 @@ struct Schedule<'a> {
     start: Instant,
     /// Cuts the servers' lane short once the workers' lane has failed.
     abandoned: AtomicBool,
+    stalled_after: OnceLock<Fault>,
 }
 
 impl Schedule<'_> {
     /// Deals shuffled decks of all the deployment's faults until the time is up.
-    fn trouble_servers(&self, site: &Site, mut rng: Rng) -> Result<Vec<Incident>> {
+    fn trouble_servers(&self, site: &Site, mut rng: Rng) -> Vec<Incident> {
         let (mut deck, mut incidents) = (self.chosen(self.topology.faults()), Vec::new());
         let time_is_up = || self.start.elapsed() >= self.options.duration;
         loop {
@@ -125,7 +131,7 @@ impl Schedule<'_> {
             rng.shuffle(&mut deck);
             for &fault in &deck {
                 if self.abandoned.load(Relaxed) || incidents.len() >= deck.len() && time_is_up() {
-                    return Ok(incidents);
+                    return incidents;
                 }
                 let from = self.announce(fault);
                 site.inflict(fault, &mut rng.fork());
@@ -137,13 +143,16 @@ impl Schedule<'_> {
                 });
                 // No other fault may hide in the time for which a loss of data excuses overlaps.
                 if fault.loses_data() {
-                    thread::sleep(LEASE);
+                    thread::sleep(self.options.lease);
                 }
-                self.await_progress(fault)?;
+                if !self.work_resumes() {
+                    self.stalled_after.get_or_init(|| fault);
+                    return incidents;
+                }
                 thread::sleep(self.options.gap.mul_f32(2.0 * rng.f32()));
             }
             if time_is_up() {
-                return Ok(incidents);
+                return incidents;
             }
         }
     }
@@ -159,7 +168,8 @@ impl Schedule<'_> {
             rng.shuffle(&mut deck);
             for &fault in &deck {
                 // Each of these stalls the queues for seconds, and the other lane needs them busy.
-                let gap = (4 * LEASE + 3 * self.options.gap).mul_f32(0.3 + 1.7 * rng.f32());
+                let gap =
+                    (4 * self.options.lease + 3 * self.options.gap).mul_f32(0.3 + 1.7 * rng.f32());
                 within(gap, &enough);
                 if incidents.len() >= deck.len() && enough() {
                     return Ok(incidents);
@@ -168,7 +178,10 @@ impl Schedule<'_> {
                 let victim = Some(match fault {
                     // The first worker lives through the whole run, so any damage to it adds up.
                     Fault::KillWorker => crew.kill(rng.usize(1..WORKERS))?,
-                    _ => crew.pause(rng.usize(..WORKERS), LEASE.mul_f32(0.5 + 1.5 * rng.f32()))?,
+                    _ => crew.pause(
+                        rng.usize(..WORKERS),
+                        self.options.lease.mul_f32(0.5 + 1.5 * rng.f32()),
+                    )?,
                 });
                 incidents.push(Incident {
                     fault,
@@ -185,13 +198,11 @@ impl Schedule<'_> {
     }
 
     /// Waits for work to resume, so that the next fault has something to hit.
-    fn await_progress(&self, fault: Fault) -> Result<()> {
+    fn work_resumes(&self) -> bool {
         let writes = || Totals::of(self.register, Key::Hot(0)).writes;
         // The first may come from a hold that began before the fault.
         let wanted = writes() + 3;
-        let resumed = within(self.options.patience, || writes() >= wanted);
-        ensure!(resumed, "no progress after {}", name(&fault));
-        Ok(())
+        within(self.options.patience, || writes() >= wanted)
     }
 
     fn chosen(&self, mut faults: Vec<Fault>) -> Vec<Fault> {

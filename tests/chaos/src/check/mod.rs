@@ -7,7 +7,6 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::LEASE;
 use crate::faults::Fault;
 use crate::history::{Hold, Incident, Key, Mode, Moment, WorkerId};
 use crate::register::Totals;
@@ -17,7 +16,10 @@ const REQUEUE: Duration = Duration::from_secs(3);
 
 pub struct Evidence {
     pub holds: Vec<Hold>,
+    pub lease: Duration,
     pub incidents: Vec<Incident>,
+    /// The fault after which work did not resume in time, which ended the schedule.
+    pub stalled_after: Option<Fault>,
     pub registers: Vec<(Key, Totals)>,
     /// The keys in Redis after all workers fell idle.
     pub leftovers: Vec<String>,
@@ -82,7 +84,7 @@ pub fn check(evidence: &Evidence) -> Verdict {
         holds.sort_by_key(|hold| hold.from);
         for clash in rules::overlaps(holds)
             .into_iter()
-            .chain(rules::token_disorder(holds))
+            .chain(rules::token_disorder(holds, evidence.lease))
         {
             match evidence.data_loss_at(clash.later.from) {
                 Some(incident) => {
@@ -114,6 +116,12 @@ pub fn check(evidence: &Evidence) -> Verdict {
     for key in &evidence.leftovers {
         verdict.fail(Rule::NoKeyLeft, key.clone());
     }
+    if let Some(fault) = evidence.stalled_after {
+        verdict.fail(
+            Rule::Progress,
+            format!("work did not resume after {fault:?}"),
+        );
+    }
     let mut owed = evidence.owed.clone();
     for hold in evidence
         .holds
@@ -136,7 +144,8 @@ impl Evidence {
     /// holder gets no further renewal, so the excuse ends one lease after the fault.
     fn data_loss_at(&self, moment: Moment) -> Option<usize> {
         self.incidents.iter().position(|incident| {
-            incident.fault.loses_data() && (incident.from..=incident.to + LEASE).contains(&moment)
+            incident.fault.loses_data()
+                && (incident.from..=incident.to + self.lease).contains(&moment)
         })
     }
 

@@ -1,9 +1,9 @@
 //! The rules for the holds of one key, which come sorted by when they began.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use super::{Clash, Rule};
-use crate::LEASE;
 use crate::history::{Hold, Mode};
 
 /// Holds that began while there was no room for them.
@@ -37,7 +37,7 @@ pub(super) fn overlaps<'a>(holds: &[&'a Hold]) -> Vec<Clash<'a>> {
 ///
 /// Holds that exclude each other were granted in the order in which they were seen. Readers and
 /// permit holders may see their grants in any order, so they are compared only a lease apart.
-pub(super) fn token_disorder<'a>(holds: &[&'a Hold]) -> Vec<Clash<'a>> {
+pub(super) fn token_disorder<'a>(holds: &[&'a Hold], lease: Duration) -> Vec<Clash<'a>> {
     let higher = |best: Option<&'a Hold>, hold: &'a Hold| {
         best.filter(|best| best.token > hold.token).or(Some(hold))
     };
@@ -49,7 +49,7 @@ pub(super) fn token_disorder<'a>(holds: &[&'a Hold]) -> Vec<Clash<'a>> {
         let rivals = if later.mode.is_exclusive() {
             [highest_of_all, None]
         } else {
-            let old = holds.partition_point(|hold| hold.from + LEASE < later.asked);
+            let old = holds.partition_point(|hold| hold.from + lease < later.asked);
             [highest_exclusive, highest[..old].last().copied().flatten()]
         };
         let above = rivals

@@ -29,7 +29,9 @@ fn with_token(token: u64, hold: Hold) -> Hold {
 fn evidence(holds: &[Hold]) -> Evidence {
     Evidence {
         holds: holds.into(),
+        lease: Duration::from_millis(1500),
         incidents: Vec::new(),
+        stalled_after: None,
         registers: Vec::new(),
         leftovers: Vec::new(),
         healed: at(0),
@@ -245,5 +247,12 @@ fn each_survivor_must_get_each_lock_after_healing() {
         .into();
     assert_eq!(failed(&evidence), []);
     evidence.healed = at(15);
+    assert_eq!(failed(&evidence), [Rule::Progress]);
+}
+
+#[test]
+fn work_must_resume_after_each_fault() {
+    let mut evidence = evidence(&[]);
+    evidence.stalled_after = Some(Fault::CutLinks);
     assert_eq!(failed(&evidence), [Rule::Progress]);
 }

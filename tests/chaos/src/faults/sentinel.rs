@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use lock_tests::{Route, Sentinel, Server, wait_until};
 
@@ -24,8 +24,14 @@ pub fn switch_over(set: &Sentinel, overlap: Duration) {
 /// `kill` gets the replicas, and ends `primary`.
 pub fn replace(set: &Sentinel, primary: &Server, kill: impl FnOnce(Vec<&Server>)) {
     kill(others(set, primary).collect());
-    set.fail_over_after(QUICK_DETECTION);
-    set.successor_of(primary);
+    let killed = Instant::now();
+    wait_until("a replica takes over", || {
+        // Sentinels pass over a replica that was cut off ten detection times before they noticed.
+        // Should a busy machine make them late, a fixed time would leave them none for good.
+        set.fail_over_after(QUICK_DETECTION.max(killed.elapsed() / 4));
+        sleep(QUICK_DETECTION);
+        set.primary().port() != primary.port()
+    });
     set.fail_over_after(SLOW_DETECTION);
     primary.restart_empty();
 }

@@ -7,30 +7,36 @@ use fastrand::Rng;
 use lock_tests::{Aftermath, Deployment, Kind, Proxy, Route, Server};
 
 use super::{Fault, Topology, cluster, sentinel};
+use crate::PREFIX;
 use crate::history::Key;
-use crate::{LEASE, PREFIX};
 
 /// How often a fault that is over in an instant is repeated.
 const REPEATS: u32 = 8;
+/// Sentinels refuse to promote a replica that has been cut off for much longer.
+const LONGEST_LAG: Duration = Duration::from_secs(3);
 
 /// Every server is behind a proxy. Failure detection is slow except during a failover fault, so
 /// that no other fault, and no busy machine, causes a failover that the checker does not know of.
-pub struct Site(Deployment);
+pub struct Site {
+    deployment: Deployment,
+    lease: Duration,
+}
 
 impl Site {
-    pub fn start(topology: Topology) -> Self {
-        Self(match topology {
+    pub fn start(topology: Topology, lease: Duration) -> Self {
+        let deployment = match topology {
             Topology::Standalone => Deployment::start(Kind::Standalone, Route::Proxied),
             Topology::Quorum => Deployment::start(Kind::Quorum, Route::Proxied),
             Topology::Sentinel | Topology::SentinelReplicas => {
                 Deployment::Sentinel(sentinel::start())
             }
             Topology::Cluster => Deployment::Cluster(cluster::start()),
-        })
+        };
+        Self { deployment, lease }
     }
 
     pub fn deployment(&self) -> &Deployment {
-        &self.0
+        &self.deployment
     }
 
     /// Returns once the fault is over and the deployment is whole.
@@ -44,20 +50,20 @@ impl Site {
             Key::Turnstile,
         ]);
         let key = format!("{PREFIX}{}", key.expect("there are keys").name());
-        let mut targets = self.0.servers_for(&key);
+        let mut targets = self.deployment.servers_for(&key);
         rng.shuffle(&mut targets);
         targets.truncate(rng.usize(1..=targets.len()));
-        let (first, length) = (targets[0], LEASE.mul_f32(0.2 + 1.8 * rng.f32()));
+        let (first, length) = (targets[0], self.lease.mul_f32(0.2 + 1.8 * rng.f32()));
         let proxies = || targets.iter().map(|server| server.proxy());
 
-        match (fault, &self.0) {
+        match (fault, &self.deployment) {
             (Fault::CutLinks, _) => repeat(length, || proxies().for_each(Proxy::cut)),
             (Fault::RefuseLinks, _) => {
                 proxies().for_each(Proxy::refuse);
                 sleep(length);
             }
             (Fault::DelayLinks, _) => {
-                proxies().for_each(|proxy| delay(proxy, rng));
+                proxies().for_each(|proxy| delay(proxy, self.lease, rng));
                 sleep(length);
             }
             (Fault::SilenceLinks, _) => {
@@ -87,7 +93,7 @@ impl Site {
             (Fault::RestartEmptyKeptOut, _) => {
                 first.proxy().refuse();
                 first.restart_empty();
-                sleep(LEASE);
+                sleep(self.lease);
             }
             (Fault::MigrateSlot, Deployment::Cluster(nodes)) => {
                 cluster::migrate(nodes, &key, length)
@@ -99,12 +105,12 @@ impl Site {
                 sentinel::switch_over(set, length)
             }
             (Fault::CrashFailover, _) => self.crash(first, &key, None),
-            (Fault::StaleFailover, _) => self.crash(first, &key, Some(length / 2)),
+            (Fault::StaleFailover, _) => self.crash(first, &key, Some(LONGEST_LAG.min(length / 2))),
             _ => unreachable!("{fault:?} is not among this deployment's faults"),
         }
 
         proxies().for_each(Proxy::heal);
-        match &self.0 {
+        match &self.deployment {
             Deployment::Sentinel(set) => sentinel::settle(set),
             Deployment::Cluster(nodes) => cluster::settle(nodes),
             _ => {}
@@ -117,7 +123,7 @@ impl Site {
             Some(lag) => kill_ahead_of(primary, &replicas, lag),
             None => primary.kill(),
         };
-        match &self.0 {
+        match &self.deployment {
             Deployment::Sentinel(set) => sentinel::replace(set, primary, kill),
             Deployment::Cluster(nodes) => cluster::replace(nodes, primary, key, kill),
             _ => unreachable!("nothing else fails over"),
@@ -145,8 +151,8 @@ fn repeat(length: Duration, mut action: impl FnMut()) {
     }
 }
 
-fn delay(proxy: &Proxy, rng: &mut Rng) {
-    let round_trip = LEASE.mul_f32(rng.f32());
+fn delay(proxy: &Proxy, longest: Duration, rng: &mut Rng) {
+    let round_trip = longest.mul_f32(rng.f32());
     if rng.bool() {
         proxy.delay(round_trip / 2);
     } else {

@@ -11,7 +11,6 @@ use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Role, Sabotage, Worker};
-use crate::LEASE;
 use crate::history::{Hold, Key, Mode, Moment, PERMITS};
 
 const WAIT: Duration = Duration::from_secs(3);
@@ -69,8 +68,8 @@ impl<'a> Attempt<'a> {
         };
         let dwell = match role.key {
             Key::Hot(_) | Key::Baton => Duration::ZERO,
-            Key::Slow => LEASE.mul_f32(1.3 * rng.f32().powi(2)),
-            _ if rng.u16(..400) == 0 => LEASE.mul_f32(rng.f32()),
+            Key::Slow => worker.briefing.lease.mul_f32(1.3 * rng.f32().powi(2)),
+            _ if rng.u16(..400) == 0 => worker.briefing.lease.mul_f32(rng.f32()),
             _ => Duration::from_millis(rng.u64(..4)),
         };
         let uses_register = match role.key {

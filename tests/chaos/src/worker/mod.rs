@@ -18,10 +18,10 @@ use tokio::io::{AsyncBufReadExt, BufReader, stdin};
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::{sleep, timeout};
 
+use crate::PREFIX;
 use crate::faults::Topology;
 use crate::history::{Journal, Key, Mode, WorkerId};
 use crate::register::Register;
-use crate::{LEASE, PREFIX};
 use attempt::Attempt;
 pub use sabotage::Sabotage;
 
@@ -34,6 +34,7 @@ pub struct Briefing {
     pub seed: u64,
     pub topology: Topology,
     pub hot_keys: u8,
+    pub lease: Duration,
     pub url: String,
     pub register_url: String,
     pub dir: PathBuf,
@@ -100,7 +101,7 @@ impl Worker {
     async fn connect(briefing: Briefing) -> Result<Self> {
         let client = timeout(lock_tests::PATIENCE, async {
             loop {
-                let mut builder = Client::builder().prefix(PREFIX).lease(LEASE);
+                let mut builder = Client::builder().prefix(PREFIX).lease(briefing.lease);
                 if briefing.topology == Topology::SentinelReplicas {
                     builder = builder.replicas(1);
                 }

@@ -1,5 +1,7 @@
 //! Ways to break the lock on purpose. The worker records its holds as if the lock were sound.
 
+use std::time::Duration;
+
 use clap::ValueEnum;
 use lock_core::{Client, Held, Lock};
 use serde::{Deserialize, Serialize};
@@ -62,7 +64,7 @@ impl Sabotage {
 
     pub(super) async fn before_last_round(self, client: &Client) {
         if self == Self::Leak {
-            let lock = client.lock(Key::Hot(0).name()).wait(crate::LEASE);
+            let lock = client.lock(Key::Hot(0).name()).wait(Duration::from_secs(1));
             std::mem::forget(lock.acquire().await);
         }
     }

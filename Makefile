@@ -57,7 +57,7 @@ lint:
 	cargo clippy $(EVERYTHING) --test interop -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc $(EVERYTHING) --no-deps --lib
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
-	luacheck --quiet examples
+	luacheck --quiet examples tests/chaos
 	tools/lint-lua.sh
 
 ## Lints the benchmark and the peers. Needs Go, a JDK and Maven. javac's warnings are errors.

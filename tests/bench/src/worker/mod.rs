@@ -98,18 +98,23 @@ async fn work<L: Locker>(job: Job) -> Result<Outcome> {
     let (open_gate, gate) = watch::channel(false);
     let mut lockers = Vec::new();
     let mut tasks = JoinSet::new();
+    let (unfinished, all_finished) = watch::channel(());
     for _ in 0..run.job.clients {
         let locker = Arc::new(L::connect(&run.job).await?);
         for _ in 0..run.job.tasks {
             let (run, locker, mut gate) = (run.clone(), locker.clone(), gate.clone());
             let task = tasks.len();
+            let working = all_finished.clone();
             tasks.spawn(async move {
+                let _working = working;
                 gate.changed().await?;
                 run.task(&*locker, task).await
             });
         }
         lockers.push(locker);
     }
+
+    drop(all_finished);
 
     println!("ready");
     read_line()?.context("the benchmark has ended")?;
@@ -120,6 +125,8 @@ async fn work<L: Locker>(job: Job) -> Result<Outcome> {
         let run = run.clone();
         async move {
             let all = async {
+                // Being woken by each task that ends would add work that the baseline lacks.
+                unfinished.closed().await;
                 while let Some(result) = tasks.join_next().await {
                     result??;
                 }
@@ -127,6 +134,10 @@ async fn work<L: Locker>(job: Job) -> Result<Outcome> {
             };
             let result = tokio::time::timeout(run.job.limit, all).await;
             let end = (monotonic_nanos(), run.completed.load(Ordering::Relaxed));
+            // A task may have failed while the others ran on.
+            while let Some(early) = tasks.try_join_next() {
+                early??;
+            }
             tasks.shutdown().await;
             result.unwrap_or(Ok(())).map(|()| end)
         }

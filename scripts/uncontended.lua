@@ -40,7 +40,8 @@ elseif uniform then
   if ttl and redis.call('EXISTS', unpack(KEYS, 1, 2 * alike)) == 0 then
     local time = redis.call('TIME')
     local first = time[1] * 1000000 + time[2]
-    local digits = string.format('%d', first + alike - 1)
+    -- Formatting a number costs as much as a command.
+    local digits = alike == 1 and #time[2] == 6 and time[1] .. time[2] or string.format('%d', first + alike - 1)
     local last = redis.pcall('SET', KEYS[#KEYS], digits, 'GET')
     -- An error means that the server is full or a replica, which the long way reports.
     if type(last) ~= 'table' then

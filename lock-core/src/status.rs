@@ -59,6 +59,7 @@ struct State {
     at_deadline: End,
     end: Option<End>,
     count: u32,
+    awaited: bool,
 }
 
 impl State {
@@ -81,6 +82,7 @@ impl Status {
                 at_deadline,
                 end: None,
                 count: 1,
+                awaited: false,
             }),
             ending: Notify::new(),
         }
@@ -120,12 +122,18 @@ impl Status {
         end
     }
 
+    /// Whether anybody began to await the end before it came.
+    pub(crate) fn is_awaited(&self) -> bool {
+        locked(&self.state).awaited
+    }
+
     /// Wakes those who await [`Status::ended`].
     pub(crate) fn announce_end(&self) {
         self.ending.notify_waiters();
     }
 
     pub(crate) async fn ended(&self) -> End {
+        locked(&self.state).awaited = true;
         loop {
             let ending = self.ending.notified();
             if let Some(end) = self.end(Moment::now()) {

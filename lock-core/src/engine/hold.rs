@@ -15,7 +15,7 @@ use crate::terms::Terms;
 
 /// For how long after a grant, and for how many holds, a lock may pass between local waiters.
 pub(super) const HAND_OVER_WINDOW: Duration = Duration::from_millis(5);
-pub(super) const MAX_HOLDS_PER_GRANT: u32 = 64;
+pub(super) const MAX_HOLDS_PER_GRANT: u32 = 512;
 
 #[derive(Debug)]
 pub(super) struct Hold {

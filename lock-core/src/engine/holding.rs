@@ -91,7 +91,9 @@ impl Key {
         cx.set_timer(&self.name, Timer::Hold(id), &mut hold.timer, Moment::NEVER);
         let held = cx.now - hold.since;
         cx.report(&self.name, hold.label, Event::Ended { end, held });
-        cx.effects.push(Effect::Ended(hold.status.clone()));
+        if hold.status.is_awaited() {
+            cx.effects.push(Effect::Ended(hold.status.clone()));
+        }
         for (_, answer) in hold.callers.drain(..) {
             // Only a guard that was given up can still be waiting when the last one is released.
             let result = if end == End::Released {

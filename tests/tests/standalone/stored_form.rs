@@ -95,5 +95,5 @@ async fn tokens_do_not_outrun_the_clock(rig: Rig) {
     let lock = rig.lock();
     let tokens = try_join_all((0..2000).map(|_| lock.run(async |held| held.token()))).await;
     let highest = tokens.unwrap().into_iter().max().unwrap();
-    assert!(highest <= server_micros(&rig) + 64);
+    assert!(highest <= server_micros(&rig) + 512);
 }

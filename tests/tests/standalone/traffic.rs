@@ -81,7 +81,7 @@ async fn two_thousand_tasks_share_grants_and_hold_up_no_other_key(rig: Rig) {
     let tokens = Vec::from_iter(tasks.await.into_iter().map(|task| task.unwrap().unwrap()));
     assert!(tokens.is_sorted_by(|earlier, later| earlier < later));
     let grants = rig.server.command_count("hset");
-    assert!((2000 / 64..2000).contains(&grants), "{grants} grants");
+    assert!((2000 / 512..2000).contains(&grants), "{grants} grants");
     rig.becomes_empty().await;
 }
 

@@ -72,7 +72,7 @@ proptest! {
 }
 
 #[test]
-fn a_grant_serves_at_most_sixty_four_local_waiters_and_only_within_its_window() {
+fn a_grant_serves_a_limited_number_of_local_waiters_and_only_within_its_window() {
     let holds_without_the_store = |pause: Duration| {
         let mut world = World::new(false);
         let terms = Terms::new(Duration::from_secs(30));
@@ -82,7 +82,7 @@ fn a_grant_serves_at_most_sixty_four_local_waiters_and_only_within_its_window() 
             terms,
             wait: Duration::MAX,
         };
-        (0..100).for_each(|_| world.apply(acquire.clone()));
+        (0..600).for_each(|_| world.apply(acquire.clone()));
         // The first waiter asked alone, so its grant has one token. The second has a block.
         world.apply(Step::Flow);
         world.release(0);
@@ -94,7 +94,7 @@ fn a_grant_serves_at_most_sixty_four_local_waiters_and_only_within_its_window() 
         }
         world.history.len() - 1
     };
-    assert_eq!(holds_without_the_store(Duration::ZERO), 64);
+    assert_eq!(holds_without_the_store(Duration::ZERO), 512);
     assert_eq!(holds_without_the_store(Duration::from_millis(2)), 3);
 }
 

@@ -62,7 +62,9 @@ impl Claim {
                     ));
                 }
                 Some(End::Closed) => return Err(Error::Closed {}),
-                Some(end) if now >= wish.patience.deadline() => return Err(end.error(name, false)),
+                Some(end) if now >= wish.patience.deadline() => {
+                    return Err(too_late(end.describe(), name));
+                }
                 Some(_) => {}
             }
         }
@@ -209,6 +211,14 @@ impl Claim {
             Some(end) => Err(end.error(&status.name, true)),
         }
     }
+}
+
+/// The error for a wait whose grant ended before the caller had it. No hold was lost: none began.
+pub(crate) fn too_late(reason: &str, name: &str) -> Error {
+    Fault::passing(format_args!(
+        "the grant ended before it could be used: {reason}"
+    ))
+    .error("acquire", name)
 }
 
 /// Has the engine make one attempt at something for a hold.

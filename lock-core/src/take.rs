@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 
-use crate::claim::Claim;
+use crate::claim::{Claim, too_late};
 use crate::driver::Driver;
 use crate::engine::{Patience, Wish};
 use crate::error::{Error, Obstacle, Result};
@@ -85,7 +85,15 @@ async fn take_all(
                 return claims.ok_or(Error::Closed {});
             }
             // An early key was lost during the wait for a later one.
-            Err(Error::Lost { .. }) if Moment::now() < wish.patience.deadline() => {}
+            Err(Error::Lost { key, reason, .. })
+                if parts
+                    .iter()
+                    .any(|part| part.new && *part.claim.level.status.name == key) =>
+            {
+                if Moment::now() >= wish.patience.deadline() {
+                    return Err(too_late(&reason, &key));
+                }
+            }
             Err(error) => return Err(error),
         }
     }

@@ -186,6 +186,13 @@ async fn connect(
         Some(deployment) => (deployment.builder(), deployment.url()),
         None => (Client::builder(), "memory://".to_owned()),
     };
+    // Redis serves nobody while it works through a burst of handshakes, and leases would run out.
+    static HANDSHAKE: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let _one_at_a_time = if url.starts_with("rediss") {
+        Some(HANDSHAKE.lock().await)
+    } else {
+        None
+    };
     settings(builder.prefix(prefix).timeout(SLACK / 3))
         .connect(&url)
         .await

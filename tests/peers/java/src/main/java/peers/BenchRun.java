@@ -10,6 +10,7 @@ import java.util.stream.Collectors;
 import org.redisson.api.RBucket;
 import org.redisson.api.RLock;
 import org.redisson.api.RedissonClient;
+import org.redisson.client.RedisTimeoutException;
 import org.redisson.client.codec.LongCodec;
 
 /** The tasks of one benchmark job, as threads or as chains of Redisson's asynchronous calls. */
@@ -105,7 +106,18 @@ final class BenchRun {
         finished.complete(null);
       } catch (InterruptedException error) {
         finished.completeExceptionally(error);
+      } catch (RedisTimeoutException error) {
+        if (isEndOfRun(error)) {
+          finished.complete(null);
+        } else {
+          finished.completeExceptionally(error);
+        }
       }
+    }
+
+    /** Redisson throws, rather than returns false, if a wait ends while it subscribes. */
+    private boolean isEndOfRun(Throwable error) {
+      return error instanceof RedisTimeoutException && millisLeft() <= 1;
     }
 
     void runAsync(long cycle) {
@@ -120,6 +132,8 @@ final class BenchRun {
           .whenComplete((ignored, error) -> {
             if (error == null) {
               runAsync(cycle + 1);
+            } else if (isEndOfRun(error.getCause())) {
+              finished.complete(null);
             } else {
               finished.completeExceptionally(error);
             }

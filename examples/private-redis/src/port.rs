@@ -1,5 +1,7 @@
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::ops::Range;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyhow::{Context, Result};
 use socket2::{Domain, Socket, Type};
@@ -22,8 +24,16 @@ pub struct Port {
 impl Port {
     /// Claims a port whose Cluster bus port is free too.
     pub fn reserve() -> Result<Self> {
+        // In rotation, so that a client that outlives its server does not find another one there.
+        static NEXT: LazyLock<AtomicUsize> =
+            LazyLock::new(|| fastrand::usize(..CANDIDATES.len()).into());
+        let next = || {
+            CANDIDATES
+                .clone()
+                .nth(NEXT.fetch_add(1, Relaxed) % CANDIDATES.len())
+        };
         (0..ATTEMPTS)
-            .find_map(|_| Self::claim(fastrand::u16(CANDIDATES)).ok())
+            .find_map(|_| Self::claim(next()?).ok())
             .with_context(|| format!("found no free loopback port in {CANDIDATES:?}"))
     }
 

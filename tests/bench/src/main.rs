@@ -59,7 +59,7 @@ struct Options {
     /// Who takes part, separated by commas [default: all]
     #[arg(short, long, value_delimiter = ',')]
     contenders: Vec<Contender>,
-    /// Runs per contender and workload
+    /// Runs per contender and workload; five times as many where the race is close
     #[arg(short, long, default_value_t = 5, value_parser = value_parser!(u32).range(1..=1000))]
     rounds: u32,
     /// The length of a timed run

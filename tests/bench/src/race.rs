@@ -21,9 +21,13 @@ use crate::{Options, exclusion};
 /// A sale that is not over by then counts with the rate that it had reached.
 pub const SALE_LIMIT: Duration = Duration::from_secs(10);
 
+/// The machine's speed drifts within a second, so close races are run in this many times more rounds.
+const SLICES: u32 = 5;
+
 /// The result of one run.
 #[derive(Default)]
 pub struct Sample {
+    pub round: usize,
     pub per_second: f64,
     /// On the hot key, the smallest and the largest part of the holds that a process got.
     pub shares: [f64; 2],
@@ -45,11 +49,26 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn spread(&self, of: impl Fn(&Sample) -> f64) -> Option<Spread> {
+    fn samples(&self) -> Option<&[Sample]> {
         match &self.standing {
-            Standing::Running(_, samples) => Some(Spread::of(samples.iter().map(of))),
+            Standing::Running(_, samples) => Some(samples),
             _ => None,
         }
+    }
+
+    pub fn spread(&self, of: impl Fn(&Sample) -> f64) -> Option<Spread> {
+        Some(Spread::of(self.samples()?.iter().map(of)))
+    }
+
+    /// This speed as a multiple of another's in the same round, with its confidence interval.
+    pub fn lead_over(&self, other: &Self) -> Option<Spread> {
+        let ours = self.samples()?;
+        let ratio = |theirs: &Sample| {
+            let ours = ours.iter().find(|ours| ours.round == theirs.round)?;
+            Some(ours.per_second / theirs.per_second)
+        };
+        let ratios = other.samples()?.iter().filter_map(ratio).collect();
+        Some(Spread::confidence(ratios))
     }
 
     pub fn speed(&self) -> Option<Spread> {
@@ -119,8 +138,9 @@ impl<'a> Track<'a> {
         }
 
         let rounds = match workload {
+            Workload::Single | Workload::Parallel | Workload::Sale => self.options.rounds * SLICES,
+            Workload::Hot | Workload::Proxy => self.options.rounds,
             Workload::Clients(_) => self.options.rounds.div_ceil(2),
-            _ => self.options.rounds,
         };
         let length = self.run_length(workload);
         for round in 0..rounds as usize {
@@ -131,9 +151,13 @@ impl<'a> Track<'a> {
                     contender,
                     standing,
                 } = &mut entries[next];
-                if let Standing::Running(setting, samples) = standing {
+                // The others' sales take seconds each.
+                let sits_out = workload == Workload::Sale
+                    && !matches!(contender, Contender::Ours | Contender::NoLock)
+                    && round % SLICES as usize != 0;
+                if !sits_out && let Standing::Running(setting, samples) = standing {
                     match self.run(workload, *contender, *setting, length) {
-                        Ok(sample) => samples.push(sample),
+                        Ok(sample) => samples.push(Sample { round, ..sample }),
                         Err(error) => *standing = self.fail(*contender, error),
                     }
                 }
@@ -149,8 +173,10 @@ impl<'a> Track<'a> {
     fn run_length(&self, workload: Workload) -> Duration {
         match workload {
             Workload::Sale => SALE_LIMIT,
-            Workload::Clients(_) => self.options.duration / 2,
-            _ => self.options.duration,
+            Workload::Single | Workload::Parallel | Workload::Clients(_) => {
+                self.options.duration / 2
+            }
+            Workload::Hot | Workload::Proxy => self.options.duration,
         }
     }
 
@@ -369,7 +395,7 @@ fn hot_key(
         per_second: total * 1e9 / (window.end - window.start) as f64,
         shares: [shares.low, shares.high],
         calls_per_hold: calls as f64 / total.max(1.0),
-        cut_short: false,
+        ..Sample::default()
     };
     Ok((outcomes, sample))
 }

@@ -1,7 +1,7 @@
 //! The races as Markdown tables, each with the targets that apply to it.
 
 use crate::contender::Contender;
-use crate::figures::{figure, print_table, verdict};
+use crate::figures::{Spread, figure, print_table, verdict};
 use crate::protocol::Mode;
 use crate::race::{Entry, Race, SALE_LIMIT, Standing};
 use crate::workload::{BUYERS, Workload};
@@ -21,7 +21,7 @@ pub fn print_race(race: &Race) {
     }
     let rows: Vec<_> = race.entries.iter().map(|entry| row(race, entry)).collect();
     print_table(&header, &rows);
-    if speed(race, Contender::Ours).is_some() {
+    if race.entry(Contender::Ours).and_then(Entry::speed).is_some() {
         print_table(&TARGET_HEADER, &targets(race));
     }
 }
@@ -34,7 +34,8 @@ fn row(race: &Race, entry: &Entry) -> Vec<String> {
     };
     row.push(setting.to_string());
     row.extend(entry.speed().map(|speed| speed.to_string()));
-    row.push(lead(race, entry.contender).map(times).unwrap_or_default());
+    let lead = lead(race, entry.contender).map(|lead| times(lead.median));
+    row.push(lead.unwrap_or_default());
     match race.workload.mode() {
         Mode::Fresh | Mode::Own => return row,
         Mode::Sale if samples.iter().any(|sample| sample.cut_short) => {
@@ -62,13 +63,9 @@ fn absence(entry: &Entry) -> String {
     }
 }
 
-fn speed(race: &Race, contender: Contender) -> Option<f64> {
-    Some(race.entry(contender)?.speed()?.median)
-}
-
 /// Our speed as a multiple of another's.
-fn lead(race: &Race, over: Contender) -> Option<f64> {
-    Some(speed(race, Contender::Ours)? / speed(race, over)?)
+fn lead(race: &Race, over: Contender) -> Option<Spread> {
+    race.entry(Contender::Ours)?.lead_over(race.entry(over)?)
 }
 
 fn shares(entry: &Entry) -> Option<[f64; 2]> {
@@ -84,6 +81,11 @@ fn times(ratio: f64) -> String {
     format!("{}×", figure(ratio))
 }
 
+fn times_within(ratio: Spread) -> String {
+    let [low, high] = [ratio.low, ratio.high].map(figure);
+    format!("{} ({low}–{high})", times(ratio.median))
+}
+
 fn percentages([low, high]: [f64; 2]) -> String {
     format!("{low:.1}–{high:.1}%")
 }
@@ -96,7 +98,9 @@ fn target(name: &str, result: Option<(String, bool)>) -> Vec<String> {
 }
 
 fn targets(race: &Race) -> Vec<Vec<String>> {
-    let against = |other, least: f64| lead(race, other).map(|lead| (times(lead), lead >= least));
+    let against = |other, least: f64| {
+        lead(race, other).map(|lead| (times_within(lead), lead.median >= least))
+    };
     let against_best = |least: f64| {
         let peers = race
             .entries
@@ -106,9 +110,15 @@ fn targets(race: &Race) -> Vec<Vec<String>> {
         let leads: Vec<_> = peers
             .filter_map(|peer| Some((lead(race, peer)?, peer)))
             .collect();
-        let &(lead, best) = leads.iter().min_by(|a, b| a.0.total_cmp(&b.0))?;
-        let measured = format!("{} {best}, the best of {} run", times(lead), leads.len());
-        Some((measured, lead >= least))
+        let &(lead, best) = leads
+            .iter()
+            .min_by(|a, b| a.0.median.total_cmp(&b.0.median))?;
+        let measured = format!(
+            "{} {best}, the best of {} run",
+            times_within(lead),
+            leads.len()
+        );
+        Some((measured, lead.median >= least))
     };
     match race.workload {
         Workload::Single => vec![
@@ -126,8 +136,11 @@ fn targets(race: &Race) -> Vec<Vec<String>> {
             target("Ahead of every library", against_best(1.0)),
         ],
         Workload::Sale => {
-            let time = lead(race, Contender::NoLock).map(f64::recip);
-            let time = time.map(|time| (times(time), time <= 1.15));
+            let both = race
+                .entry(Contender::NoLock)
+                .zip(race.entry(Contender::Ours));
+            let time = both.and_then(|(baseline, ours)| baseline.lead_over(ours));
+            let time = time.map(|time| (times_within(time), time.median <= 1.15));
             vec![
                 target("At most 1.15× the time with no lock", time),
                 target("Ahead of every library", against_best(1.0)),

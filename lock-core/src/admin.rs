@@ -9,11 +9,12 @@ use futures_util::StreamExt;
 use futures_util::future::join_all;
 use redis::aio::MultiplexedConnection;
 use redis::cluster_routing::Slot;
-use redis::{Cmd, ConnectionAddr, FromRedisValue, ToRedisArgs, Value};
+use redis::{Cmd, FromRedisValue, ToRedisArgs, Value};
 
 use crate::builder::ClientBuilder;
 use crate::error::{Error, Result};
 use crate::settings::Settings;
+use crate::store::redis::cluster::slot_range;
 use crate::store::redis::dial::{Dialer, Server};
 use crate::store::redis::layout::Layout;
 use crate::store::redis::script::scripts;
@@ -142,7 +143,10 @@ async fn slot_owners(seed: &Server) -> Result<Vec<(Server, HashSet<Slot>)>, Faul
     for range in &ranges {
         let (owner, slots) = slot_range(seed, range)
             .ok_or_else(|| Fault::passing("the reply to CLUSTER SLOTS is not valid"))?;
-        owners.entry(owner).or_default().extend(slots);
+        owners
+            .entry(owner)
+            .or_default()
+            .extend(slots.filter_map(Slot::new));
     }
     if owners.is_empty() {
         return Err(Fault::passing("no node of the Cluster serves any slot"));
@@ -151,22 +155,6 @@ async fn slot_owners(seed: &Server) -> Result<Vec<(Server, HashSet<Slot>)>, Faul
         .into_iter()
         .map(|((host, port), slots)| Ok((seed.at(&host, port)?, slots)))
         .collect()
-}
-
-fn slot_range(seed: &Server, range: &[Value]) -> Option<((String, u16), Vec<Slot>)> {
-    let [first, last, Value::Array(owner), ..] = range else {
-        return None;
-    };
-    let number = |value| redis::from_redis_value_ref::<u16>(value).ok();
-    let host: Option<String> = redis::from_redis_value_ref(owner.first()?).ok()?;
-    // A node that names no host means the one by which it was reached.
-    let host = match (host.filter(|host| !host.is_empty()), seed.info().addr()) {
-        (Some(host), _) => host,
-        (None, ConnectionAddr::Tcp(host, _) | ConnectionAddr::TcpTls { host, .. }) => host.clone(),
-        (None, _) => return None,
-    };
-    let slots = (number(first)?..=number(last)?).filter_map(Slot::new);
-    Some(((host, number(owner.get(1)?)?), slots.collect()))
 }
 
 /// A connection to one primary.

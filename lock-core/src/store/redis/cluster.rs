@@ -1,11 +1,12 @@
 //! Connecting to a Cluster, also after the nodes in its URL have gone.
 
+use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use redis::Value;
 use redis::cluster::{ClusterClient, ClusterClientBuilder};
 use redis::cluster_async::ClusterConnection;
+use redis::{ConnectionAddr, Value};
 
 use super::dial::{Server, tcp_settings, within};
 use super::fault;
@@ -99,17 +100,30 @@ async fn discover(
         .query_async::<Vec<Vec<Value>>>(&mut connection)
         .await;
     let primary = |range: &Vec<Value>| {
-        let [host, port, ..] = range.get(2)?.as_sequence()? else {
-            return None;
-        };
-        let host: String = redis::from_redis_value_ref(host)
-            .ok()
-            .filter(|host: &String| !host.is_empty())?;
-        template
-            .at(&host, redis::from_redis_value_ref(port).ok()?)
-            .ok()
+        let ((host, port), _) = slot_range(&template, range)?;
+        template.at(&host, port).ok()
     };
     if let Ok(ranges) = ranges {
         *locked(&discovered) = ranges.iter().filter_map(primary).collect();
     }
+}
+
+/// One entry of the reply to CLUSTER SLOTS: a primary's host and port, and its slots.
+pub(crate) fn slot_range(
+    seed: &Server,
+    range: &[Value],
+) -> Option<((String, u16), RangeInclusive<u16>)> {
+    let [first, last, Value::Array(owner), ..] = range else {
+        return None;
+    };
+    let number = |value| redis::from_redis_value_ref::<u16>(value).ok();
+    let host: Option<String> = redis::from_redis_value_ref(owner.first()?).ok()?;
+    // A node that names no host means the one by which it was reached.
+    let host = match (host.filter(|host| !host.is_empty()), seed.info().addr()) {
+        (Some(host), _) => host,
+        (None, ConnectionAddr::Tcp(host, _) | ConnectionAddr::TcpTls { host, .. }) => host.clone(),
+        (None, _) => return None,
+    };
+    let slots = number(first)?..=number(last)?;
+    Some(((host, number(owner.get(1)?)?), slots))
 }

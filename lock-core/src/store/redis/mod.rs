@@ -1,6 +1,6 @@
 //! The store on one Redis deployment: a server, a Sentinel service or a Cluster.
 
-mod cluster;
+pub(crate) mod cluster;
 pub(crate) mod dial;
 mod direct;
 mod fault;

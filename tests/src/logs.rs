@@ -14,6 +14,9 @@ pub struct Logs {
 }
 
 impl Logs {
+    /// The subscriber panics on any line with this word.
+    pub const POISON: &str = "panic-on-this-line";
+
     /// Installs the global subscriber on first use.
     pub fn capture() -> Self {
         static INSTALL: Once = Once::new();
@@ -51,6 +54,7 @@ struct Recorder;
 
 impl Write for Recorder {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        assert!(!String::from_utf8_lossy(bytes).contains(Logs::POISON));
         RECORDED.lock().unwrap().write(bytes)
     }
 

@@ -264,8 +264,9 @@ impl Quorum {
 /// would refuse everybody for the rest of the lease.
 fn retry_releases(node: Arc<Redis>, requests: &[Request], outcomes: &[Outcome], order: Order) {
     let missed = requests.iter().zip(outcomes).filter(|(request, outcome)| {
-matches!((request.action, outcome), (Action::Release { .. }, Outcome::Failed(fault)) if fault.is_passing())
-});
+        matches!(request.action, Action::Release { .. })
+            && matches!(outcome, Outcome::Failed(fault) if fault.is_passing())
+    });
     let missed: Vec<_> = missed.map(|(request, _)| request.clone()).collect();
     if !missed.is_empty() {
         tokio::spawn(async move {

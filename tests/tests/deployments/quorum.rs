@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use lock_tests::{Deployment, Kind, PATIENCE, Quorum, Route, Server, eventually, soon};
+use lock_tests::{Aftermath, Deployment, Kind, PATIENCE, Quorum, Route, Server, eventually, soon};
 
 use crate::support::*;
 
@@ -78,6 +78,19 @@ async fn an_attempt_that_timed_out_is_cleaned_from_every_node() {
     let lock = client.lock(NAME).lease(LONG_LEASE).wait(Duration::ZERO);
     assert_error!(failure(lock).await, Unavailable);
     slow.iter().for_each(|node| node.proxy().heal());
+    assert_nothing_left(&deployment).await;
+}
+
+#[tokio::test]
+async fn a_node_that_missed_a_release_is_told_again() {
+    let deployment = Deployment::start(Kind::Quorum, Route::Proxied);
+    let client = connect_to(&deployment).await;
+    let guard = hold_long(&client, NAME).await;
+    let node = &deployment.servers()[0];
+    eventually("the node has the lock", || node.exists(&key(NAME))).await;
+    let trap = node.proxy().swallow_request("release", Aftermath::Reset);
+    guard.release().await.unwrap();
+    trap.sprung().await;
     assert_nothing_left(&deployment).await;
 }
 

@@ -5,6 +5,7 @@ use lock_tests::Logs;
 use crate::prelude::*;
 
 cases!(PLAIN, ANY_TRAFFIC => waiting_for_ones_own_guard_warns_at_once, a_loss_under_finish_is_logged);
+cases!(PLAIN, IDLE => a_subscriber_that_panics_stops_no_grant_or_release);
 
 async fn waiting_for_ones_own_guard_warns_at_once(rig: Rig) {
     let (logs, name) = (Logs::capture(), lock_tests::unique_prefix());
@@ -31,4 +32,13 @@ async fn a_loss_under_finish_is_logged(rig: Rig) {
         "{:?}",
         logs.lines_with(&[&name])
     );
+}
+
+async fn a_subscriber_that_panics_stops_no_grant_or_release(rig: Rig) {
+    Logs::capture();
+    let lock = rig.a.lock(Logs::POISON);
+    for _ in 0..2 {
+        take(&lock).await.release().await.unwrap();
+    }
+    rig.becomes_empty().await;
 }

@@ -247,3 +247,28 @@ impl Link {
         (state.current, state.next) = (None, None);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_request_waits_past_its_limit_only_while_earlier_replies_come() {
+        let limit = Duration::from_millis(100);
+        let current = Current {
+            dial: std::future::pending().boxed().shared(),
+            generation: 0,
+            failovers: 0,
+            heard: Arc::new(Mutex::new(Moment::START)),
+        };
+        let behind_others = async {
+            for _ in 0..30 {
+                *locked(&current.heard) = Moment::now();
+                tokio::time::sleep(limit / 10).await;
+            }
+        };
+        assert_eq!(current.unless_silent(limit, behind_others).await, Some(()));
+        let never = std::future::pending::<()>();
+        assert_eq!(current.unless_silent(limit, never).await, None);
+    }
+}

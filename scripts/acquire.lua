@@ -96,14 +96,10 @@ local function contend(key, queue, kind, owner, ttl, place, floor, arrival)
   end
 
   if queued then
-    redis.call('ZREM', queue, CLIENT .. ' ' .. place .. ' ' .. kind)
-    local others_wait = redis.call('ZCOUNT', queue, '(0', '+inf') > 0
-    if others_wait then
-      -- The client's other entries live on this heartbeat.
-      beat(queue)
-    else
-      redis.call('DEL', queue)
-    end
+    local entry = CLIENT .. ' ' .. place .. ' ' .. kind
+    local heads = redis.call('ZRANGEBYSCORE', queue, '(0', '+inf', 'LIMIT', '0', '2')
+    local others_wait = heads[2] or (heads[1] and heads[1] ~= entry)
+    dequeue(queue, entry, others_wait)
     changed = changed or {}
     changed[queue] = others_wait and room > 1 and { key, false } or nil
   end
@@ -119,7 +115,7 @@ local function acquire(key, queue, owner, ttl, kind, wanted, place, floor, arriv
 
   local tokens, token = take_tokens(tonumber(wanted))
   if kind == 'exclusive' then
-    redis.call('HSET', key, owner .. string.format('%d', token), '1')
+    redis.call('HSET', key, owner .. decimal(token), '1')
     expire_new(key, ttl)
     return tokens, token
   end

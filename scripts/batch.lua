@@ -37,7 +37,7 @@ for _, argument in ipairs(ARGV) do
     local key, queue = KEYS[#replies / 2 + 1], has_queue and KEYS[last_queue]
     local ok, status, value = pcall(run, key, queue, argument, unpack(words))
     if not ok then
-      status, value = -3, type(status) == 'table' and status.err or tostring(status)
+      status, value = failed(status)
     end
     replies[#replies + 1] = status
     replies[#replies + 1] = value
@@ -46,7 +46,7 @@ end
 
 -- If this fails, so does the whole call, and no token that it gave out is used.
 if unsaved then
-  redis.call('SET', KEYS[#KEYS], string.format('%d', last_token))
+  redis.call('SET', KEYS[#KEYS], decimal(last_token))
 end
 
 if changed then

@@ -17,6 +17,16 @@ local function now_ms()
   return math.floor(now_us() / 1000)
 end
 
+-- Exact, unlike `..`, and quicker than leaving it to redis.call.
+local function decimal(number)
+  return string.format('%d', number)
+end
+
+-- The reply for a request that raised `failure`.
+local function failed(failure)
+  return -3, type(failure) == 'table' and failure.err or tostring(failure)
+end
+
 -- Takes the reply of a redis.pcall. A key of another type is somebody else's, not an error.
 local function unless_foreign(reply)
   if type(reply) == 'table' and reply.err then
@@ -33,6 +43,7 @@ local function expire_new(key, ttl)
   local reply = redis.pcall('PEXPIRE', key, ttl)
   if reply ~= 1 then
     redis.call('DEL', key)
-    error(reply)
+    -- Redis 6.2 cannot report a table that nobody catches.
+    error(reply.err, 0)
   end
 end

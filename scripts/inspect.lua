@@ -26,7 +26,7 @@ elseif kind ~= 'foreign' then
   local newest = redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')
   local owner = string.match(newest[1], '^token (.+)$')
   if owner then
-    holder = owner .. string.format('%d', -newest[2])
+    holder = owner .. decimal(-newest[2])
     holds = string.find(owner, '^kept ') and 0 or -(redis.call('ZSCORE', key, 'count ' .. owner) or -1)
   end
 end

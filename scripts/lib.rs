@@ -4,10 +4,13 @@
 
 /// Runs a batch of acquire, join, count, renew and release requests.
 pub const BATCH: &str = concat!(
-    include_str!("uncontended.lua"),
+    include_str!("lone.lua"),
     include_str!("common.lua"),
-    include_str!("holders.lua"),
+    include_str!("uniform.lua"),
     include_str!("queue.lua"),
+    include_str!("turn.lua"),
+    include_str!("holders.lua"),
+    include_str!("waiters.lua"),
     include_str!("acquire.lua"),
     include_str!("count.lua"),
     include_str!("renew.lua"),
@@ -27,5 +30,6 @@ pub const FORCE_RELEASE: &str = concat!(
     include_str!("common.lua"),
     include_str!("holders.lua"),
     include_str!("queue.lua"),
+    include_str!("waiters.lua"),
     include_str!("force_release.lua"),
 );

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
-use std::task::Poll;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
@@ -174,7 +174,12 @@ impl Hub {
                 && let Poll::Ready(fate) = direct.poll_reply(cx, sent)
             {
                 receipt = None;
+                // The answer must not wake this task, which would then be polled once more.
+                let early = Pin::new(&mut reply).poll(&mut Context::from_waker(Waker::noop()));
                 fate.into_iter().for_each(|fate| self.accept(fate));
+                if early.is_ready() {
+                    return early.map(Result::ok);
+                }
             }
             Pin::new(&mut reply).poll(cx).map(Result::ok)
         })

@@ -21,6 +21,7 @@ mod processes;
 mod replay;
 mod rig;
 mod runtimes;
+mod short_ways;
 mod stored_form;
 #[expect(dead_code, unused_imports, reason = "parts serve only the contract")]
 #[path = "../contract/support.rs"]

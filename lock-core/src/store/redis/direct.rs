@@ -19,16 +19,19 @@ use tokio::runtime::{self, Handle};
 use tokio::sync::Notify;
 
 use super::dial::Server;
-use super::script::{self, Encoder, Order, Queues};
+use super::script::{self, Encoder};
 use crate::locked;
 use crate::moment::Moment;
-use crate::store::{Batch, Fault, Outcome};
+use crate::store::{Action, Batch, Fault, Outcome, Request};
 
 /// The socket opens after this many lone requests within `IDLE`, and closes after `IDLE` with none.
 const DEMAND: u32 = 32;
 const IDLE: Duration = Duration::from_secs(1);
 /// How often the driver looks at the open socket.
-const TICK: Duration = Duration::from_millis(10);
+const TICK: Duration = Duration::from_millis(25);
+
+/// A shorter lease could run out while its grant lies unread.
+const SHORTEST_LEASE: Duration = TICK.saturating_mul(4);
 
 /// What became of a batch that was given to the socket.
 pub(crate) enum Fate {
@@ -109,9 +112,10 @@ impl Direct {
     }
 
     pub(crate) fn send(&self, batch: Batch) -> Result<Receipt, Batch> {
-        let call = self
-            .encoder
-            .batch(&batch.requests, Order::Arrival, Queues::Declared);
+        let is_urgent = |request: &Request| matches!(request.action, Action::Acquire { ttl, .. } if ttl < SHORTEST_LEASE);
+        if batch.requests.iter().any(is_urgent) {
+            return Err(batch);
+        }
         let mut guard = locked(&self.state);
         let state = &mut *guard;
         let Some(socket) = state.socket.as_mut().filter(|_| state.in_flight.is_none()) else {
@@ -121,7 +125,7 @@ impl Direct {
             return Err(batch);
         }
         socket.buffer.clear();
-        call.write_packed_command(&mut socket.buffer);
+        self.encoder.pack_batch(&batch.requests, &mut socket.buffer);
         let whole = matches!((&socket.stream).write(&socket.buffer), Ok(written) if written == socket.buffer.len());
         socket.buffer.clear();
         if !whole {
@@ -185,7 +189,7 @@ impl Direct {
             },
         };
         match (reply, state.in_flight.take()) {
-            (Ok(reply @ (Value::Int(_) | Value::Array(_))), Some(batch)) => {
+            (Ok(reply @ (Value::Int(_) | Value::BulkString(_) | Value::Array(_))), Some(batch)) => {
                 state.socket.as_mut()?.buffer.clear();
                 let outcomes = script::outcomes(&batch.requests, Ok(reply));
                 if outcomes.iter().any(Outcome::is_from_replica) {
@@ -334,12 +338,12 @@ fn drain(mut stream: &TcpStream, buffer: &mut Vec<u8>) -> io::Result<()> {
 }
 
 fn parse(reply: &[u8]) -> redis::RedisResult<Value> {
-    // The usual reply is one integer, for which setting up the parser costs more than the rest.
-    let digits = reply
-        .strip_prefix(b":")
-        .and_then(|rest| rest.strip_suffix(b"\r\n"));
-    match digits.and_then(|digits| std::str::from_utf8(digits).ok()?.parse().ok()) {
-        Some(number) => Ok(Value::Int(number)),
-        None => redis::parse_redis_value(reply),
+    // Setting up the parser costs more than all else that the usual replies need.
+    match reply {
+        b":0\r\n" => Ok(Value::Int(0)),
+        [b'$', b'1', b'6', b'\r', b'\n', token @ .., b'\r', b'\n'] if token.len() == 16 => {
+            Ok(Value::BulkString(token.to_vec()))
+        }
+        _ => redis::parse_redis_value(reply),
     }
 }

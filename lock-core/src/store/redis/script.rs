@@ -123,6 +123,41 @@ impl Encoder {
 
     /// A call of `batch.lua`.
     pub(super) fn batch(&self, requests: &[Request], order: Order, queues: Queues) -> Cmd {
+        let mut call = Cmd::with_capacity(5 + 4 * requests.len(), 128 + 144 * requests.len());
+        self.write_batch(requests, order, queues, |argument| call.write_arg(argument));
+        call
+    }
+
+    /// The same call in RESP, for a lone request that would spend much of its time building a `Cmd`.
+    pub(super) fn pack_batch(&self, requests: &[Request], packed: &mut Vec<u8>) {
+        let (mut digits, mut arguments) = (itoa::Buffer::new(), 0usize);
+        self.write_batch(requests, Order::Arrival, Queues::Declared, |argument| {
+            arguments += 1;
+            packed.push(b'$');
+            for part in [
+                digits.format(argument.len()).as_bytes(),
+                b"\r\n",
+                argument,
+                b"\r\n",
+            ] {
+                packed.extend_from_slice(part);
+            }
+        });
+        let body = packed.len();
+        for part in ["*", digits.format(arguments), "\r\n"] {
+            packed.extend_from_slice(part.as_bytes());
+        }
+        let header = packed.len() - body;
+        packed.rotate_right(header);
+    }
+
+    fn write_batch(
+        &self,
+        requests: &[Request],
+        order: Order,
+        queues: Queues,
+        mut write_argument: impl FnMut(&[u8]),
+    ) {
         let shard = requests
             .first()
             .map_or_else(Shard::default, |first| self.layout.shard_of(&first.name));
@@ -142,27 +177,24 @@ impl Encoder {
             )
         });
 
-        let mut call = Cmd::with_capacity(5 + 4 * requests.len(), 128 + 144 * requests.len());
-        call.arg("EVALSHA").arg(&BATCH.sha);
-        call.arg(requests.len() + with_queue.clone().count() + usize::from(needs_counter));
+        let keys = requests.len() + with_queue.clone().count() + usize::from(needs_counter);
+        write_argument(b"EVALSHA");
+        write_argument(BATCH.sha.as_bytes());
+        write_argument(itoa::Buffer::new().format(keys).as_bytes());
         let mut text = Vec::with_capacity(128);
-        let mut push = |call: &mut Cmd, write: &dyn Fn(&mut Vec<u8>)| {
+        let mut push = |write: &dyn Fn(&mut Vec<u8>)| {
             text.clear();
             write(&mut text);
-            call.write_arg(&text);
+            write_argument(&text);
         };
         for request in requests {
-            push(&mut call, &|text| {
-                self.layout.write_key(text, &request.name)
-            });
+            push(&|text| self.layout.write_key(text, &request.name));
         }
         for request in with_queue {
-            push(&mut call, &|text| {
-                self.layout.write_queue(text, shard, &request.name)
-            });
+            push(&|text| self.layout.write_queue(text, shard, &request.name));
         }
         if needs_counter {
-            push(&mut call, &|text| self.layout.write_counter(text, shard));
+            push(&|text| self.layout.write_counter(text, shard));
         }
 
         let mut previous = None;
@@ -176,12 +208,10 @@ impl Encoder {
                 _ => short,
             };
             if shared.is_none() || shared != previous {
-                push(&mut call, &|text| {
-                    drop(self.write_order(text, request, short, order, queues))
-                });
+                push(&|text| drop(self.write_order(text, request, short, order, queues)));
             }
             previous = shared;
-            push(&mut call, &|text| {
+            push(&|text| {
                 let mut digits = itoa::Buffer::new();
                 for part in [&self.client, ":", digits.format(request.owner.0), ":"] {
                     text.extend_from_slice(part.as_bytes());
@@ -197,10 +227,9 @@ impl Encoder {
                 }
             });
         }
-        call
     }
 
-    /// The order for a request that `uncontended.lua` may serve.
+    /// The order for a request that a short way of the script may serve.
     fn short_form(&self, request: &Request, order: Order, queues: Queues) -> Option<Shared> {
         let owner = request.owner;
         if request.kind != Kind::Exclusive || !matches!(order, Order::Arrival) {
@@ -305,16 +334,8 @@ pub(super) fn millis(duration: Duration) -> u64 {
 /// One outcome for each request, whatever the reply.
 pub(super) fn outcomes(requests: &[Request], reply: Result<Value, Fault>) -> Vec<Outcome> {
     match reply {
-        Ok(Value::Int(first_token @ 0..)) => {
-            let mut tokens = (first_token.unsigned_abs()..).map(|first| Tokens { first, count: 1 });
-            let succeed = |request: &Request| match request.action {
-                Action::Acquire { .. } => tokens.next().map(Outcome::Granted),
-                Action::Release { .. } => Some(Outcome::Done),
-                _ => None,
-            };
-            let outcomes: Option<_> = requests.iter().map(succeed).collect();
-            outcomes.unwrap_or_else(|| all_failed(requests, fault::garbled()))
-        }
+        Ok(Value::Int(0)) => all_succeeded(requests, None),
+        Ok(Value::BulkString(token)) => all_succeeded(requests, Some(&token)),
         Ok(Value::Array(values)) if values.len() == 2 * requests.len() => {
             let decode = |(request, pair)| {
                 outcome(request, pair).unwrap_or_else(|| Outcome::Failed(fault::garbled()))
@@ -324,6 +345,20 @@ pub(super) fn outcomes(requests: &[Request], reply: Result<Value, Fault>) -> Vec
         Ok(_) => all_failed(requests, fault::garbled()),
         Err(fault) => all_failed(requests, fault),
     }
+}
+
+/// The short reply: every request released, or was granted one of the tokens from `first_token` up.
+fn all_succeeded(requests: &[Request], first_token: Option<&[u8]>) -> Vec<Outcome> {
+    let first_token = first_token.and_then(|text| str::from_utf8(text).ok()?.parse::<u64>().ok());
+    let succeed = |(request, index): (&Request, u64)| match (request.action, first_token) {
+        (Action::Acquire { .. }, Some(first)) => match first.checked_add(index) {
+            Some(first) => Outcome::Granted(Tokens { first, count: 1 }),
+            None => Outcome::Failed(fault::garbled()),
+        },
+        (Action::Release { .. }, None) => Outcome::Done,
+        _ => Outcome::Failed(fault::garbled()),
+    };
+    requests.iter().zip(0..).map(succeed).collect()
 }
 
 fn outcome(request: &Request, pair: &[Value]) -> Option<Outcome> {

@@ -180,30 +180,31 @@ impl Claim {
 
     pub(crate) async fn release(mut self) -> Result<()> {
         let Level { id, status, .. } = &*self.level;
-        let (answer, reply) = oneshot::channel();
-        let mut answer = Some(answer);
         self.released = true;
-        let exit = |engine: &mut Engine| engine.exit(&status.name, *id, &mut answer);
+        let mut reply = None;
+        let answer = || {
+            let (answer, receiver) = oneshot::channel();
+            reply = Some(receiver);
+            Some(answer)
+        };
+        let exit = |engine: &mut Engine| engine.exit(&status.name, *id, answer);
         let waits = |exit: &Exit| matches!(exit, Exit::Releasing | Exit::StillHeld);
         let (exit, receipt) = self.driver.submit(&status.name, exit, waits);
-        match exit {
-            Exit::HandedOver => return Ok(()),
-            Exit::Releasing => return self.driver.answer(reply, receipt).await.unwrap_or(Ok(())),
-            Exit::Lost => {}
-            Exit::StillHeld => {
+        match (exit, reply) {
+            (Exit::HandedOver, _) => return Ok(()),
+            (Exit::Releasing, Some(reply)) => {
+                return self.driver.answer(reply, receipt).await.unwrap_or(Ok(()));
+            }
+            (Exit::StillHeld, Some(reply)) => {
                 let deadline = Moment::now() + self.driver.settings.timeout;
-                match Box::pin(self.persist(
-                    "release",
-                    deadline,
-                    (reply, receipt),
-                    Engine::store_count,
-                ))
-                .await
-                {
+                let stored =
+                    self.persist("release", deadline, (reply, receipt), Engine::store_count);
+                match Box::pin(stored).await {
                     Err(Error::Lost { .. }) => {}
                     result => return result,
                 }
             }
+            _ => {}
         }
         match status.end(Moment::now()) {
             // The last other guard was released meanwhile.
@@ -230,7 +231,7 @@ impl Drop for Claim {
     fn drop(&mut self) {
         if !self.released {
             self.driver
-                .update(|engine| engine.exit(&self.level.status.name, self.level.id, &mut None));
+                .update(|engine| engine.exit(&self.level.status.name, self.level.id, || None));
         }
     }
 }

@@ -6,6 +6,11 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
+use super::hold::Hold;
+use super::key::Key;
+use super::line::Line;
+use super::release::Release;
+use super::spares::Spares;
 use crate::error::Result;
 use crate::moment::Moment;
 use crate::name::Name;
@@ -59,6 +64,10 @@ pub(super) struct Context {
     pub(super) holds: usize,
     /// Releases that no store has answered yet.
     pub(super) unflushed: usize,
+    pub(super) spare_keys: Spares<Key>,
+    pub(super) spare_lines: Spares<Line>,
+    pub(super) spare_holds: Spares<Hold>,
+    pub(super) spare_releases: Spares<Release>,
     last_id: u64,
 }
 
@@ -74,6 +83,10 @@ impl Context {
             doomed: Vec::new(),
             holds: 0,
             unflushed: 0,
+            spare_keys: Spares::default(),
+            spare_lines: Spares::default(),
+            spare_holds: Spares::default(),
+            spare_releases: Spares::default(),
             last_id: 0,
         }
     }

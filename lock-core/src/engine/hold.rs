@@ -13,10 +13,6 @@ use crate::store::{Action, Id, Request};
 use crate::telemetry::Label;
 use crate::terms::Terms;
 
-/// For how long after a grant, and for how many holds, a lock may pass between local waiters.
-pub(super) const HAND_OVER_WINDOW: Duration = Duration::from_millis(5);
-pub(super) const MAX_HOLDS_PER_GRANT: u32 = 512;
-
 #[derive(Debug)]
 pub(super) struct Hold {
     pub(super) id: Id,

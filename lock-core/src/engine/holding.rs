@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::context::{Answer, Context, Effect, Timer};
-use super::hold::{CountSync, HAND_OVER_WINDOW, Hold, Need, ending};
+use super::hold::{CountSync, Hold, Need, ending};
 use super::key::{Errand, Key};
 use super::release::Release;
+use super::turn;
 use super::waiter::Waiter;
 use crate::error::Result;
 use crate::lease;
@@ -36,7 +37,12 @@ impl Key {
         }
         let (deadline, at_deadline) =
             ending(&terms, cap, lease::deadline(sent, terms.first_lease()));
-        let mut hold = Box::new(Hold {
+        let waiting = self.line.as_ref().map_or(0, |line| line.waiters.len());
+        // A single token says that the counter was ahead, and nothing of the demand.
+        if tokens.count > 1 {
+            self.last_turn = 0;
+        }
+        let mut hold = cx.spare_holds.boxed(Hold {
             id: waiter.id,
             status: Arc::new(Status::new(
                 self.name.clone(),
@@ -58,7 +64,7 @@ impl Key {
             failures: 0,
             count: CountSync::Stored,
             hand_over_until: if terms.kind == Kind::Exclusive {
-                cx.now + HAND_OVER_WINDOW
+                cx.now + turn::length(waiting.min(tokens.count as usize))
             } else {
                 Moment::START
             },
@@ -120,7 +126,7 @@ impl Key {
     pub(super) fn abandon(&mut self, cx: &mut Context, id: Id) {
         if let Some(hold) = self.holds.get_mut(id) {
             hold.terms.min_hold = Duration::ZERO;
-            self.exit(cx, id, &mut None);
+            self.exit(cx, id, || None);
         }
     }
 
@@ -131,12 +137,12 @@ impl Key {
         }
     }
 
-    /// One guard fewer. If the store must be told, `answer` is taken to report its result.
+    /// One guard fewer. If the store must be told, `answer` gives whom to report the result to.
     pub(super) fn exit(
         &mut self,
         cx: &mut Context,
         id: Id,
-        answer: &mut Option<Answer<()>>,
+        answer: impl FnOnce() -> Option<Answer<()>>,
     ) -> Exit {
         let Some(hold) = self.holds.get_mut(id) else {
             return Exit::Lost;
@@ -144,7 +150,7 @@ impl Key {
         let count = hold.status.count() - 1;
         hold.status.set_count(count);
         if count > 0 {
-            self.store_count(cx, id, answer.take());
+            self.store_count(cx, id, answer());
             return Exit::StillHeld;
         }
         let Some((hold, end)) = self.end_hold(cx, id, End::Released) else {
@@ -161,8 +167,9 @@ impl Key {
                 Exit::HandedOver
             }
             None => {
-                let release = Release::of_hold(cx, &hold, answer.take());
+                let release = Release::of_hold(cx, &hold, answer());
                 self.start_release(cx, release);
+                cx.spare_holds.keep(Some(hold));
                 Exit::Releasing
             }
         }
@@ -192,6 +199,7 @@ impl Key {
         hold.label = waiter.wish.label;
         hold.since = cx.now;
         hold.spare_tokens -= 1;
+        self.last_turn = self.last_turn.max(1) + 1;
         hold.followers.clear();
         hold.warned = false;
         self.deliver(cx, hold, waiter);

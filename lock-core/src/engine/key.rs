@@ -38,6 +38,8 @@ pub(super) struct Key {
     /// By owner.
     pub(super) releases: Table<Release>,
     pub(super) errands: VecDeque<Errand>,
+    /// How many holds the last grant served, if it was handed over at all.
+    pub(super) last_turn: u32,
     /// The replies still to come for the current round.
     pub(super) in_flight: usize,
     /// Whether the engine's list of keys with work has this one.
@@ -53,6 +55,7 @@ impl Key {
             holds: Table::default(),
             releases: Table::default(),
             errands: VecDeque::new(),
+            last_turn: 0,
             in_flight: 0,
             listed: false,
         }
@@ -86,7 +89,7 @@ impl Key {
         if let Some(line) = &mut self.line {
             line.settle(cx, &self.name, quiet_until, self.in_flight > 0);
             if line.waiters.is_empty() {
-                self.line = None;
+                cx.spare_lines.keep(self.line.take());
             }
         }
     }
@@ -108,7 +111,7 @@ impl Key {
         }
         let quiet_until = self.quiet_until();
         if let Some(line) = &mut self.line {
-            line.take_round(cx, &self.name, quiet_until, round);
+            line.take_round(cx, &self.name, quiet_until, self.last_turn, round);
         }
         self.in_flight = round.len() - start;
     }

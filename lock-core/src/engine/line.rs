@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::context::{Context, Timer};
-use super::hold::MAX_HOLDS_PER_GRANT;
+
 use super::key::HALF_ROUND;
 use super::table::Table;
+use super::turn;
 use super::waiter::{Stage, Waiter};
 use crate::error::Obstacle;
 use crate::lease;
@@ -194,12 +195,13 @@ impl Line {
         cx: &Context,
         name: &Name,
         quiet_until: Moment,
+        last_turn: u32,
         round: &mut Vec<Request>,
     ) {
         let full = round.len() + HALF_ROUND;
         if self.next_ask(quiet_until) <= cx.now {
             self.ask_at = Moment::NEVER;
-            self.take_asks(name, round);
+            self.take_asks(name, last_turn, round);
         } else if self.failures > 0 {
             return;
         }
@@ -222,14 +224,14 @@ impl Line {
     }
 
     /// The head asks, and with it those behind it who could hold the lock at the same time.
-    fn take_asks(&mut self, name: &Name, round: &mut Vec<Request>) {
+    fn take_asks(&mut self, name: &Name, last_turn: u32, round: &mut Vec<Request>) {
         let Some(head) = self.waiters.first() else {
             return;
         };
         let (terms, floor) = (head.wish.terms, head.bid.place.id);
-        let waiting = u32::try_from(self.waiters.len()).unwrap_or(u32::MAX);
+
         let tokens = if terms.allows_hand_over() {
-            waiting.min(MAX_HOLDS_PER_GRANT)
+            turn::tokens(self.waiters.len(), last_turn)
         } else {
             1
         };

@@ -10,7 +10,9 @@ mod packer;
 mod release;
 #[cfg(test)]
 mod simulation;
+mod spares;
 mod table;
+mod turn;
 mod waiter;
 mod waiting;
 
@@ -72,7 +74,7 @@ impl Engine {
         let key = self
             .keys
             .entry(name.clone())
-            .or_insert_with(|| Box::new(Key::new(name.clone())));
+            .or_insert_with(|| self.cx.spare_keys.boxed(Key::new(name.clone())));
         let id = key.arrive(&mut self.cx, wish, answer);
         if settle(key, &mut self.cx, &mut self.ready) {
             self.forget(name);
@@ -92,12 +94,12 @@ impl Engine {
         self.with_key(name, |key, _| key.enter(id));
     }
 
-    /// Ends one guard. If the store must be told, `answer` is taken to report its result.
+    /// Ends one guard. If the store must be told, `answer` gives whom to report the result to.
     pub(crate) fn exit(
         &mut self,
         name: &Name,
         id: Id,
-        answer: &mut Option<oneshot::Sender<Result<()>>>,
+        answer: impl FnOnce() -> Option<oneshot::Sender<Result<()>>>,
     ) -> Exit {
         self.with_key(name, |key, cx| key.exit(cx, id, answer))
             .unwrap_or(Exit::Lost)
@@ -298,6 +300,7 @@ impl Engine {
 
     /// Takes one outcome for each request of `batch`.
     pub(crate) fn on_replies(&mut self, batch: &Batch, outcomes: Vec<Outcome>) {
+        self.cx.effects.reserve(outcomes.len());
         for (request, outcome) in batch.requests.iter().zip(outcomes) {
             if !matches!(request.action, Action::Renew { .. }) {
                 self.in_flight -= 1;
@@ -359,7 +362,7 @@ impl Engine {
     }
 
     fn forget(&mut self, name: &Name) {
-        self.keys.remove(name);
+        self.cx.spare_keys.keep(self.keys.remove(name));
         if self.keys.capacity() > 1024 && self.keys.len() < self.keys.capacity() / 8 {
             self.keys.shrink_to(self.keys.len() * 2);
             self.ready.shrink_to(self.keys.len());

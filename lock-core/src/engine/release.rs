@@ -92,7 +92,8 @@ impl Key {
         let owner = release.owner;
         cx.unflushed += 1;
         self.errands.push_back(Errand::Release(owner));
-        self.releases.insert(owner, Box::new(release));
+        self.releases
+            .insert(owner, cx.spare_releases.boxed(release));
         self.arm_release(cx, owner);
     }
 
@@ -177,7 +178,7 @@ impl Key {
         };
         self.arm_release(cx, owner);
         if !repeat {
-            self.releases.remove(owner);
+            cx.spare_releases.keep(self.releases.remove(owner));
         }
     }
 

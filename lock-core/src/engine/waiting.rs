@@ -11,7 +11,7 @@ use crate::error::{Error, Obstacle};
 use crate::lease;
 use crate::moment::Moment;
 use crate::status::Status;
-use crate::store::{Action, Fault, Id, Outcome, Request, Tokens, Turn};
+use crate::store::{Action, Fault, Id, Outcome, Request, Tokens};
 use crate::telemetry::Event;
 use crate::terms::Kind;
 
@@ -47,7 +47,7 @@ impl Key {
                 cx.report(&self.name, wish.label, Event::WaitsForItself);
             }
             self.line
-                .get_or_insert_with(|| Box::new(Line::new(id, cx.now)))
+                .get_or_insert_with(|| cx.spare_lines.boxed(Line::new(id, cx.now)))
                 .push(waiter);
         }
         id
@@ -226,14 +226,27 @@ impl Key {
         }
     }
 
-    pub(super) fn on_join_reply(&mut self, cx: &mut Context, request: &Request, outcome: Outcome) {
-        if let Some(line) = &mut self.line {
-            line.note(cx, &self.name, &outcome);
+    /// Takes note of the reply to a join or an acquire. Returns the waiter that it is for.
+    fn answered(
+        &mut self,
+        cx: &mut Context,
+        request: &Request,
+        outcome: &Outcome,
+    ) -> Option<&mut Waiter> {
+        if request.action.queues()
+            && let Some(line) = &mut self.line
+        {
+            line.note(cx, &self.name, outcome);
         }
-        let Some(waiter) = self.bidder(request, &outcome) else {
+        let waiter = self.bidder(request, outcome)?;
+        waiter.bid.stage = Stage::Idle;
+        Some(waiter)
+    }
+
+    pub(super) fn on_join_reply(&mut self, cx: &mut Context, request: &Request, outcome: Outcome) {
+        let Some(waiter) = self.answered(cx, request, &outcome) else {
             return;
         };
-        waiter.bid.stage = Stage::Idle;
         let id = waiter.id;
         match outcome {
             Outcome::Failed(fault) if fault.is_passing() => {}
@@ -249,21 +262,10 @@ impl Key {
         sent: Moment,
         outcome: Outcome,
     ) {
-        let in_line = matches!(
-            request.action,
-            Action::Acquire {
-                turn: Turn::Queue { .. },
-                ..
-            }
-        );
-        if in_line && let Some(line) = &mut self.line {
-            line.note(cx, &self.name, &outcome);
-        }
-        let Some(waiter) = self.bidder(request, &outcome) else {
+        let Some(waiter) = self.answered(cx, request, &outcome) else {
             return;
         };
-        waiter.bid.stage = Stage::Idle;
-        let id = waiter.id;
+        let (id, in_line) = (waiter.id, request.action.queues());
         match outcome {
             Outcome::Granted(tokens) if cx.config.confirm_grants => {
                 waiter.bid.stage = Stage::Confirming(tokens, sent);

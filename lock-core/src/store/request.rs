@@ -53,6 +53,20 @@ pub(crate) enum Action {
     },
 }
 
+impl Action {
+    /// Whether it takes or keeps a place in the queue.
+    pub(crate) fn queues(self) -> bool {
+        matches!(
+            self,
+            Self::Join { .. }
+                | Self::Acquire {
+                    turn: Turn::Queue { .. },
+                    ..
+                }
+        )
+    }
+}
+
 /// How an acquire treats other waiters.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Turn {

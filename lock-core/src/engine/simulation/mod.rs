@@ -73,7 +73,7 @@ proptest! {
 
 #[test]
 fn a_grant_serves_a_limited_number_of_local_waiters_and_only_within_its_window() {
-    let holds_without_the_store = |pause: Duration| {
+    let holds_without_the_store = |waiters: usize, pause: Duration| {
         let mut world = World::new(false);
         let terms = Terms::new(Duration::from_secs(30));
         let acquire = Step::Acquire {
@@ -82,7 +82,7 @@ fn a_grant_serves_a_limited_number_of_local_waiters_and_only_within_its_window()
             terms,
             wait: Duration::MAX,
         };
-        (0..600).for_each(|_| world.apply(acquire.clone()));
+        (0..waiters).for_each(|_| world.apply(acquire.clone()));
         // The first waiter asked alone, so its grant has one token. The second has a block.
         world.apply(Step::Flow);
         world.release(0);
@@ -94,8 +94,36 @@ fn a_grant_serves_a_limited_number_of_local_waiters_and_only_within_its_window()
         }
         world.history.len() - 1
     };
-    assert_eq!(holds_without_the_store(Duration::ZERO), 512);
-    assert_eq!(holds_without_the_store(Duration::from_millis(2)), 3);
+    assert_eq!(holds_without_the_store(2100, Duration::ZERO), 2048);
+    // Turns of 5, 10 and 20 ms.
+    let pause = Duration::from_micros(2100);
+    assert_eq!(holds_without_the_store(10, pause), 3);
+    assert_eq!(holds_without_the_store(102, pause), 5);
+    assert_eq!(holds_without_the_store(600, pause), 10);
+}
+
+#[test]
+fn tasks_that_come_back_for_more_get_larger_grants() {
+    let mut world = World::new(false);
+    let acquire = Step::Acquire {
+        client: 0,
+        key: "x",
+        terms: Terms::new(Duration::from_secs(30)),
+        wait: Duration::MAX,
+    };
+    (0..3).for_each(|_| world.apply(acquire.clone()));
+    let holds_of_next_grant = |_| {
+        let before = world.history.len();
+        world.apply(Step::Flow);
+        while !world.guards.is_empty() {
+            world.release(0);
+            world.apply(acquire.clone());
+            world.collect();
+        }
+        world.history.len() - before
+    };
+    let turns = Vec::from_iter((0..5).map(holds_of_next_grant));
+    assert_eq!(turns, [1, 3, 6, 12, 24]);
 }
 
 #[test]

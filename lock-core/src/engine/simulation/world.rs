@@ -153,7 +153,7 @@ impl World {
 
     pub(super) fn release(&mut self, index: usize) {
         let guard = self.guards.remove(index);
-        self.engines[guard.client].exit(&guard.status.name, guard.id, &mut None);
+        self.engines[guard.client].exit(&guard.status.name, guard.id, || None);
     }
 
     pub(super) fn run(&mut self, index: usize) {

@@ -116,8 +116,13 @@ impl Waiter {
 
     pub(super) fn ask(&mut self, name: &Name, tokens: u32, turn: Turn) -> Request {
         self.bid.stage = Stage::Sent;
-        let ttl = self.wish.terms.first_ttl();
-        self.request(name, Action::Acquire { ttl, tokens, turn })
+        let acquire = Action::Acquire {
+            ttl: self.wish.terms.first_ttl(),
+            lease: self.wish.terms.first_lease(),
+            tokens,
+            turn,
+        };
+        self.request(name, acquire)
     }
 
     pub(super) fn try_once(&mut self, name: &Name) -> Request {

@@ -30,6 +30,8 @@ pub(crate) enum Action {
     /// Take the lock, with up to `tokens` fencing tokens for local hand-overs.
     Acquire {
         ttl: Duration,
+        /// How long the grant is good for. `min_hold` can make `ttl` longer.
+        lease: Duration,
         tokens: u32,
         turn: Turn,
     },

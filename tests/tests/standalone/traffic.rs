@@ -11,6 +11,7 @@ cases!(PLAIN, IDLE =>
     a_release_notifies_only_the_head_of_the_queue,
     two_thousand_tasks_share_grants_and_hold_up_no_other_key,
     the_direct_socket_is_open_only_under_dense_traffic,
+    a_short_lease_stays_off_the_direct_socket,
     some_options_rule_out_hand_over,
     requests_for_many_keys_are_batched,
     a_lease_is_renewed_three_times_unless_it_is_fixed,
@@ -81,7 +82,8 @@ async fn two_thousand_tasks_share_grants_and_hold_up_no_other_key(rig: Rig) {
     let tokens = Vec::from_iter(tasks.await.into_iter().map(|task| task.unwrap().unwrap()));
     assert!(tokens.is_sorted_by(|earlier, later| earlier < later));
     let grants = rig.server.command_count("hset");
-    assert!((2000 / 512..2000).contains(&grants), "{grants} grants");
+    // Two are the gate's and the other key's.
+    assert!((3..2000).contains(&grants), "{grants} grants");
     rig.becomes_empty().await;
 }
 
@@ -94,6 +96,20 @@ async fn the_direct_socket_is_open_only_under_dense_traffic(rig: Rig) {
         rig.lock().run(async |_| ()).await.unwrap();
     }
     eventually("the direct socket closes", async || {
+        !rig.has_direct_socket()
+    })
+    .await;
+}
+
+async fn a_short_lease_stays_off_the_direct_socket(rig: Rig) {
+    while !rig.has_direct_socket() {
+        rig.lock().run(async |_| ()).await.unwrap();
+    }
+    // `min_hold` lengthens the key's expiry, but not the time in which the grant must be read.
+    let lock = rig.lock().lease(Duration::from_millis(50)).min_hold(MINUTE);
+    eventually("the direct socket closes for lack of use", async || {
+        drop(lock.try_acquire().await);
+        sleep(Duration::from_millis(100)).await;
         !rig.has_direct_socket()
     })
     .await;

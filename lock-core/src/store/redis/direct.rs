@@ -112,7 +112,7 @@ impl Direct {
     }
 
     pub(crate) fn send(&self, batch: Batch) -> Result<Receipt, Batch> {
-        let is_urgent = |request: &Request| matches!(request.action, Action::Acquire { ttl, .. } if ttl < SHORTEST_LEASE);
+        let is_urgent = |request: &Request| matches!(request.action, Action::Acquire { lease, .. } if lease < SHORTEST_LEASE);
         if batch.requests.iter().any(is_urgent) {
             return Err(batch);
         }

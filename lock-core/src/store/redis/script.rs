@@ -240,6 +240,7 @@ impl Encoder {
                 ttl,
                 tokens: 1,
                 turn,
+                ..
             } => match turn {
                 Turn::Queue { place, floor } if place.id == owner && floor == owner => {
                     Some(Shared::PlainAcquire(ttl))
@@ -273,7 +274,12 @@ impl Encoder {
                 text.write_all(itoa::Buffer::new().format(millis(ttl)).as_bytes())
             }
             (Some(Shared::PlainRelease), _) => text.write_all(b"release plain"),
-            (_, Action::Acquire { ttl, tokens, turn }) => {
+            (
+                _,
+                Action::Acquire {
+                    ttl, tokens, turn, ..
+                },
+            ) => {
                 let (place, floor, arrival) = match turn {
                     Turn::Skip => (0, 0, 0),
                     Turn::GiveWay => (0, 1, 0),

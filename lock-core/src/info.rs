@@ -17,7 +17,7 @@ pub struct LockInfo {
     /// That holder's hold count. 0 if it has released and `min_hold` keeps the key taken.
     pub hold_count: u32,
     /// That holder's fencing token. If another client holds it by a local hand-over, this is the
-    /// token that Redis granted, which is up to 511 lower.
+    /// token that Redis granted, which is up to 2,047 lower.
     pub token: Option<u64>,
     /// The time until the key expires unless it is renewed. `None` if it has no expiry.
     pub time_left: Option<Duration>,

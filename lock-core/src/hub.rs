@@ -50,6 +50,20 @@ struct Aftermath {
     closing: bool,
 }
 
+/// A caller's duty to read a reply from the direct socket. Dropping it leaves that to the driver.
+struct Reader<'a> {
+    hub: &'a Arc<Hub>,
+    receipt: Option<Receipt>,
+}
+
+impl Drop for Reader<'_> {
+    fn drop(&mut self) {
+        if let Some((receipt, direct)) = self.receipt.zip(self.hub.store.direct()) {
+            direct.abandon(receipt);
+        }
+    }
+}
+
 impl Hub {
     pub(crate) fn new(settings: Settings, store: Store) -> Self {
         let engine = Engine::new(Config {
@@ -167,16 +181,19 @@ impl Hub {
     pub(crate) fn answer<T>(
         self: &Arc<Self>,
         mut reply: Reply<T>,
-        mut receipt: Option<Receipt>,
+        receipt: Option<Receipt>,
     ) -> impl Future<Output = Option<Result<T>>> {
+        let mut reader = Reader { hub: self, receipt };
         poll_fn(move |cx| {
-            if let Some((direct, sent)) = self.store.direct().zip(receipt)
+            // Borrowed whole, or the closure would copy its fields and leave it behind.
+            let reader = &mut reader;
+            if let Some((direct, sent)) = reader.hub.store.direct().zip(reader.receipt)
                 && let Poll::Ready(fate) = direct.poll_reply(cx, sent)
             {
-                receipt = None;
+                reader.receipt = None;
                 // The answer must not wake this task, which would then be polled once more.
                 let early = Pin::new(&mut reply).poll(&mut Context::from_waker(Waker::noop()));
-                fate.into_iter().for_each(|fate| self.accept(fate));
+                fate.into_iter().for_each(|fate| reader.hub.accept(fate));
                 if early.is_ready() {
                     return early.map(Result::ok);
                 }

@@ -12,6 +12,7 @@ cases!(PLAIN, IDLE =>
     two_thousand_tasks_share_grants_and_hold_up_no_other_key,
     the_direct_socket_is_open_only_under_dense_traffic,
     a_short_lease_stays_off_the_direct_socket,
+    a_cancelled_request_does_not_wait_for_the_drivers_tick,
     some_options_rule_out_hand_over,
     requests_for_many_keys_are_batched,
     a_lease_is_renewed_three_times_unless_it_is_fixed,
@@ -111,6 +112,23 @@ async fn a_short_lease_stays_off_the_direct_socket(rig: Rig) {
         drop(lock.try_acquire().await);
         sleep(Duration::from_millis(100)).await;
         !rig.has_direct_socket()
+    })
+    .await;
+}
+
+/// Were each reply left for a tick of 25 ms, no attempt could succeed, however fast the machine.
+async fn a_cancelled_request_does_not_wait_for_the_drivers_tick(rig: Rig) {
+    let lock = rig.lock();
+    eventually("six cancelled waits pass within four ticks", async || {
+        while !rig.has_direct_socket() {
+            lock.run(async |_| ()).await.unwrap();
+        }
+        let start = Instant::now();
+        for _ in 0..6 {
+            drop(poll_once(&mut Box::pin(lock.acquire())).await);
+            lock.run(async |_| ()).await.unwrap();
+        }
+        start.elapsed() < Duration::from_millis(100)
     })
     .await;
 }

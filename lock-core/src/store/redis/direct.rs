@@ -4,10 +4,11 @@
 //! itself on a fast link. The socket does not block and belongs to no runtime, so the driver reads
 //! any reply that its caller leaves lying: a blocked runtime or a dropped future changes nothing.
 
+use std::future::poll_fn;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -50,6 +51,9 @@ pub(crate) struct Direct {
     timeout: Duration,
     open: AtomicBool,
     wanted: Notify,
+    /// The latest receipt that its caller gave up.
+    abandoned: AtomicU64,
+    abandonment: Notify,
     state: Mutex<State>,
 }
 
@@ -67,7 +71,7 @@ struct State {
 struct Socket {
     stream: TcpStream,
     buffer: Vec<u8>,
-    /// The same socket, registered with the last caller's runtime.
+    /// The same socket, registered with the last reader's runtime.
     readiness: Option<(runtime::Id, tokio::net::TcpStream)>,
 }
 
@@ -90,6 +94,8 @@ impl Direct {
                 timeout,
                 open: AtomicBool::new(false),
                 wanted: Notify::new(),
+                abandoned: AtomicU64::new(0),
+                abandonment: Notify::new(),
                 state: Mutex::new(state),
             },
         )
@@ -172,6 +178,32 @@ impl Direct {
         Poll::Ready(None)
     }
 
+    /// Has the driver read the reply as it arrives, since the key's next round waits for it.
+    pub(crate) fn abandon(&self, receipt: Receipt) {
+        self.abandoned.fetch_max(receipt.0, Relaxed);
+        self.abandonment.notify_one();
+    }
+
+    async fn read_abandoned(&self) -> Fate {
+        loop {
+            let receipt = Receipt(self.abandoned.load(Relaxed));
+            if self.adopt(receipt)
+                && let Some(fate) = poll_fn(|cx| self.poll_reply(cx, receipt)).await
+            {
+                return fate;
+            }
+            self.abandonment.notified().await;
+        }
+    }
+
+    /// Has this thread's runtime watch the socket, if the reply for `receipt` is still due.
+    fn adopt(&self, receipt: Receipt) -> bool {
+        let state = &mut *locked(&self.state);
+        let is_due = state.sends == receipt.0 && state.in_flight.is_some();
+        let socket = state.socket.as_mut().filter(|_| is_due);
+        socket.is_some_and(|socket| socket.register(&mut state.without_io))
+    }
+
     /// Makes sense of one read.
     fn digest(&self, state: &mut State, read: io::Result<()>) -> Option<Fate> {
         let reply = match read {
@@ -239,8 +271,8 @@ impl Direct {
                 self.open.store(true, Relaxed);
             }
             while self.open.load(Relaxed) {
-                tokio::time::sleep(TICK).await;
-                self.tick().map(&deliver);
+                let abandoned = tokio::time::timeout(TICK, self.read_abandoned()).await;
+                abandoned.ok().or_else(|| self.tick()).map(&deliver);
             }
         }
     }
@@ -288,7 +320,7 @@ impl Direct {
 }
 
 impl Socket {
-    /// Has the caller's runtime watch the socket. Returns whether it can.
+    /// Has this thread's runtime watch the socket. Returns whether it can.
     fn register(&mut self, without_io: &mut Vec<runtime::Id>) -> bool {
         let runtime = Handle::try_current().map(|handle| handle.id());
         let Some(runtime) = runtime.ok().filter(|runtime| !without_io.contains(runtime)) else {

@@ -10,7 +10,8 @@ pub struct LockInfo {
     pub key: String,
     /// How it is held.
     pub kind: LockKind,
-    /// How many hold it: more than one only for readers and permits.
+    /// How many hold it: more than one only for readers and permits. On a quorum this is one
+    /// server's count, which can lack readers that the other servers admitted.
     pub holders: u32,
     /// Who holds it; of several holders, the latest. `None` if another library took it.
     pub holder: Option<Holder>,

@@ -113,8 +113,13 @@ async fn a_writer_admits_the_waiting_readers_together(world: World) {
     let mut readers = join_all(clients.map(|client| spawn_acquire(world.lock_on(client))));
     assert_pending(&mut readers).await;
     drop(writer);
-    let _readers = soon(readers).await;
-    assert_eq!(world.info().await.holders, 6);
+    let readers = soon(readers).await;
+    let holders = world.info().await.holders;
+    for reader in &readers {
+        assert!(matches!(reader, Ok(Ok(guard)) if guard.is_held()));
+    }
+    // A node that hears of the release late is outvoted, and never counts the first readers.
+    assert!(holders == 6 || world.is_quorum(), "{holders} holders");
 }
 
 async fn a_writer_can_read_within_its_scope(world: World) {

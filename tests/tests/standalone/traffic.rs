@@ -123,6 +123,8 @@ async fn a_cancelled_request_does_not_wait_for_the_drivers_tick(rig: Rig) {
         while !rig.has_direct_socket() {
             lock.run(async |_| ()).await.unwrap();
         }
+        // The proxy sees the socket before the client has logged in on it.
+        sleep(MOMENT).await;
         let start = Instant::now();
         for _ in 0..6 {
             drop(poll_once(&mut Box::pin(lock.acquire())).await);

@@ -201,6 +201,8 @@ impl Line {
         let full = round.len() + HALF_ROUND;
         if self.next_ask(quiet_until) <= cx.now {
             self.ask_at = Moment::NEVER;
+            // Redisson's clients get one hold a turn, so ours must not grow beside them.
+            let last_turn = if cx.config.redisson { 0 } else { last_turn };
             self.take_asks(name, last_turn, round);
         } else if self.failures > 0 {
             return;

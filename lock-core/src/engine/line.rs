@@ -93,6 +93,15 @@ impl Line {
         }
     }
 
+    /// This client releases the lock. A head that is already due must not skip the courtesy, or it
+    /// would take the lock back in the same call every time.
+    pub(super) fn follow_release(&mut self, cx: &Context) {
+        if cx.config.redisson {
+            self.ask_at = Moment::NEVER;
+        }
+        self.nudge(cx);
+    }
+
     /// There is a new head, which has not asked yet.
     pub(super) fn advance(&mut self, cx: &Context) {
         if self.failures == 0 {

@@ -117,7 +117,7 @@ impl Key {
         if release.token.is_some()
             && let Some(line) = &mut self.line
         {
-            line.nudge(cx);
+            line.follow_release(cx);
         }
         Some(Request {
             name: self.name.clone(),

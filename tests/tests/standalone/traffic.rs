@@ -88,14 +88,18 @@ async fn two_thousand_tasks_share_grants_and_hold_up_no_other_key(rig: Rig) {
     rig.becomes_empty().await;
 }
 
+async fn open_direct_socket(rig: &Rig) {
+    while !rig.has_direct_socket() {
+        rig.lock().run(async |_| ()).await.unwrap();
+    }
+}
+
 async fn the_direct_socket_is_open_only_under_dense_traffic(rig: Rig) {
     eventually("only two connections are open", async || {
         rig.proxy().subscribers() == 1 && !rig.has_direct_socket()
     })
     .await;
-    while !rig.has_direct_socket() {
-        rig.lock().run(async |_| ()).await.unwrap();
-    }
+    open_direct_socket(&rig).await;
     eventually("the direct socket closes", async || {
         !rig.has_direct_socket()
     })
@@ -103,9 +107,7 @@ async fn the_direct_socket_is_open_only_under_dense_traffic(rig: Rig) {
 }
 
 async fn a_short_lease_stays_off_the_direct_socket(rig: Rig) {
-    while !rig.has_direct_socket() {
-        rig.lock().run(async |_| ()).await.unwrap();
-    }
+    open_direct_socket(&rig).await;
     // `min_hold` lengthens the key's expiry, but not the time in which the grant must be read.
     let lock = rig.lock().lease(Duration::from_millis(50)).min_hold(MINUTE);
     eventually("the direct socket closes for lack of use", async || {
@@ -120,9 +122,7 @@ async fn a_short_lease_stays_off_the_direct_socket(rig: Rig) {
 async fn a_cancelled_request_does_not_wait_for_the_drivers_tick(rig: Rig) {
     let lock = rig.lock();
     eventually("six cancelled waits pass within four ticks", async || {
-        while !rig.has_direct_socket() {
-            lock.run(async |_| ()).await.unwrap();
-        }
+        open_direct_socket(&rig).await;
         // The proxy sees the socket before the client has logged in on it.
         sleep(MOMENT).await;
         let start = Instant::now();

@@ -68,6 +68,12 @@ struct State {
     without_io: Vec<runtime::Id>,
 }
 
+impl State {
+    fn is_due(&self, receipt: Receipt) -> bool {
+        self.sends == receipt.0 && self.in_flight.is_some()
+    }
+}
+
 struct Socket {
     stream: TcpStream,
     buffer: Vec<u8>,
@@ -149,8 +155,7 @@ impl Direct {
     pub(crate) fn poll_reply(&self, cx: &mut Context<'_>, receipt: Receipt) -> Poll<Option<Fate>> {
         let mut guard = locked(&self.state);
         let state = &mut *guard;
-        while state.sends == receipt.0
-            && state.in_flight.is_some()
+        while state.is_due(receipt)
             && let Some(Socket {
                 stream,
                 buffer,
@@ -199,7 +204,7 @@ impl Direct {
     /// Has this thread's runtime watch the socket, if the reply for `receipt` is still due.
     fn adopt(&self, receipt: Receipt) -> bool {
         let state = &mut *locked(&self.state);
-        let is_due = state.sends == receipt.0 && state.in_flight.is_some();
+        let is_due = state.is_due(receipt);
         let socket = state.socket.as_mut().filter(|_| is_due);
         socket.is_some_and(|socket| socket.register(&mut state.without_io))
     }

@@ -17,10 +17,10 @@ use crate::status::Status;
 /// ```
 /// # #[tokio::main] async fn main() -> lock_core::Result<()> {
 /// # let client = lock_core::Client::connect("memory://").await?;
-/// # async fn write_with_fence(_: u64) {}
+/// # async fn write_with_fence(_: u64, _: &str) {}
 /// client
 ///     .lock("ledger")
-///     .run(|held| async move { write_with_fence(held.token()).await })
+///     .run(|held| async move { write_with_fence(held.token(), &held.id()).await })
 ///     .await?;
 /// # Ok(()) }
 /// ```
@@ -33,18 +33,34 @@ impl Held {
         &self.0.first.name
     }
 
-    /// The fencing token, greater than that of every earlier hold of the key. Send it with each
-    /// read and write, and have the resource refuse a token below the highest that it has seen.
+    /// The fencing token, greater than that of every earlier hold of the key. Send it and the
+    /// [`id`](Self::id) with each read and write. The resource stores both, and admits only a
+    /// greater token, or the same token with the same id.
     pub fn token(&self) -> u64 {
         self.0.first.token
     }
 
+    /// A text of at most 37 ASCII characters that no other hold has. Re-entry keeps it.
+    ///
+    /// While two primaries serve at once, each can give out the same token. The id tells their
+    /// holders apart.
+    pub fn id(&self) -> String {
+        self.0.first.id.to_string()
+    }
+
     /// The token of one of the keys of [`Client::lock_all`](crate::Client::lock_all).
     pub fn token_for(&self, key: &str) -> Option<u64> {
-        self.0
-            .iter()
-            .find(|status| &*status.name == key)
-            .map(|status| status.token)
+        self.of_key(key).map(|status| status.token)
+    }
+
+    /// The id that goes with [`token_for`](Self::token_for). Keys that were taken together share
+    /// one id, but a key that was re-entered keeps the id that it had.
+    pub fn id_for(&self, key: &str) -> Option<String> {
+        self.of_key(key).map(|status| status.id.to_string())
+    }
+
+    fn of_key(&self, key: &str) -> Option<&Arc<Status>> {
+        self.0.iter().find(|status| &*status.name == key)
     }
 
     /// How many guards share this hold: 1, and one more for each re-entry. 0 once all have ended.

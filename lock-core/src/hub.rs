@@ -13,6 +13,7 @@ use tokio::time::Sleep;
 
 use crate::engine::{Config, Effect, Engine, Reply};
 use crate::error::Result;
+use crate::hold_id::HoldIds;
 use crate::locked;
 use crate::moment::Moment;
 use crate::name::Name;
@@ -26,6 +27,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 pub(crate) struct Hub {
     pub(crate) settings: Settings,
     pub(crate) store: Store,
+    pub(crate) hold_ids: HoldIds,
     /// The driver's runtime.
     pub(crate) runtime: Handle,
     state: Mutex<State>,
@@ -76,6 +78,7 @@ impl Hub {
         Self {
             settings,
             store,
+            hold_ids: HoldIds::new(),
             runtime: Handle::current(),
             state: Mutex::new(State {
                 engine,

@@ -20,7 +20,7 @@
 //! The lease is renewed while the holder lives, and the lock is released on every exit.
 //!
 //! No lock on a lease can stop a holder that was paused past it from writing late. Where that
-//! matters, have the resource check [`Held::token`].
+//! matters, have the resource check [`Held::token`] and [`Held::id`].
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -41,6 +41,7 @@ mod engine;
 mod error;
 mod guard;
 mod held;
+mod hold_id;
 mod hub;
 mod info;
 mod lease;

@@ -262,6 +262,7 @@ impl Lock {
             Patience::Until(Moment::now() + wait)
         };
         let wish = Wish {
+            hold_id: self.driver.hold_ids.next(),
             terms: self.terms,
             label: self.label,
             patience,

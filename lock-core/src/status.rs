@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use tokio::sync::Notify;
 
 use crate::error::Error;
+use crate::hold_id::HoldId;
 use crate::locked;
 use crate::moment::Moment;
 use crate::name::Name;
@@ -49,6 +50,7 @@ impl End {
 pub(crate) struct Status {
     pub(crate) name: Name,
     pub(crate) token: u64,
+    pub(crate) id: HoldId,
     state: Mutex<State>,
     ending: Notify,
 }
@@ -73,10 +75,17 @@ impl State {
 }
 
 impl Status {
-    pub(crate) fn new(name: Name, token: u64, deadline: Moment, at_deadline: End) -> Self {
+    pub(crate) fn new(
+        name: Name,
+        token: u64,
+        id: HoldId,
+        deadline: Moment,
+        at_deadline: End,
+    ) -> Self {
         Self {
             name,
             token,
+            id,
             state: Mutex::new(State {
                 deadline,
                 at_deadline,

@@ -47,6 +47,7 @@ impl Key {
             status: Arc::new(Status::new(
                 self.name.clone(),
                 tokens.first,
+                waiter.wish.hold_id,
                 deadline,
                 at_deadline,
             )),
@@ -192,6 +193,7 @@ impl Key {
         hold.status = Arc::new(Status::new(
             self.name.clone(),
             token,
+            waiter.wish.hold_id,
             deadline,
             End::NotRenewed,
         ));

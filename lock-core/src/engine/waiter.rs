@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::context::{Answer, Context, Timer};
+use crate::hold_id::HoldId;
 use crate::moment::Moment;
 use crate::name::Name;
 use crate::status::Status;
@@ -26,6 +27,7 @@ impl Taker {
 /// What a caller asks for.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Wish {
+    pub(crate) hold_id: HoldId,
     pub(crate) terms: Terms,
     pub(crate) label: Label,
     pub(crate) patience: Patience,

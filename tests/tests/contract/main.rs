@@ -40,6 +40,7 @@ mod bounds;
 mod client;
 mod exclusion;
 mod fair;
+mod hold_ids;
 mod leases;
 mod limits;
 mod lock_all;

@@ -104,6 +104,7 @@ impl World {
                     Patience::Until(self.now + wait)
                 };
                 let wish = Wish {
+                    hold_id: Default::default(),
                     terms,
                     label: "",
                     patience,

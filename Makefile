@@ -32,6 +32,20 @@ interop: server
 	    REDISSON_VERSION=$$version cargo test $(EVERYTHING) --test interop -- --test-threads 4; \
 	done
 
+.PHONY: api upgrade
+# The release that today's code must stay compatible with. See docs/compatibility.md.
+RELEASE := 067e193f72800224815a7605e7525751b2dec578
+
+## Checks that all of the released API is still there. `make test` includes this.
+api:
+	cargo test $(EVERYTHING) --test api
+
+## Runs the released library and red-packet program beside today's. Needs the git history.
+## ONLY=word picks tests by name.
+upgrade: server
+	tools/build-release.sh $(RELEASE)
+	cargo test $(EVERYTHING) --test upgrade --no-fail-fast -- --test-threads 4 $(ONLY)
+
 ## Packages the library, and builds and runs it as a user would.
 package: server
 	cargo build $(EVERYTHING) --bin with-server
@@ -54,7 +68,7 @@ chaos: server
 lint:
 	cargo fmt --all --check
 	cargo clippy $(EVERYTHING) --all-targets -- -D warnings
-	cargo clippy $(EVERYTHING) --test interop -- -D warnings
+	cargo clippy $(EVERYTHING) --test interop --test upgrade -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc $(EVERYTHING) --no-deps --lib
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 	luacheck --quiet examples tests/chaos

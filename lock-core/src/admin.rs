@@ -87,9 +87,15 @@ impl Access {
             .collect()
     }
 
+    /// What a client would log about the parts of `url` that have no effect.
+    pub fn url_warning(url: &str) -> Option<String> {
+        Address::parse(url).ok()?.1.warning
+    }
+
     /// Finds the primaries behind `url`, and connects to each.
     pub async fn primaries(&self, url: &str) -> Result<Primaries> {
-        let (mut topology, targets) = match Address::parse(url)? {
+        let (address, remarks) = Address::parse(url)?;
+        let (mut topology, targets) = match address {
             Address::Redis(target) => (Topology::Single, vec![target]),
             Address::Quorum(targets) => (Topology::Quorum, targets),
             Address::Memory => {
@@ -98,7 +104,7 @@ impl Access {
                 ));
             }
         };
-        let not_found = |fault: Fault| fault.error_while("cannot connect");
+        let not_found = |fault: Fault| remarks.explain(fault.error_while("cannot connect"));
         let mut servers = Vec::new();
         for target in targets {
             match Dialer::new(target, &self.settings)? {

@@ -114,7 +114,12 @@ impl ClientBuilder {
         self.settings.check()?;
         #[cfg(feature = "metrics")]
         crate::telemetry::describe_metrics();
-        let driver = Driver::start(Address::parse(url)?, self.settings).await?;
+        let (address, remarks) = Address::parse(url)?;
+        if let Some(warning) = &remarks.warning {
+            tracing::warn!(target: "lock_core", "{warning}");
+        }
+        let driver = Driver::start(address, self.settings).await;
+        let driver = driver.map_err(|error| remarks.explain(error))?;
         Ok(Client {
             driver: Arc::new(driver),
         })

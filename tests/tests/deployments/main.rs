@@ -15,3 +15,4 @@ mod server_state;
 mod support;
 #[cfg(feature = "tls")]
 mod tls;
+mod urls;

@@ -135,6 +135,7 @@ impl Sentinels {
         let follow_one = async |(index, sentinel)| {
             loop {
                 let Err(fault) = self.session(index, sentinel).await;
+                let fault = explain_refusal(sentinel, fault);
                 self.knowledge
                     .send_modify(|knowledge| knowledge.learn(index, Err(fault)));
                 sleep(RETRY).await;
@@ -184,5 +185,36 @@ impl Sentinels {
             );
         }
         fault
+    }
+}
+
+/// Sentinels have a login of their own, so the usual advice would point at the wrong password.
+fn explain_refusal(sentinel: &Server, fault: Fault) -> Fault {
+    const ADVICE: [(&str, &str); 4] = [
+        (
+            "NOAUTH",
+            "it wants a password of its own; add ?sentinel_password= to the URL",
+        ),
+        (
+            "WRONGPASS",
+            "it refused the login; check sentinel_username and sentinel_password, \
+             and write & # and % in them as %26 %23 and %25",
+        ),
+        (
+            "without any password configured",
+            "it has no password; remove sentinel_password from the URL",
+        ),
+        (
+            "unknown command",
+            "it is no sentinel; give the sentinels' addresses, or use a redis:// URL",
+        ),
+    ];
+    let text = fault.to_string();
+    match ADVICE.iter().find(|(sign, _)| text.contains(sign)) {
+        Some((_, advice)) => Fault::new(
+            Severity::Rejected,
+            format_args!("{}: {advice}", sentinel.address()),
+        ),
+        None => fault,
     }
 }

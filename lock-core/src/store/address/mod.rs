@@ -1,7 +1,14 @@
 //! Turning a URL into the servers that it names. No message here repeats the URL: it may hold a password.
 
-use redis::{ConnectionInfo, IntoConnectionInfo};
+mod parameters;
+mod remarks;
+#[cfg(test)]
+mod tests;
 
+use redis::{ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo};
+
+use self::parameters::Query;
+pub(crate) use self::remarks::Remarks;
 use crate::error::{Error, Result};
 
 #[allow(
@@ -34,33 +41,88 @@ fn invalid(problem: impl std::fmt::Display) -> Error {
 }
 
 impl Address {
-    pub(crate) fn parse(url: &str) -> Result<Self> {
+    pub(crate) fn parse(url: &str) -> Result<(Self, Remarks)> {
         let url = url.trim();
         let (scheme, rest) = url.split_once(':').ok_or_else(|| invalid(SCHEMES))?;
         let scheme = scheme.to_ascii_lowercase();
         let (protocol, deployment) = scheme.split_once('+').unwrap_or((&scheme, ""));
-        match (protocol, deployment) {
-            ("memory", "") if rest == "//" => Ok(Self::Memory),
-            ("memory", "") => Err(invalid(
-                "nothing may follow memory://; each client is its own world",
-            )),
-            ("unix", "") | ("redis" | "valkey", "unix") => {
-                Ok(Self::Redis(Target::Server(server(url)?)))
+        let mut remarks = Remarks::default();
+        let query = Query::of(url);
+        let address = match (protocol, deployment) {
+            ("memory", "") if rest == "//" => Self::Memory,
+            ("memory", "") => {
+                return Err(invalid(
+                    "nothing may follow memory://; each client is its own world",
+                ));
             }
-            ("rediss" | "valkeys", _) if !cfg!(feature = "tls") => Err(invalid(
-                "it asks for TLS, which needs lock-core's `tls` feature",
-            )),
+            ("unix", "") | ("redis" | "valkey", "unix") => socket(url, &query, &mut remarks)?,
+            ("rediss" | "valkeys", _) if !cfg!(feature = "tls") => {
+                return Err(invalid(
+                    "it asks for TLS, which needs lock-core's `tls` feature",
+                ));
+            }
             ("redis" | "rediss" | "valkey" | "valkeys", _) => {
-                Parts::split(protocol, rest)?.address(deployment)
+                Parts::split(protocol, rest)?.address(deployment, &query, &mut remarks)?
             }
-            _ => Err(invalid(SCHEMES)),
-        }
+            _ => return Err(invalid(SCHEMES)),
+        };
+        query.check(&address, &mut remarks)?;
+        Ok((address, remarks))
     }
 }
 
-fn server(url: &str) -> Result<ConnectionInfo> {
+fn server(url: &str, remarks: &mut Remarks) -> Result<ConnectionInfo> {
     let url = url::Url::parse(url).map_err(invalid)?;
-    url.into_connection_info().map_err(invalid)
+    let info = url.into_connection_info().map_err(invalid)?;
+    let login = info.redis_settings().clone();
+    if lacks_password(&login) {
+        remarks.login_advice = Some(remarks::USER_WITHOUT_PASSWORD);
+    }
+    Ok(info.set_redis_settings(as_named_user(login)))
+}
+
+/// `default` needs no login, and some proxies would refuse one.
+fn lacks_password(login: &RedisConnectionInfo) -> bool {
+    login.password().is_none() && !matches!(login.username(), None | Some("" | "default"))
+}
+
+/// Without a password no AUTH is sent, and the user would be `default`. A `nopass` user takes any.
+fn as_named_user(login: RedisConnectionInfo) -> RedisConnectionInfo {
+    if lacks_password(&login) {
+        login.set_password("")
+    } else {
+        login
+    }
+}
+
+/// Errors show a socket's path and a service's name, so neither may have swallowed a password.
+fn refuse_stray_password(place: &str) -> Result<()> {
+    let place = place.to_ascii_lowercase();
+    if place.contains("pass=") || place.contains("password=") {
+        return Err(invalid("put a `?` before its first parameter"));
+    }
+    Ok(())
+}
+
+fn socket(url: &str, query: &Query, remarks: &mut Remarks) -> Result<Address> {
+    let location = url.split(['?', '#']).next().unwrap_or(url);
+    refuse_stray_password(location)?;
+    let authority = location
+        .split_once("://")
+        .and_then(|(_, rest)| rest.split('/').next());
+    if authority.is_some_and(|host| !["", "localhost"].contains(&host)) {
+        return Err(invalid(
+            "a socket has no host, and its login comes last, \
+             as in redis+unix:///run/redis.sock?user=app&pass=secret",
+        ));
+    }
+    let info = server(url, remarks)?;
+    if remarks.login_advice.is_some() {
+        remarks.login_advice = Some(remarks::SOCKET_WITHOUT_PASSWORD);
+    } else if query.may_have_misread("pass") {
+        remarks.login_advice = Some(remarks::SOCKET_PASSWORD_ENCODING);
+    }
+    Ok(Address::Redis(Target::Server(info)))
 }
 
 /// A URL with a list of hosts, which no URL parser accepts whole.
@@ -91,6 +153,12 @@ impl<'a> Parts<'a> {
         if hosts.is_empty() {
             return Err(invalid("it names no host"));
         }
+        if hosts.iter().any(|host| host.contains('=')) {
+            return Err(invalid(
+                "it has a setting among its hosts; for a password and TLS, \
+                 write rediss://:password@host",
+            ));
+        }
         Ok(Self {
             protocol,
             credentials,
@@ -103,24 +171,28 @@ impl<'a> Parts<'a> {
         format!("{}://{credentials}@{host}{tail}", self.protocol)
     }
 
-    fn address(&self, deployment: &str) -> Result<Address> {
-        let node = |host: &&str| server(&self.url(self.credentials, host, self.tail));
-        let nodes = || self.hosts.iter().map(node).collect::<Result<Vec<_>>>();
+    fn address(&self, deployment: &str, query: &Query, remarks: &mut Remarks) -> Result<Address> {
+        if !deployment.is_empty() && self.credentials.contains(',') {
+            remarks.login_advice = Some(remarks::LOGIN_AMONG_HOSTS);
+        }
+        let mut node = |host: &&str| server(&self.url(self.credentials, host, self.tail), remarks);
+        let mut nodes = || self.hosts.iter().map(&mut node).collect::<Result<Vec<_>>>();
         match (deployment, self.hosts.as_slice()) {
             ("", [host]) => Ok(Address::Redis(Target::Server(node(host)?))),
             ("", _) => Err(invalid(
                 "several hosts need redis+cluster://, redis+sentinel:// or redis+quorum://",
             )),
             ("cluster", _) => Ok(Address::Redis(Target::Cluster(nodes()?))),
-            ("sentinel", _) => self.sentinel().map(Address::Redis),
+            ("sentinel", _) => self.sentinel(query, remarks).map(Address::Redis),
             ("quorum", _) => quorum(nodes()?),
             _ => Err(invalid(SCHEMES)),
         }
     }
 
-    fn sentinel(&self) -> Result<Target> {
+    fn sentinel(&self, query: &Query, remarks: &mut Remarks) -> Result<Target> {
         let url = url::Url::parse(&self.url("", "sentinel", self.tail)).map_err(invalid)?;
         let path = url.path().trim_matches('/');
+        refuse_stray_password(path)?;
         let (service, database) = path.split_once('/').unwrap_or((path, ""));
         if service.is_empty() {
             return Err(invalid(
@@ -132,37 +204,29 @@ impl<'a> Parts<'a> {
             .map(|fragment| format!("#{fragment}"))
             .unwrap_or_default();
 
-        let mut login = redis::RedisConnectionInfo::default();
-        for (name, value) in url
-            .query()
-            .into_iter()
-            .flat_map(|query| query.split('&'))
-            .filter_map(|pair| pair.split_once('='))
-        {
-            login = match name {
-                "sentinel_username" => login.set_username(decoded(value)),
-                "sentinel_password" => login.set_password(decoded(value)),
-                _ => {
-                    return Err(invalid(
-                        "its only parameters are sentinel_username and sentinel_password",
-                    ));
-                }
-            };
+        let mut login = RedisConnectionInfo::default();
+        if let Some(user) = query.value("sentinel_username") {
+            login = login.set_username(decoded(user));
         }
+        if let Some(password) = query.value("sentinel_password") {
+            login = login.set_password(decoded(password));
+        }
+        let login = as_named_user(login);
         let sentinel = |host: &&str| {
             let has_port = host.rsplit(']').next().is_some_and(|end| end.contains(':'));
             let port = if has_port { "" } else { ":26379" };
-            Ok(server(&self.url("", &format!("{host}{port}"), &fragment))?
-                .set_redis_settings(login.clone()))
+            let url = self.url("", &format!("{host}{port}"), &fragment);
+            Ok(server(&url, remarks)?.set_redis_settings(login.clone()))
         };
+        let primary = self.url(
+            self.credentials,
+            "primary",
+            &format!("/{database}{fragment}"),
+        );
         Ok(Target::Sentinel {
             sentinels: self.hosts.iter().map(sentinel).collect::<Result<_>>()?,
             service: decoded(service),
-            primary: server(&self.url(
-                self.credentials,
-                "primary",
-                &format!("/{database}{fragment}"),
-            ))?,
+            primary: server(&primary, remarks)?,
         })
     }
 }

@@ -1,0 +1,32 @@
+//! What there is to say about a URL that is valid, but may not be what its writer meant.
+
+use crate::error::Error;
+
+pub(super) const USER_WITHOUT_PASSWORD: &str = "the URL names a user and no password: \
+    write user:password@ before the host, or :password@ for a password alone";
+pub(super) const SOCKET_WITHOUT_PASSWORD: &str = "the URL names a user and no password: add &pass=";
+pub(super) const SOCKET_PASSWORD_ENCODING: &str =
+    "in the value of `pass`, write + & # and % as %2B %26 %23 and %25";
+pub(super) const LOGIN_AMONG_HOSTS: &str =
+    "user:password@ goes before the first host only, and applies to all";
+
+#[derive(Debug, Default)]
+pub(crate) struct Remarks {
+    /// Names the parts of the URL that have no effect.
+    pub(crate) warning: Option<String>,
+    /// The likely cause, should the server refuse the login.
+    pub(super) login_advice: Option<&'static str>,
+}
+
+impl Remarks {
+    /// Adds the likely cause to an error of connecting, if it is a refused login.
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        match (error, self.login_advice) {
+            (Error::Rejected { reason }, Some(advice)) if reason.contains("WRONGPASS") => {
+                let reason = format!("{reason}; {advice}");
+                Error::Rejected { reason }
+            }
+            (error, _) => error,
+        }
+    }
+}

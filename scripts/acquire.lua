@@ -2,7 +2,8 @@
 --
 -- Keys     lock, queue (and the token counter)
 -- Args     ttl in ms; kind; tokens wanted; place ('0' never queues); floor; arrival
---          With place '0', floor is '0' to pass the waiters and '1' to respect them.
+--          With place '0', floor is '1' to respect the waiters, or '0' to pass them. A reader or
+--          permit holder passes only those of its own kind.
 -- Replies  n, token   granted, with n tokens from `token` up
 --          0, ms      busy; it may be free in `ms` without a notice
 --          -1, 0      busy, and the key has no expiry
@@ -87,6 +88,8 @@ local function contend(key, queue, kind, owner, ttl, place, floor, arrival)
       enqueue(queue, kind, place, arrival)
     end
     delay = waiters_ahead(queue, kind, room, queued, tonumber(floor))
+  elseif kind ~= 'exclusive' then
+    delay = waiters_ahead(queue, kind, math.huge)
   end
   if delay then
     if queued then

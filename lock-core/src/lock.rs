@@ -169,7 +169,9 @@ impl Lock {
     }
 
     /// Makes one attempt, and returns `None` if the lock is busy. It takes a free key despite
-    /// waiters, except with [`fair`](Self::fair) or as a reader behind a waiting writer.
+    /// waiters, except with [`fair`](Self::fair). With [`shared`](Self::shared) or
+    /// [`permits`](Self::permits) it yields to a waiter of another kind, which would otherwise
+    /// never find the key empty.
     ///
     /// # Errors
     ///

@@ -9,7 +9,7 @@ use crate::name::Name;
 use crate::status::Status;
 use crate::store::{Action, Id, Place, Request, Tokens, Turn};
 use crate::telemetry::Label;
-use crate::terms::{Kind, Terms};
+use crate::terms::Terms;
 
 /// The task that takes a bare guard, or its thread outside a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,8 +128,7 @@ impl Waiter {
     }
 
     pub(super) fn try_once(&mut self, name: &Name) -> Request {
-        let terms = &self.wish.terms;
-        let turn = if terms.fair || terms.kind == Kind::Shared {
+        let turn = if self.wish.terms.fair {
             Turn::GiveWay
         } else {
             Turn::Skip

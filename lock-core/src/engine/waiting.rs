@@ -58,12 +58,11 @@ impl Key {
         let Some(line) = &self.line else {
             return false;
         };
-        let ends = line.waiters.first().into_iter().chain(line.waiters.last());
+        let mut ends = line.waiters.first().into_iter().chain(line.waiters.last());
         match wish.terms.kind {
-            Kind::Shared => ends
-                .into_iter()
-                .any(|waiter| waiter.wish.terms.kind != Kind::Shared),
-            _ => wish.terms.fair,
+            Kind::Exclusive => wish.terms.fair,
+            Kind::Permits(_) if wish.terms.fair => true,
+            kind => ends.any(|waiter| waiter.wish.terms.kind != kind),
         }
     }
 

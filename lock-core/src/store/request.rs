@@ -72,7 +72,7 @@ impl Action {
 /// How an acquire treats other waiters.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Turn {
-    /// Takes a free key despite them.
+    /// Takes a free key despite them. A reader or permit holder passes only those of its own kind.
     Skip,
     /// Gives way to them, without queueing.
     GiveWay,

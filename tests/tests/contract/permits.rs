@@ -11,6 +11,7 @@ contract!(&[Kind::Permits] =>
     another_limit_is_an_error_until_the_holders_leave,
     reentry_takes_no_second_permit,
     the_largest_limit_works,
+    a_zero_wait_yields_to_a_waiter_of_another_kind,
     different_kinds_on_one_key_exclude_each_other,
 );
 
@@ -90,6 +91,18 @@ async fn the_largest_limit_works(world: World) {
     let lock = world.a.lock(KEY).permits(u32::MAX);
     let _holders = (take(&lock).await, take(&lock).await);
     assert_eq!(world.info().await.kind, LockKind::Permits(u32::MAX));
+}
+
+async fn a_zero_wait_yields_to_a_waiter_of_another_kind(world: World) {
+    for other in [world.b.lock(KEY), world.b.lock(KEY).shared()] {
+        let permit = take(&world.a.lock(KEY).permits(50)).await;
+        let waiter = world.enqueue(other).await;
+        for client in [&world.a, &world.b] {
+            assert_busy(&client.lock(KEY).permits(50)).await;
+        }
+        drop(permit);
+        entered(waiter).await.release().await.unwrap();
+    }
 }
 
 async fn different_kinds_on_one_key_exclude_each_other(world: World) {

@@ -6,6 +6,7 @@ use crate::prelude::*;
 
 cases!(&[Kind::Exclusive, Kind::Fair, Kind::All], ANY_TRAFFIC => an_exclusive_lock_is_a_hash_of_owner_to_count);
 cases!(EVERY_KIND, IDLE => every_key_has_the_prefix_and_an_expiry_and_goes_away);
+cases!(&[Kind::Permits], IDLE => a_zero_wait_passes_the_entries_of_its_own_kind);
 cases!(PLAIN, IDLE =>
     each_grant_has_its_own_owner,
     many_locks_leave_only_one_counter,
@@ -55,6 +56,18 @@ async fn every_key_has_the_prefix_and_an_expiry_and_goes_away(rig: Rig) {
 
     rig.lock().min_hold(MINUTE).run(async |_| ()).await.unwrap();
     rig.assert_every_key_expires();
+}
+
+async fn a_zero_wait_passes_the_entries_of_its_own_kind(rig: Rig) {
+    let enqueue = |arrival: i64, entry: &str| {
+        let members = ((arrival, entry), (-(1i64 << 50), "beat host:1:ab"));
+        rig.server.run(("ZADD", b"lock:\xFFqueue:report", members));
+    };
+    enqueue(1, "host:1:ab 1 permits:1");
+    assert_busy(&rig.lock().fair()).await;
+    take(&rig.lock().wait(ZERO)).await.release().await.unwrap();
+    enqueue(2, "host:1:ab 2 exclusive");
+    assert_busy(&rig.lock()).await;
 }
 
 async fn each_grant_has_its_own_owner(rig: Rig) {

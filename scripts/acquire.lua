@@ -15,23 +15,6 @@
 -- Args     kind; place; arrival
 -- Reply    1, 0
 
--- The last token given out, and whether the counter has yet to learn of it.
-local last_token, unsaved
-
-local function take_tokens(wanted)
-  last_token = last_token or tonumber(redis.call('GET', KEYS[#KEYS]) or 0)
-  if wanted > 1 then
-    clock = nil
-  end
-  local first = now_us()
-  if last_token >= first then
-    -- Blocks taken ahead of the clock would outrun it, and repeat after a loss of data.
-    first, wanted = last_token + 1, 1
-  end
-  last_token, unsaved = first + wanted - 1, true
-  return wanted, first
-end
-
 -- Returns nil if the waiters ahead leave room for one more `kind`, or else the ms until they may.
 -- A client's entries are interchangeable: its own queue decides who uses the first.
 local function waiters_ahead(queue, kind, room, queued, floor)
@@ -47,18 +30,6 @@ local function waiters_ahead(queue, kind, room, queued, floor)
     end
   end)
   return delay or (gave_up == 'dead' and 0) or (gave_up and BEAT_MS)
-end
-
--- The reply for a lock that has no room.
-local function busy(key, kind, held)
-  local ttl = redis.call('PTTL', key)
-  if ttl == -1 then
-    return -1, 0
-  elseif held == kind and kind ~= 'exclusive' then
-    local soonest = redis.call('ZRANGEBYSCORE', key, now_ms() + 1, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)
-    ttl = soonest[2] - now_ms()
-  end
-  return 0, ttl + 1
 end
 
 -- Decides on a lock that is held or awaited. Returns the reply, or nil if the caller may enter.
@@ -81,7 +52,8 @@ local function contend(key, queue, kind, owner, ttl, place, floor, arrival)
   local queued, room = place ~= '0', room_for(kind, held, holders)
   local status, delay = 0, nil
   if room < 1 then
-    status, delay = busy(key, kind, held)
+    delay = time_to_room(key, kind, held)
+    status, delay = delay and 0 or -1, delay or 0
   elseif queued or floor == '1' then
     if arrival ~= '0' then
       -- Its own time may put it ahead of those whom it would otherwise wait for.
@@ -104,7 +76,8 @@ local function contend(key, queue, kind, owner, ttl, place, floor, arrival)
     local others_wait = heads[2] or (heads[1] and heads[1] ~= entry)
     dequeue(queue, entry, others_wait)
     changed = changed or {}
-    changed[queue] = others_wait and room > 1 and { key, false } or nil
+    local next_may_enter = others_wait and (room > 1 or held and has_room_soon(key, kind, held))
+    changed[queue] = next_may_enter and key or nil
   end
 end
 
@@ -116,7 +89,8 @@ local function acquire(key, queue, owner, ttl, kind, wanted, place, floor, arriv
     end
   end
 
-  local tokens, token = take_tokens(tonumber(wanted))
+  wanted = tonumber(wanted)
+  local tokens, token = take_tokens(wanted, kind == 'exclusive' and 1 or wanted)
   if kind == 'exclusive' then
     redis.call('HSET', key, owner .. decimal(token), '1')
     expire_new(key, ttl)
@@ -130,7 +104,7 @@ local function acquire(key, queue, owner, ttl, kind, wanted, place, floor, arriv
   else
     redis.call('PEXPIRE', key, math.max(left, tonumber(ttl)))
     for _, dead in ipairs(redis.call('ZRANGEBYSCORE', key, '(0', now_ms(), 'LIMIT', 0, 8)) do
-      redis.call('ZREM', key, dead, 'token ' .. dead, 'count ' .. dead)
+      remove_member(key, dead)
     end
   end
   return tokens, token

@@ -44,15 +44,12 @@ for _, argument in ipairs(ARGV) do
   end
 end
 
--- If this fails, so does the whole call, and no token that it gave out is used.
-if unsaved then
-  redis.call('SET', KEYS[#KEYS], decimal(last_token))
-end
+save_counter()
 
 if changed then
-  for queue, lock in pairs(changed) do
+  for queue, key in pairs(changed) do
     -- Notices are hints: the requests stand without them.
-    pcall(wake, lock[1], queue, lock[2])
+    pcall(wake, key, queue)
   end
 end
 

@@ -1,26 +1,36 @@
--- Frees a lock from the holders that inspect.lua showed. A lock taken since then is left alone, so
--- running twice does no harm.
+-- Frees a lock from the holders that inspect.lua showed. Those that came later stay, so running
+-- twice does no harm.
 --
 -- KEYS     lock, queue
--- ARGV     the holder, as inspect.lua gave it; who else is told; the client
--- Reply    1 if it removed the lock, else 0
+-- ARGV     who else is told; the holder that inspect.lua gave, on each server that was asked; the client
+-- Reply    1 if it removed a holder, else 0
 
-local key, queue, holder = KEYS[1], KEYS[2], ARGV[1]
-local kind = look(key)
+local key, queue = KEYS[1], KEYS[2]
+local kind, removed = look(key), false
 
-local seen = false
-if kind == 'exclusive' then
-  seen = redis.call('HEXISTS', key, holder) == 1 or redis.call('HEXISTS', key, 'kept ' .. holder) == 1
-elseif kind and kind ~= 'foreign' then
-  -- Hold counts are stored above -2^32, and tokens below.
-  local token = string.match(holder, '%d+$') or 0
-  seen = redis.call('ZCOUNT', key, -token, -2 ^ 32) > 0
+for index = 2, #ARGV - 1 do
+  local holder = ARGV[index]
+  if kind == 'exclusive' then
+    if redis.call('HEXISTS', key, holder) + redis.call('HEXISTS', key, 'kept ' .. holder) > 0 then
+      redis.call('UNLINK', key)
+      removed = true
+    end
+  elseif kind and kind ~= 'foreign' then
+    -- Of a group it gave the highest token. Hold counts are stored above -2^32, and tokens below.
+    local token = string.match(holder, '%d+$') or 0
+    for _, member in ipairs(redis.call('ZRANGEBYSCORE', key, -token, -2 ^ 32)) do
+      remove_member(key, string.sub(member, #'token ' + 1))
+      removed = true
+    end
+  end
 end
-if not seen then
+if not removed then
   return 0
 end
 
-redis.call('UNLINK', key)
-wake_others(key, ARGV[2])
-pcall(wake, key, queue, true)
+if kind ~= 'exclusive' then
+  expire_with_members(key)
+end
+wake_others(key, ARGV[1])
+pcall(wake, key, queue)
 return 1

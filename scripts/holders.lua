@@ -48,3 +48,17 @@ local function prolong(key, kind, owner, ttl)
     redis.call('ZADD', key, 'GT', now_ms() + ttl, owner)
   end
 end
+
+local function remove_member(key, owner)
+  redis.call('ZREM', key, owner, 'token ' .. owner, 'count ' .. owner)
+end
+
+-- Has a group expire with the longest lease that is left in it.
+local function expire_with_members(key)
+  local left = redis.call('ZRANGE', key, -1, -1, 'WITHSCORES')[2] - now_ms()
+  if left > 0 then
+    redis.call('PEXPIRE', key, left)
+  else
+    redis.call('UNLINK', key)
+  end
+end

@@ -6,6 +6,7 @@
 pub const BATCH: &str = concat!(
     include_str!("lone.lua"),
     include_str!("common.lua"),
+    include_str!("tokens.lua"),
     include_str!("uniform.lua"),
     include_str!("queue.lua"),
     include_str!("turn.lua"),

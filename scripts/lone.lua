@@ -23,7 +23,7 @@ elseif #ARGV == 2 and #KEYS == 3 and #order < 20 then
     local time = redis.call('TIME')
     local token = time[1] .. (#time[2] == 6 and time[2] or string.sub('00000' .. time[2], -6))
     local last = redis.pcall('SET', counter, token, 'GET')
-    if not last or (#last == #token and last < token) then
+    if not last or (#last == #token and last < token and string.find(last, '^%d+$')) then
       redis.call('HSET', key, ARGV[2] .. token, '1')
       local reply = redis.pcall('PEXPIRE', key, string.sub(order, 9))
       if reply ~= 1 then

@@ -21,16 +21,11 @@ end
 
 local function drop_from_group(key, owner, keep)
   local token = redis.call('ZSCORE', key, 'token ' .. owner)
-  redis.call('ZREM', key, owner, 'token ' .. owner, 'count ' .. owner)
+  remove_member(key, owner)
   if keep ~= '0' then
     redis.call('ZADD', key, now_ms() + keep, 'kept ' .. owner, token, 'token kept ' .. owner)
   end
-  local left = redis.call('ZRANGE', key, -1, -1, 'WITHSCORES')[2] - now_ms()
-  if left > 0 then
-    redis.call('PEXPIRE', key, left)
-  else
-    redis.call('UNLINK', key)
-  end
+  expire_with_members(key)
 end
 
 local function release(key, queue, owner, kind, place, keep, others)
@@ -46,7 +41,7 @@ local function release(key, queue, owner, kind, place, keep, others)
     local left = place ~= '0' and redis.call('ZREM', queue, CLIENT .. ' ' .. place .. ' ' .. kind) == 1
     if field or left then
       changed = changed or {}
-      changed[queue] = { key, field ~= nil }
+      changed[queue] = key
     end
   end
   return field and 1 or 0, 0

@@ -16,8 +16,7 @@ local function renew(key, _, owner, ttl, kind, first, last)
     return 1, 0
   end
 
-  last_token = math.max(last_token or tonumber(redis.call('GET', KEYS[#KEYS]) or 0), tonumber(last))
-  unsaved = true
+  skip_tokens(tonumber(last))
   if kind ~= 'exclusive' then
     redis.call('ZADD', key, -first, 'token ' .. owner)
   elseif field ~= owner .. first then

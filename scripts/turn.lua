@@ -40,7 +40,13 @@ if #ARGV == 2 or (#ARGV == 4 and releases and KEYS[1] == KEYS[2]) then
     if not ok then
       return { failed(failure) }
     end
-    local tokens, first = seize(key, owner, ttl, tonumber(wanted))
-    return tokens and { tokens, first } or { failed(first) }
+    local taken, tokens, first = pcall(take_tokens, tonumber(wanted), 1, true)
+    save_counter()
+    if not taken then
+      return { failed(tokens) }
+    end
+    redis.call('HSET', key, owner .. decimal(first), '1')
+    expire_new(key, ttl)
+    return { tokens, first }
   end
 end

@@ -4,22 +4,6 @@
 -- Reply    the first of the acquires' consecutive tokens as text, or 0 if every release succeeded;
 --          otherwise as batch.lua
 
--- Takes a free lock as exclusive, with as many as `wanted` tokens. Returns how many it got and the
--- first, or nil and the error if the server takes no writes.
-local function seize(key, owner, ttl, wanted)
-  local first = now_us()
-  local last = redis.pcall('SET', KEYS[#KEYS], decimal(first + wanted - 1), 'GET')
-  if type(last) == 'table' then
-    return nil, last
-  elseif last and last + 0 >= first then
-    first, wanted = last + 1, 1
-    redis.call('SET', KEYS[#KEYS], decimal(first))
-  end
-  redis.call('HSET', key, owner .. decimal(first), '1')
-  expire_new(key, ttl)
-  return wanted, first
-end
-
 -- There are two keys for each argument but the first only if all of those are owners.
 local alike = #ARGV - 1
 local uniform = order and #KEYS >= 2 * alike
@@ -53,13 +37,11 @@ elseif uniform and not releases and (existing or 0) == 0 then
     ttl = KEYS[index] ~= KEYS[index - 1] and ttl
   end
   if ttl and redis.call('EXISTS', unpack(KEYS, 1, 2 * alike)) == 0 then
-    local tokens, first = seize(KEYS[1], ARGV[2], ttl, alike)
-    if tokens then
-      if tokens < alike then
-        redis.call('SET', KEYS[#KEYS], decimal(first + alike - 1))
-      end
-      for index = 2, alike do
-        redis.call('HSET', KEYS[index], string.format('%s%d', ARGV[index + 1], first + index - 1), '1')
+    local ok, _, first = pcall(take_tokens, alike, alike, true)
+    save_counter()
+    if ok then
+      for index = 1, alike do
+        redis.call('HSET', KEYS[index], string.format('%s%d', ARGV[index + 1], first + (index - 1)), '1')
         expire_new(KEYS[index], ttl)
       end
       return decimal(first)

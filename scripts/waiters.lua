@@ -40,14 +40,34 @@ local function room_for(kind, held, holders)
   return (tonumber(string.match(kind, '%d+')) or 1) - holders
 end
 
--- Tells the clients at the head that can enter now, and removes a queue that nobody is left in.
--- After a release the head is told even if a placeholder stays, so that it learns the new expiry.
-local function wake(key, queue, released)
+-- The ms until an expiry makes room for one more `kind`, or nil if the key has no expiry.
+local function time_to_room(key, kind, held)
+  local ttl = redis.call('PTTL', key)
+  if ttl == -1 then
+    return nil
+  elseif held == kind and kind ~= 'exclusive' then
+    local soonest = redis.call('ZRANGEBYSCORE', key, now_ms() + 1, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2]
+    ttl = soonest and soonest - now_ms() or 0
+  end
+  return ttl + 1
+end
+
+-- Whether an expiry, such as a placeholder's, may come before a waiter's next poll.
+local function has_room_soon(key, kind, held)
+  return (time_to_room(key, kind, held) or math.huge) <= 1000
+end
+
+-- Tells the clients at the head that can enter now, or else the first if it soon can: its reply
+-- will say when. Removes a queue that nobody is left in.
+local function wake(key, queue)
   local told, first, room = {}, nil, nil
   local gave_up = walk(queue, 0, function(client, kind)
     if not first then
       local held, holders = look(key)
-      first, room = kind, (released and held == 'exclusive') and 1 or room_for(kind, held, holders)
+      first, room = kind, room_for(kind, held, holders)
+      if room < 1 and has_room_soon(key, kind, held) then
+        room = 1
+      end
     end
     if kind ~= first or room < 1 then
       return true
@@ -77,6 +97,6 @@ local function wake_others(key, others)
   end
 end
 
--- The queues to wake once the batch is done, as queue -> {key, released}. Waiting until then sends
+-- The queues to wake once the batch is done, as queue -> lock. Waiting until then sends
 -- one notice however many requests touched a lock, and none if it was taken again.
 local changed

@@ -135,7 +135,8 @@ impl Client {
         .await
     }
 
-    /// Frees a lock whoever holds it, and returns whether it was taken.
+    /// Removes the present holders of a lock, whoever they are, and returns whether it removed any.
+    /// One that enters during the call stays.
     ///
     /// A holder in another client goes on until its next renewal or its release, so for that long
     /// only the fencing token protects the resource.

@@ -82,6 +82,8 @@ impl Line {
 
     /// The lock may be free: the head asks without waiting for its poll.
     pub(super) fn nudge(&mut self, cx: &Context) {
+        // The lock has changed, so the next reply's expiry is worth believing again.
+        self.since = cx.now;
         if !cx.config.redisson {
             self.ask_at = self.ask_at.min(cx.now);
         } else if self.ask_at > cx.now + COURTESY {

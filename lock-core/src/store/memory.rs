@@ -1,6 +1,6 @@
 //! The store behind `memory://`. Its one client's local queues keep the order, so it has none.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -29,6 +29,8 @@ struct World {
 struct Taken {
     kind: Kind,
     holders: BTreeMap<Id, Lease>,
+    /// When their leases end, earliest first.
+    ends: BTreeSet<(Moment, Id)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -172,8 +174,10 @@ impl World {
             let taken = self.locks.entry(name.clone()).or_insert(Taken {
                 kind: *kind,
                 holders: BTreeMap::new(),
+                ends: BTreeSet::new(),
             });
             taken.holders.insert(*owner, lease);
+            taken.ends.insert((lease.ends, *owner));
             self.expiries.insert((lease.ends, *owner), name.clone());
         }
         outcome
@@ -199,7 +203,8 @@ impl World {
             (Kind::Permits(limit), Kind::Permits(_)) if taken.holders.len() < limit as usize => {
                 None
             }
-            _ => busy(taken.holders.values().next()?.ends - now),
+            (Kind::Permits(_), Kind::Permits(_)) => busy(taken.ends.first()?.0 - now),
+            _ => busy(taken.ends.last()?.0 - now),
         }
     }
 
@@ -208,6 +213,7 @@ impl World {
             return;
         };
         if let Some(lease) = taken.holders.remove(&owner) {
+            taken.ends.remove(&(lease.ends, owner));
             self.expiries.remove(&(lease.ends, owner));
         }
         if taken.holders.is_empty() {
@@ -216,8 +222,8 @@ impl World {
     }
 
     fn evict(&mut self, name: &Name) -> Displaced {
-        for (owner, lease) in self.locks.remove(name)?.holders {
-            self.expiries.remove(&(lease.ends, owner));
+        for end in self.locks.remove(name)?.ends {
+            self.expiries.remove(&end);
         }
         Some(self.last_token)
     }
@@ -251,7 +257,7 @@ impl World {
             }),
             hold_count: latest.count,
             token: Some(latest.token),
-            time_left: taken.holders.values().map(|lease| lease.ends - now).max(),
+            time_left: taken.ends.last().map(|(end, _)| *end - now),
             ..outsider
         })
     }

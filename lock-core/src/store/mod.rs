@@ -3,6 +3,7 @@
 mod address;
 mod memory;
 mod quorum;
+mod reader_tokens;
 pub(crate) mod redis;
 mod request;
 

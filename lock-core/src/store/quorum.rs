@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
 use super::redis::{Order, Redis};
-use super::{Action, Busy, Displaced, Fault, Outcome, Request};
+use super::{Action, Busy, Displaced, Fault, Outcome, Request, reader_tokens};
 use crate::info::LockInfo;
 use crate::name::Name;
 
@@ -34,7 +34,9 @@ enum Progress {
 }
 
 impl Quorum {
-    pub(super) fn new(nodes: Vec<Arc<Redis>>) -> Self {
+    pub(super) fn new(mut nodes: Vec<Arc<Redis>>) -> Self {
+        // All clients must number them alike, for the readers' tokens.
+        nodes.sort_by_key(|node| node.address());
         let lagging = nodes.iter().map(|_| AtomicBool::new(false)).collect();
         Self { nodes, lagging }
     }
@@ -164,21 +166,35 @@ impl Quorum {
             .cloned())
     }
 
+    /// All servers remove what a majority showed first, so that a late one spares the next holder.
     pub(super) async fn force_release(&self, name: &Name) -> Result<Displaced, Fault> {
-        let ask = |node: Arc<Redis>| {
+        let look = |node: Arc<Redis>| {
             let name = name.clone();
-            async move { node.force_release(&name).await }
+            async move { node.latest_holder(&name).await }
         };
-        Ok(self.poll(ask).await?.into_iter().flatten().max())
+        let seen = Vec::from_iter(self.poll(look).await?.into_iter().flatten());
+        let remove = |node: Arc<Redis>| {
+            let (name, seen) = (name.clone(), seen.clone());
+            async move { node.remove_holders(&name, &seen).await }
+        };
+        Ok(self.poll(remove).await?.into_iter().flatten().max())
     }
 
     pub(super) async fn execute(&self, requests: &[Request]) -> Vec<Outcome> {
-        let shared: Arc<[Request]> = requests.into();
+        let servers = self.nodes.len();
+        let reserve = |request| reader_tokens::reserve(request, servers);
+        let shared: Arc<[Request]> = requests.iter().map(reserve).collect();
         let order = Order::by_this_clock();
         let ask = |node: Arc<Redis>| {
             let requests = shared.clone();
+            let before = self
+                .nodes
+                .iter()
+                .take_while(|other| !Arc::ptr_eq(other, &node));
+            let server = before.count();
             async move {
-                let outcomes = node.execute(&requests, order).await;
+                let mut outcomes = node.execute(&requests, order).await;
+                reader_tokens::pick(&requests, &mut outcomes, server, servers);
                 retry_releases(node, &requests, &outcomes, order);
                 outcomes
             }

@@ -46,6 +46,7 @@ mod limits;
 mod lock_all;
 mod loss;
 mod permits;
+mod placeholders;
 mod reentrancy;
 mod release;
 mod room;

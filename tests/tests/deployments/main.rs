@@ -7,6 +7,7 @@ mod cut_off;
 mod lost_messages;
 mod private_server;
 mod quorum;
+mod quorum_races;
 mod renewal;
 mod replicas;
 mod scale;

@@ -14,7 +14,9 @@ macro_rules! cases {
     )+};
 }
 
+mod bad_neighbours;
 mod cancellation;
+mod forced_release;
 mod foreign_keys;
 mod logs;
 mod processes;
@@ -26,6 +28,7 @@ mod stored_form;
 #[expect(dead_code, unused_imports, reason = "parts serve only the contract")]
 #[path = "../contract/support.rs"]
 mod support;
+mod token_counter;
 mod traffic;
 
 mod prelude {

@@ -61,13 +61,17 @@ pub async fn show(target: &Target, key: &str, format: Format) -> Result<Exit, Fa
 }
 
 pub async fn release(target: &Target, key: &str, format: Format) -> Result<Exit, Failure> {
-    let released = target.client().await?.force_release(key).await?;
+    let client = target.client().await?;
+    let released = client.force_release(key).await?;
     let name = output::name(key);
     match format {
         Format::Json => output::print_json(&json!({ "key": key, "released": released }))?,
         Format::Text if released => output::print_lines([format!(
             "released {name}; a holder that is alive goes on until its next renewal"
         )])?,
+        Format::Text if client.inspect(key).await?.is_some() => {
+            output::print_lines([format!("{name} has just got a new holder, who stays")])?;
+        }
         Format::Text => output::print_lines([format!("{name} is free")])?,
     }
     Ok(if released {

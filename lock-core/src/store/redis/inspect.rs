@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use redis::Value;
+
 use super::script::{FORCE_RELEASE, INSPECT};
 use super::{Redis, fault};
 use crate::info::{Holder, LockInfo, LockKind};
@@ -10,6 +12,14 @@ use crate::store::{Displaced, Fault};
 /// The reply of `inspect.lua`: kind, holders, holder, hold count, PTTL, the time, waiters.
 type Reply = (String, u32, Vec<u8>, u32, i64, u64, u32);
 
+/// The holder of a lock as a server showed it; of several, the one with the highest token.
+#[derive(Clone)]
+pub(crate) struct SeenHolder {
+    stored: Vec<u8>,
+    /// 0 for Redisson's.
+    token: u64,
+}
+
 impl Redis {
     pub(crate) async fn inspect(&self, name: &str) -> Result<Option<LockInfo>, Fault> {
         Ok(self.look(name).await?.map(|(info, _)| info))
@@ -17,19 +27,36 @@ impl Redis {
 
     /// Looks first and deletes only what it saw, so that a repeated request hits no later holder.
     pub(crate) async fn force_release(&self, name: &str) -> Result<Displaced, Fault> {
-        let Some((info, holder)) = self.look(name).await? else {
+        let seen = self.latest_holder(name).await?;
+        self.remove_holders(name, seen.as_slice()).await
+    }
+
+    pub(crate) async fn latest_holder(&self, name: &str) -> Result<Option<SeenHolder>, Fault> {
+        match self.look(name).await? {
+            Some((info, _)) if info.kind == LockKind::Foreign => Err(Fault::not_a_lock()),
+            view => Ok(view.map(|(info, stored)| SeenHolder {
+                stored,
+                token: info.token.unwrap_or(0),
+            })),
+        }
+    }
+
+    /// Removes the `seen` holders, and the readers or permit holders that entered before them.
+    pub(crate) async fn remove_holders(
+        &self,
+        name: &str,
+        seen: &[SeenHolder],
+    ) -> Result<Displaced, Fault> {
+        let Some(token) = seen.iter().map(|holder| holder.token).max() else {
             return Ok(None);
         };
-        if info.kind == LockKind::Foreign {
-            return Err(Fault::not_a_lock());
+        let mut arguments = vec![self.encoder.others.as_bytes()];
+        arguments.extend(seen.iter().map(|holder| holder.stored.as_slice()));
+        let call = self.encoder.about(&FORCE_RELEASE, name, &arguments);
+        match self.run(&FORCE_RELEASE, &call).await? {
+            Value::Int(removed) => Ok((removed > 0).then_some(token)),
+            _ => Err(fault::garbled()),
         }
-        let call = self.encoder.about(
-            &FORCE_RELEASE,
-            name,
-            &[&holder, self.encoder.others.as_bytes()],
-        );
-        self.run(&FORCE_RELEASE, &call).await?;
-        Ok(Some(info.token.unwrap_or(0)))
     }
 
     async fn look(&self, name: &str) -> Result<Option<(LockInfo, Vec<u8>)>, Fault> {

@@ -148,6 +148,10 @@ impl Redis {
         }
     }
 
+    pub(super) fn address(&self) -> String {
+        self.dialer.address()
+    }
+
     pub(super) fn waits_for_replicas(&self) -> bool {
         self.replicas > 0
     }
@@ -203,8 +207,13 @@ impl Redis {
             // The Cluster client has looked up the slot's new owner.
             reply = self.call(&self.commands, &BATCH, &call, patience).await;
         }
+        // An ACL that denies one lock refuses the call of all.
+        let one_may_be_denied = |failure: &Failure| {
+            failure.code() == Some("NOPERM")
+                && requests.windows(2).any(|two| two[0].name != two[1].name)
+        };
         let outcomes = match reply {
-            Err(failure) if self.is_redirect(&failure) => {
+            Err(failure) if self.is_redirect(&failure) || one_may_be_denied(&failure) => {
                 let rounds = requests.chunk_by(|one, next| one.name == next.name);
                 let rounds: Vec<_> = rounds
                     .map(|round| self.execute_redirected_round(round, order))

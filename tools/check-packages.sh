@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 : "${REDIS_URL:?run this through make package}"
 
-crates=(lock-scripts lock-macros lock-core)
+crates=(lock-duration lock-scripts lock-macros lock-core)
 features=(tls metrics cli)
 unwanted_by_default='rustls|ring|aws-lc|native-tls|openssl|clap|indicatif|axum|hyper|tower|http|reqwest|metrics'
 

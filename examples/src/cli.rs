@@ -88,14 +88,14 @@ pub fn count(range: RangeInclusive<u32>) -> impl Fn(&str) -> Result<u32, String>
 /// A parser for a duration such as `2s` or `1m 30s`, within a range of `seconds`.
 pub fn duration(seconds: RangeInclusive<u64>) -> impl Fn(&str) -> Result<Duration, String> + Clone {
     let [least, most] = [*seconds.start(), *seconds.end()].map(Duration::from_secs);
-    move |text| match humantime::parse_duration(text.trim()) {
+    move |text| match lock_duration::parse(text) {
         Ok(duration) if (least..=most).contains(&duration) => Ok(duration),
         Ok(_) => Err(format!(
             "expected a duration from {} to {}",
             format_duration(least),
             format_duration(most)
         )),
-        Err(error) => Err(format!("expected a duration such as 2s or 500ms: {error}")),
+        Err(message) => Err(message),
     }
 }
 

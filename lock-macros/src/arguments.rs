@@ -187,10 +187,8 @@ impl Argument {
     fn duration(&self) -> Result<Located<Duration>> {
         let string = self.string("a duration in quotes")?;
         let span = string.span();
-        let value = humantime::parse_duration(&string.value()).map_err(|cause| {
-            let message = format!("not a duration: {cause}; write it as `{}`", self.example);
-            Error::new(span, message)
-        })?;
+        let value =
+            lock_duration::parse(&string.value()).map_err(|cause| Error::new(span, cause))?;
         Ok(Located { value, span })
     }
 

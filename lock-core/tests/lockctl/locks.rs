@@ -274,3 +274,35 @@ async fn a_cluster_is_never_listed_in_part() {
     let ended = ctl.call(&["list"]).exits(77).complains(&node.address());
     assert_eq!(ended.stdout, "");
 }
+
+#[tokio::test]
+async fn a_name_pasted_with_its_prefix_gets_a_hint() {
+    let (ctl, server, client) = Ctl::standalone().await;
+    let pasted = ctl.key("job");
+    assert_eq!(ctl.call(&["show", &pasted]).exits(1).stderr, "");
+
+    let _guard = client.lock("job").acquire().await.unwrap();
+    let commands: [(&[&str], i32); 5] = [
+        (&["show", &pasted], 1),
+        (&["show", &pasted, "--json"], 1),
+        (&["release", &pasted], 1),
+        (&["list", &pasted], 0),
+        (&["run", &pasted, "--", "true"], 0),
+    ];
+    for (arguments, code) in commands {
+        ctl.call(arguments).exits(code).complains(r#""job""#);
+    }
+    assert!(server.exists(&pasted));
+
+    // A name may really start like the prefix.
+    let _namesake = client.lock(&pasted).acquire().await.unwrap();
+    assert_eq!(ctl.call(&["show", &pasted]).exits(0).stderr, "");
+}
+
+#[tokio::test]
+async fn a_pattern_in_the_place_of_a_name_gets_a_hint() {
+    let (ctl, ..) = Ctl::standalone().await;
+    for command in ["show", "release"] {
+        ctl.call(&[command, "stock:*"]).exits(1).complains("`list`");
+    }
+}

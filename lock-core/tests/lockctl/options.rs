@@ -145,3 +145,41 @@ fn certificates_are_read_from_files() {
         .exits(64)
         .complains("ca-missing");
 }
+
+#[tokio::test]
+async fn a_duration_that_could_be_misread_is_refused_with_the_right_form() {
+    let (ctl, ..) = Ctl::standalone().await;
+    let ctl = ctl.impatient();
+    for flag in [
+        "--wait",
+        "--lease",
+        "--min-hold",
+        "--kill-after",
+        "--timeout",
+    ] {
+        for (duration, advice) in [
+            ("10M", "`10m` or `10months`"),
+            ("PT10M", "1h 30m"),
+            ("00:05", "1h 30m"),
+        ] {
+            ctl.call(&["run", "job", flag, duration, "--", "true"])
+                .exits(64)
+                .complains(advice);
+        }
+    }
+}
+
+#[test]
+fn every_command_says_once_what_is_wrong_with_the_url() {
+    let server = Server::start();
+    let with = |login, query| Ctl::at(server.url().replace("://", login) + query);
+    for arguments in COMMANDS {
+        let ended = with("://", "?pool_size=5").call(arguments);
+        assert_eq!(ended.stderr.matches("pool_size").count(), 1, "{ended:?}");
+        assert!(matches!(ended.code, Some(0 | 1)), "{ended:?}");
+        let misplaced = with("://", "?db=3").call(arguments);
+        misplaced.exits(64).complains("/3");
+        let no_password = with("://app@", "").call(arguments);
+        no_password.exits(77).complains(":password@");
+    }
+}

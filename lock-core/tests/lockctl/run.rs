@@ -178,3 +178,36 @@ async fn required_replicas_must_exist() {
     ];
     assert_eq!(ctl.impatient().call(&arguments).exits(69).stdout, "");
 }
+
+#[tokio::test]
+async fn a_script_without_an_interpreter_line_runs_in_the_shell() {
+    let (ctl, ..) = Ctl::standalone().await;
+    let folder = tempfile::TempDir::new().unwrap();
+    let path = folder.path().join("script");
+    // Were it open for writing here, another test's fork would keep it busy.
+    let write = r#"echo 'echo "$1|${LOCK_TOKEN:+token}"; exit 7' > "$0"; chmod +x "$0""#;
+    Running::start(ctl.program("sh").args(["-c", write]).arg(&path))
+        .end()
+        .exits(0);
+    for program in [path.to_str().unwrap(), "./script", "script"] {
+        let mut command = ctl.command(&["run", "job", "--", program, "a $b"]);
+        command.current_dir(&folder).env("PATH", folder.path());
+        assert_eq!(
+            Running::start(&mut command).end().exits(7).stdout,
+            "a $b|token\n"
+        );
+    }
+}
+
+#[tokio::test]
+async fn each_run_gets_a_hold_id_of_its_own() {
+    let (ctl, ..) = Ctl::standalone().await;
+    let id = || {
+        let mut command = ctl.command(&["run", "job", "--", "printenv", "LOCK_HOLD_ID"]);
+        command.env("LOCK_HOLD_ID", "inherited");
+        Running::start(&mut command).end().exits(0).stdout
+    };
+    let (first, second) = (id(), id());
+    assert_ne!(first, second);
+    assert!((1..=37).contains(&first.trim().len()), "{first:?}");
+}

@@ -131,3 +131,21 @@ async fn nohup_protects_the_command() {
     holder.signal(Signal::TERM);
     holder.end().exits(143);
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn the_commands_end_is_seen_whatever_the_caller_did_to_sigchld() {
+    let (ctl, server, _) = Ctl::standalone().await;
+    for setting in [
+        "--block-signal=CHLD",
+        "--ignore-signal=CHLD",
+        "--block-signal",
+    ] {
+        let mut command = ctl.program("env");
+        command.args([setting, crate::harness::LOCKCTL]);
+        command.args(ctl.options());
+        let arguments = ["run", "job", "--", "sh", "-c", "sleep 0.2; exit 3"];
+        Running::start(command.args(arguments)).end().exits(3);
+        assert!(!server.exists(&ctl.key("job")), "{setting}");
+    }
+}

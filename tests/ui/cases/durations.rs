@@ -55,4 +55,24 @@ async fn crossed_holds() -> Result<(), ()> {
     Ok(())
 }
 
+#[distributed_lock(key = "job", min_hold = "10M")]
+async fn minutes_or_months() -> Result<(), ()> {
+    Ok(())
+}
+
+#[distributed_lock(key = "job", min_hold = "PT10M")]
+async fn iso_8601() -> Result<(), ()> {
+    Ok(())
+}
+
+#[distributed_lock(key = "job", min_hold = "00:05")]
+async fn clock() -> Result<(), ()> {
+    Ok(())
+}
+
+#[distributed_lock(key = "job", min_hold = "1 30m")]
+async fn missing_unit() -> Result<(), ()> {
+    Ok(())
+}
+
 fn main() {}

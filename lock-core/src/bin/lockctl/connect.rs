@@ -7,6 +7,7 @@ use lock_core::__private::{Access, Primaries};
 use lock_core::{Client, ClientBuilder};
 
 use crate::exit::{Exit, Failure};
+use crate::output;
 
 /// It has no `Debug`: the URL and the key are secrets.
 #[derive(Args)]
@@ -29,7 +30,7 @@ pub struct Target {
 
     /// How long one request may take
     #[arg(long, global = true, value_name = "DURATION", default_value = "2s")]
-    #[arg(value_parser = humantime::parse_duration)]
+    #[arg(value_parser = lock_duration::parse)]
     pub timeout: Duration,
 
     /// Count a grant or a renewal only once this many replicas have it
@@ -120,6 +121,17 @@ impl Target {
             ));
         }
         Ok(client)
+    }
+
+    pub fn prefix(&self) -> Result<String, Failure> {
+        Ok(Access::new(self.builder()?)?.prefix().to_owned())
+    }
+
+    /// The library logs this, but nothing here shows its log.
+    pub fn warn_of_ignored_parts(&self) {
+        if let Some(warning) = Access::url_warning(&self.redis_url) {
+            output::warn(warning);
+        }
     }
 
     /// Raw connections to the primaries, and the names to use on them.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::connect::Target;
 use crate::exit::{Exit, Failure};
 use crate::output::{self, Format};
-use crate::scan;
+use crate::{hint, scan};
 
 const INSPECTIONS_IN_FLIGHT: usize = 32;
 
@@ -32,6 +32,9 @@ pub async fn list(target: &Target, pattern: &str, format: Format) -> Result<Exit
     if access.prefix().is_empty() {
         locks.retain(|lock| lock.kind != LockKind::Foreign);
     }
+    if locks.is_empty() {
+        hint::about_unmatched_pattern(access.prefix(), pattern);
+    }
     match format {
         Format::Json => output::print_json(&locks.iter().map(to_json).collect())?,
         Format::Text => {
@@ -44,7 +47,11 @@ pub async fn list(target: &Target, pattern: &str, format: Format) -> Result<Exit
 }
 
 pub async fn show(target: &Target, key: &str, format: Format) -> Result<Exit, Failure> {
-    let lock = target.client().await?.inspect(key).await?;
+    let client = target.client().await?;
+    let lock = client.inspect(key).await?;
+    if lock.is_none() {
+        hint::about_free_name(target, &client, key).await;
+    }
     match (format, &lock) {
         (Format::Json, _) => output::print_json(&lock.as_ref().map(to_json).into())?,
         (Format::Text, None) => output::print_lines([format!("{} is free", output::name(key))])?,
@@ -63,6 +70,9 @@ pub async fn show(target: &Target, key: &str, format: Format) -> Result<Exit, Fa
 pub async fn release(target: &Target, key: &str, format: Format) -> Result<Exit, Failure> {
     let client = target.client().await?;
     let released = client.force_release(key).await?;
+    if !released {
+        hint::about_free_name(target, &client, key).await;
+    }
     let name = output::name(key);
     match format {
         Format::Json => output::print_json(&json!({ "key": key, "released": released }))?,

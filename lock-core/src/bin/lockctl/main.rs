@@ -3,6 +3,7 @@
 mod connect;
 mod doctor;
 mod exit;
+mod hint;
 mod locks;
 mod output;
 #[cfg(unix)]
@@ -77,6 +78,7 @@ async fn execute(arguments: Arguments) -> Result<Exit, Failure> {
         Format::Text
     };
     let target = &arguments.target;
+    target.warn_of_ignored_parts();
     match arguments.command {
         Command::List { pattern } => locks::list(target, &pattern, format).await,
         Command::Show { key } => locks::show(target, &key, format).await,

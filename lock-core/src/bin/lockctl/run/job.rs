@@ -4,11 +4,12 @@
 //! is lent the terminal only once it stops for want of it. Until then a pager beside `lockctl` keeps
 //! the keyboard, and Ctrl-C reaches the script that called it.
 
-use std::ffi::OsString;
-use std::io::ErrorKind;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind};
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::process::{Child, Command};
 
+use lock_core::Held;
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
@@ -40,7 +41,7 @@ enum State {
 }
 
 impl Job {
-    pub fn start(command: &[OsString], token: u64) -> Result<Self, Failure> {
+    pub fn start(command: &[OsString], held: &Held) -> Result<Self, Failure> {
         let Some((program, arguments)) = command.split_first() else {
             return Err(Failure::new(Exit::Invalid, "give a command after `--`"));
         };
@@ -48,18 +49,13 @@ impl Job {
         #[cfg(target_os = "linux")]
         let _ = process::set_child_subreaper(Some(process::getpid()));
         let tether = Tether::start();
-        let child = Command::new(program)
-            .args(arguments)
-            .env("LOCK_TOKEN", token.to_string())
-            .process_group(0)
-            .spawn()
-            .map_err(|error| {
-                let exit = match error.kind() {
-                    ErrorKind::NotFound => Exit::NotFound,
-                    _ => Exit::CannotRun,
-                };
-                Failure::new(exit, format!("cannot run {program:?}: {error}"))
-            })?;
+        let child = spawn(program, arguments, held).map_err(|error| {
+            let exit = match error.kind() {
+                ErrorKind::NotFound => Exit::NotFound,
+                _ => Exit::CannotRun,
+            };
+            Failure::new(exit, format!("cannot run {program:?}: {error}"))
+        })?;
         let group = Pid::from_child(&child);
         let tie = tether.and_then(|tether| tether.tie(group)).inspect_err(|error| {
             output::warn(format_args!(
@@ -193,5 +189,24 @@ impl Job {
         if !self.is_winding_down() && has_left() {
             let _ = process::kill_process(self.group, signal);
         }
+    }
+}
+
+fn spawn(program: &OsStr, arguments: &[OsString], held: &Held) -> io::Result<Child> {
+    let start = |command: &mut Command| {
+        command
+            .args(arguments)
+            .env("LOCK_TOKEN", held.token().to_string())
+            .env("LOCK_HOLD_ID", held.id())
+            .process_group(0)
+            .spawn()
+    };
+    match start(&mut Command::new(program)) {
+        // A script with no `#!` line is the shell's to run, as execvp(3) has it.
+        Err(error) if Errno::from_io_error(&error) == Some(Errno::NOEXEC) => {
+            let mut shell = Command::new("/bin/sh");
+            start(shell.args(["-c", r#"exec "$0" "$@""#]).arg(program))
+        }
+        started => started,
     }
 }

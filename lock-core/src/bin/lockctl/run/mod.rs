@@ -17,7 +17,7 @@ use self::job::Job;
 use self::signals::Signals;
 use crate::connect::Target;
 use crate::exit::{Exit, Failure};
-use crate::output;
+use crate::{hint, output};
 
 /// How often to look for processes whose end sends us no signal.
 const POLL: Duration = Duration::from_millis(100);
@@ -37,33 +37,35 @@ pub struct Options {
 
     /// How long the lock outlives a dead holder. It is renewed while the command runs
     #[arg(long, value_name = "DURATION", default_value = "30s")]
-    #[arg(value_parser = humantime::parse_duration)]
+    #[arg(value_parser = lock_duration::parse)]
     lease: Duration,
 
     /// Keep the lock taken for this long from the start, even if the command ends sooner
     #[arg(long, value_name = "DURATION", default_value = "0s")]
-    #[arg(value_parser = humantime::parse_duration)]
+    #[arg(value_parser = lock_duration::parse)]
     min_hold: Duration,
 
     /// If the lock is lost, the time between TERM and KILL
     #[arg(long, value_name = "DURATION", default_value = "5s")]
-    #[arg(value_parser = humantime::parse_duration)]
+    #[arg(value_parser = lock_duration::parse)]
     kill_after: Duration,
 
-    /// The command and its arguments. It finds the fencing token in LOCK_TOKEN
+    /// The command and its arguments. It finds the fencing token in LOCK_TOKEN, and the hold's id in
+    /// LOCK_HOLD_ID
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
 }
 
-fn parse_wait(text: &str) -> Result<Duration, humantime::DurationError> {
+fn parse_wait(text: &str) -> Result<Duration, String> {
     if text.trim().eq_ignore_ascii_case("forever") {
         return Ok(Duration::MAX);
     }
-    humantime::parse_duration(text)
+    lock_duration::parse(text)
 }
 
 pub async fn run(target: &Target, options: &Options) -> Result<Exit, Failure> {
     let client = target.client().await?;
+    hint::about_pasted_name(target, &client, &options.key).await;
     let lock = client
         .lock(&options.key)
         .wait(options.wait)
@@ -94,7 +96,8 @@ async fn hold(guard: Guard, signals: &mut Signals, options: &Options) -> Result<
     signals.catch(&signals::JOB_CONTROL)?;
     let mut exit = None;
     if guard.is_held() {
-        let mut job = Job::start(&options.command, guard.token())?;
+        let mut job = Job::start(&options.command, &guard)?;
+        signals::unblock_essential();
         exit = supervise(&mut job, &guard, signals, options.kill_after).await;
         if exit.is_none() {
             stop(&mut job, options.kill_after).await;

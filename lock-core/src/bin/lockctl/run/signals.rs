@@ -3,6 +3,7 @@
 use std::future::poll_fn;
 use std::task::Poll;
 
+use nix::sys::signal::{SIGCHLD, SIGCONT, SigSet};
 use rustix::process::Signal;
 use tokio::signal::unix::{self, SignalKind};
 
@@ -21,6 +22,13 @@ pub const ENDING: [Signal; 7] = [
 
 /// The signals that matter only once there is a command.
 pub const JOB_CONTROL: [Signal; 4] = [Signal::CHILD, Signal::TSTP, Signal::CONT, Signal::WINCH];
+
+/// A caller's blocked signals are inherited, and these two tell that the command has ended or may
+/// go on. Call it once the command has started, so that it gets the caller's mask unchanged.
+pub fn unblock_essential() {
+    // It fails only for an unknown operation.
+    let _ = (SigSet::from(SIGCHLD) | SIGCONT).thread_unblock();
+}
 
 #[derive(Default)]
 pub struct Signals(Vec<(Signal, unix::Signal)>);

@@ -30,6 +30,8 @@ pub fn locked(arguments: &Arguments, function: &Function) -> Result<TokenStream>
         Some(client) => borrowed(client, function),
         None => quote_spanned!(span=> &::lock_core::__private::default_client()?),
     };
+    // As a call's argument, `&(a?)` or `&(if …)` would have to be a `Client` before any coercion.
+    let borrowed_client = Ident::new("__client", generated_at(client.span()));
     let label = label(arguments, function);
     let options = option_calls(&arguments.options);
     let held = match &arguments.options.bind {
@@ -54,7 +56,9 @@ pub fn locked(arguments: &Arguments, function: &Function) -> Result<TokenStream>
     let future = quote_spanned!(body.span()=> async move { #statements });
     Ok(function.with_body(&quote_spanned! {span=>
         let __names = #names;
-        let __lock = ::lock_core::Client::#describe(#client, __names).label(#label) #options;
+        let __lock = match #client {
+            #borrowed_client => ::lock_core::Client::#describe(#borrowed_client, __names)
+        }.label(#label) #options;
         __lock.try_run(move |#held| #future).await
     }))
 }

@@ -5,6 +5,7 @@ mod captures;
 mod expand;
 mod function;
 mod key;
+mod lookalike;
 mod template;
 mod validate;
 

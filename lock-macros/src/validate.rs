@@ -7,12 +7,14 @@ use syn::{Error, Result};
 
 use crate::arguments::{Arguments, Options};
 use crate::function::Function;
+use crate::lookalike;
 
 const MIN_LEASE: Duration = Duration::from_millis(10);
 const MAX_LEASE: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 pub fn check(arguments: &Arguments, function: &Function) -> Result<()> {
     let options = &arguments.options;
+    lookalike::check(&arguments.keys, function)?;
     check_durations(options)?;
     if let Some(permits) = options.permits
         && options.shared

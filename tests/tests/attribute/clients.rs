@@ -76,3 +76,34 @@ async fn the_client_can_be_a_reference_an_arc_or_a_temporary() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_reference_can_come_out_of_a_question_mark_or_a_branch() {
+    async fn find<T>(locks: &T) -> Result<&T, lock_core::Error> {
+        tokio::task::yield_now().await;
+        Ok(locks)
+    }
+
+    #[distributed_lock(key = "found", client = find::<Client>(locks).await?)]
+    async fn found(locks: &Client) -> Seen {
+        Ok(taken())
+    }
+
+    #[distributed_lock(key = "arc", client = find(locks).await?.clone())]
+    async fn arc(locks: &Arc<Client>) -> Seen {
+        Ok(taken())
+    }
+
+    #[distributed_lock(key = "branch", client = if first { both[0] } else { both[1] })]
+    async fn branch(first: bool, both: [&Client; 2]) -> Seen {
+        Ok(taken())
+    }
+
+    on_redis(async {
+        let locks = Arc::new(own_client().await);
+        assert_locks(found(&locks), &["own:found"]).await;
+        assert_locks(arc(&locks), &["own:arc"]).await;
+        assert_locks(branch(true, [&locks; 2]), &["own:branch"]).await;
+    })
+    .await;
+}

@@ -159,3 +159,16 @@ async fn keys_can_come_from_an_iterator() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn text_that_only_resembles_another_librarys_placeholder_is_kept() {
+    const LITERAL: &str = "#id";
+
+    #[distributed_lock(keys = ["#id={id}", "#idle", "${id}", "{{id}}:{id}", LITERAL])]
+    async fn resembling(id: u32) -> Seen {
+        Ok(taken())
+    }
+
+    let names = ["#id", "#id=7", "#idle", "$7", "{id}:7"];
+    on_redis(assert_locks(resembling(7), &names)).await;
+}

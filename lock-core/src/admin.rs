@@ -2,23 +2,22 @@
 //!
 //! It works without a client, so that `doctor` can examine servers that refuse one.
 
-use std::collections::{BTreeMap, HashSet};
 use std::fmt;
+use std::sync::Arc;
 
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use redis::aio::MultiplexedConnection;
-use redis::cluster_routing::Slot;
-use redis::{Cmd, FromRedisValue, ToRedisArgs, Value};
+use redis::{Cmd, FromRedisValue, ToRedisArgs};
 
 use crate::builder::ClientBuilder;
 use crate::error::{Error, Result};
 use crate::settings::Settings;
-use crate::store::redis::cluster::slot_range;
-use crate::store::redis::dial::{Dialer, Server};
+use crate::store::redis::deployment::Deployment;
+use crate::store::redis::dial::Server;
 use crate::store::redis::layout::Layout;
 use crate::store::redis::script::scripts;
-use crate::store::{Address, Fault};
+use crate::store::{Address, Fault, Log};
 
 /// The name and the SHA-1 of each script.
 pub fn script_hashes() -> impl Iterator<Item = (&'static str, &'static str)> {
@@ -107,29 +106,26 @@ impl Access {
         let not_found = |fault: Fault| remarks.explain(fault.error_while("cannot connect"));
         let mut servers = Vec::new();
         for target in targets {
-            match Dialer::new(target, &self.settings)? {
-                Dialer::Server(server, _) => servers.push((server, HashSet::new())),
-                Dialer::Cluster(cluster) => {
-                    topology = Topology::Cluster;
-                    let answers = cluster.seeds.iter().map(|seed| Box::pin(slot_owners(seed)));
-                    let first = futures_util::future::select_ok(answers).await;
-                    servers.extend(first.map_err(not_found)?.0);
-                }
-                ref dialer @ Dialer::Sentinel(ref sentinels) => {
-                    tokio::select! {
-                        () = sentinels.follow() => {}
-                        () = sentinels.consult() => {}
-                    }
-                    servers.push((dialer.server().await.map_err(not_found)?, HashSet::new()));
-                }
+            let deployment = Arc::new(Deployment::new(target, &self.settings)?);
+            if matches!(*deployment, Deployment::Cluster(_)) {
+                topology = Topology::Cluster;
+            }
+            let no_log: Log = Arc::new(drop);
+            let primaries = tokio::select! {
+                () = deployment.follow(&no_log) => Ok(Vec::new()),
+                primaries = deployment.discover() => primaries,
+            };
+            for primary in primaries.map_err(not_found)? {
+                let server = primary.dialer.server().await.map_err(not_found)?;
+                servers.push((server, deployment.clone()));
             }
         }
-        let connect = async |(server, slots): (Server, _)| {
+        let connect = async |(server, deployment): (Server, _)| {
             let address = server.address();
             let node = server.connect().await.map(|connection| Node {
                 server,
                 connection,
-                slots,
+                deployment,
             });
             (address, node.map_err(not_found))
         };
@@ -138,36 +134,11 @@ impl Access {
     }
 }
 
-/// Each primary of the Cluster that `seed` is in, with its slots.
-async fn slot_owners(seed: &Server) -> Result<Vec<(Server, HashSet<Slot>)>, Fault> {
-    let mut connection = seed.connect().await?;
-    let mut question = redis::cmd("CLUSTER");
-    let ranges: Vec<Vec<Value>> = seed
-        .within(question.arg("SLOTS").query_async(&mut connection))
-        .await?;
-    let mut owners = BTreeMap::<_, HashSet<_>>::new();
-    for range in &ranges {
-        let (owner, slots) = slot_range(seed, range)
-            .ok_or_else(|| Fault::passing("the reply to CLUSTER SLOTS is not valid"))?;
-        owners
-            .entry(owner)
-            .or_default()
-            .extend(slots.filter_map(Slot::new));
-    }
-    if owners.is_empty() {
-        return Err(Fault::passing("no node of the Cluster serves any slot"));
-    }
-    owners
-        .into_iter()
-        .map(|((host, port), slots)| Ok((seed.at(&host, port)?, slots)))
-        .collect()
-}
-
 /// A connection to one primary.
 pub struct Node {
     server: Server,
     connection: MultiplexedConnection,
-    slots: HashSet<Slot>,
+    deployment: Arc<Deployment>,
 }
 
 impl Node {
@@ -202,7 +173,11 @@ impl Node {
 
     /// Whether this is the Cluster node that serves `key`.
     pub fn owns(&self, key: &str) -> bool {
-        self.slots.contains(&Slot::for_key(key))
+        let Deployment::Cluster(cluster) = &*self.deployment else {
+            return false;
+        };
+        let owner = cluster.owner_of(key);
+        owner.is_ok_and(|owner| owner.dialer.address() == self.server.address())
     }
 }
 

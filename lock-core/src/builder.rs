@@ -6,8 +6,9 @@ use std::time::Duration;
 use crate::client::Client;
 use crate::driver::Driver;
 use crate::error::Result;
+use crate::reporter::Reporter;
 use crate::settings::Settings;
-use crate::store::Address;
+use crate::store::{Address, ClientEvent};
 
 /// Configures a [`Client`]. A wrong setting is reported by [`connect`](Self::connect).
 ///
@@ -113,12 +114,13 @@ impl ClientBuilder {
     pub async fn connect(self, url: &str) -> Result<Client> {
         self.settings.check()?;
         #[cfg(feature = "metrics")]
-        crate::telemetry::describe_metrics();
+        crate::reporter::guarded(crate::telemetry::describe_metrics);
         let (address, remarks) = Address::parse(url)?;
+        let reporter = Arc::new(Reporter::default());
         if let Some(warning) = &remarks.warning {
-            tracing::warn!(target: "lock_core", "{warning}");
+            reporter.client_event(ClientEvent::IgnoredInUrl(warning.clone()));
         }
-        let driver = Driver::start(address, self.settings).await;
+        let driver = Driver::start(address, self.settings, reporter).await;
         let driver = driver.map_err(|error| remarks.explain(error))?;
         Ok(Client {
             driver: Arc::new(driver),

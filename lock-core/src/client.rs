@@ -28,6 +28,8 @@ tokio::task_local! {
 /// while any `Client`, [`Lock`] or [`Guard`](crate::Guard) of it exists. Dropping the last one
 /// flushes pending releases, and blocks for `timeout` at most.
 ///
+/// A forked child can't use its parent's client, and must connect after the fork.
+///
 /// It can be called from any executor. A Tokio runtime should have I/O enabled, as `#[tokio::main]`
 /// has: without it the locks still work, but Tokio prints a caught panic once traffic is dense.
 ///
@@ -91,7 +93,8 @@ impl Client {
     }
 
     /// Makes this the client of [`distributed_lock`](crate::distributed_lock) for the whole process.
-    /// It is never dropped, so call [`close`](Self::close) before the program exits.
+    /// It is never dropped. When the process exits, releases that are still on their way get `timeout`
+    /// to arrive; locks that are still held are left to expire, unless [`close`](Self::close) ends them.
     ///
     /// # Errors
     ///
@@ -168,16 +171,15 @@ impl Client {
         T: Send + 'static,
         F: Future<Output = Result<T, Fault>> + Send + 'static,
     {
-        if self.driver.read(Engine::is_closed) {
-            return Err(Error::Closed {});
-        }
+        self.driver.check_process()?;
+        self.driver.read(Engine::check_open)?;
         let result = self
             .driver
             .runtime
             .spawn(job(Arc::clone(&self.driver)))
             .await;
         result
-            .map_err(|_| Error::Closed {})?
+            .map_err(Error::defect)?
             .map_err(|fault| fault.error(verb, &name))
     }
 

@@ -5,24 +5,30 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Mutex, mpsc, oneshot};
 
 use crate::engine::Engine;
 use crate::error::{Error, Result};
-use crate::hub::Hub;
+use crate::hub::{Hub, LOG_GRACE, block_until};
 use crate::moment::Moment;
+use crate::reporter::Reporter;
 use crate::settings::Settings;
-use crate::store::{Address, Notice, Store};
+use crate::store::{Address, ClientEvent, Log, Notice, Store};
+use crate::supervise::supervise;
 
 /// Keeps the thread running. Every `Client`, `Lock` and `Guard` shares one.
 pub(crate) struct Driver {
     hub: Arc<Hub>,
     /// Dropping it lets the thread finish.
-    _running: oneshot::Sender<()>,
+    running: Option<oneshot::Sender<()>>,
 }
 
 impl Driver {
-    pub(crate) async fn start(address: Address, settings: Settings) -> Result<Self> {
+    pub(crate) async fn start(
+        address: Address,
+        settings: Settings,
+        reporter: Arc<Reporter>,
+    ) -> Result<Self> {
         let (report, connected) = oneshot::channel();
         let (running, stopped) = oneshot::channel();
         let no_thread = |cause: &dyn std::fmt::Display| Error::Unavailable {
@@ -36,7 +42,7 @@ impl Driver {
                     .build()
                 {
                     Ok(runtime) => {
-                        runtime.block_on(run(address, settings, report, stopped));
+                        runtime.block_on(run(address, settings, reporter, report, stopped));
                         // A name lookup cannot be cancelled.
                         runtime.shutdown_background();
                     }
@@ -45,14 +51,18 @@ impl Driver {
             });
         thread.map_err(|error| no_thread(&error))?;
         let hub = connected.await.map_err(|error| no_thread(&error))??;
+        crate::exit::flush_at_exit(&hub);
         Ok(Self {
             hub,
-            _running: running,
+            running: Some(running),
         })
     }
 
     /// Closes the client on its own thread, so that dropping the future changes nothing.
     pub(crate) async fn close(&self, grace: Duration) {
+        if self.is_inherited() {
+            return;
+        }
         self.update(Engine::close);
         let hub = self.hub.clone();
         let _ = self
@@ -73,44 +83,58 @@ impl Deref for Driver {
 impl Drop for Driver {
     /// Waits for pending releases, since the process may be about to exit.
     fn drop(&mut self) {
-        if self.read(Engine::is_flushed) {
-            return;
+        if self.is_inherited() {
+            // Dropping it would wake a runtime that has no thread here.
+            return std::mem::forget(self.running.take());
         }
-        let (done, flushed) = std::sync::mpsc::channel();
-        let hub = self.hub.clone();
-        self.runtime.spawn(async move {
-            wind_down(&hub, Duration::ZERO).await;
-            let _ = done.send(());
-        });
-        let _ = flushed.recv_timeout(self.settings.timeout);
+        self.block_until_flushed(Moment::now());
     }
 }
 
 async fn run(
     address: Address,
     settings: Settings,
+    reporter: Arc<Reporter>,
     report: oneshot::Sender<Result<Arc<Hub>>>,
     mut stopped: oneshot::Receiver<()>,
 ) {
     let (sender, notices) = mpsc::unbounded_channel();
+    let log: Log = {
+        let reporter = reporter.clone();
+        Arc::new(move |event| reporter.client_event(event))
+    };
     let store = tokio::select! {
-        store = Store::open(address, &settings, sender) => store,
+        store = Store::open(address, &settings, sender, &log) => store,
         _ = &mut stopped => return,
     };
+    // Nothing is held yet, so warnings about the set-up may come out before `connect` returns.
+    block_until(Moment::now() + LOG_GRACE, || reporter.is_idle());
     let hub = match store {
-        Ok(store) => Arc::new(Hub::new(settings, store)),
+        Ok(store) => Arc::new(Hub::new(settings, store, reporter)),
         Err(error) => return drop(report.send(Err(error))),
     };
     // As tasks, these are woken without a system call by others on this thread.
-    tokio::spawn(take_turns(hub.clone()));
-    tokio::spawn(pass_notices(hub.clone(), notices));
-    tokio::spawn(tend_direct(hub.clone()));
+    let notices = Arc::new(Mutex::new(notices));
+    spawn(&hub, "timers", take_turns);
+    spawn(&hub, "wake-ups", move |hub| {
+        pass_notices(hub, notices.clone())
+    });
+    spawn(&hub, "direct socket", tend_direct);
     let _ = report.send(Ok(hub.clone()));
 
     let _ = stopped.await;
     hub.update(Engine::close);
     // Long enough for a release to get through and be repeated.
     until(&hub, hub.settings.timeout * 3, Engine::is_empty).await;
+}
+
+fn spawn<F>(hub: &Arc<Hub>, task: &'static str, run: impl Fn(Arc<Hub>) -> F + Send + 'static)
+where
+    F: Future<Output = ()> + Send + 'static,
+{
+    let (hub, reporter) = (hub.clone(), hub.reporter.clone());
+    let on_panic = move |cause| reporter.client_event(ClientEvent::TaskPanicked { task, cause });
+    tokio::spawn(supervise(move || run(hub.clone()), on_panic));
 }
 
 async fn take_turns(hub: Arc<Hub>) {
@@ -130,7 +154,8 @@ async fn take_turns(hub: Arc<Hub>) {
     }
 }
 
-async fn pass_notices(hub: Arc<Hub>, mut notices: mpsc::UnboundedReceiver<Notice>) {
+async fn pass_notices(hub: Arc<Hub>, notices: Arc<Mutex<mpsc::UnboundedReceiver<Notice>>>) {
+    let mut notices = notices.lock().await;
     while let Some(notice) = notices.recv().await {
         hub.update(|engine| engine.on_notice(&notice));
     }
@@ -152,6 +177,12 @@ async fn wind_down(hub: &Hub, grace: Duration) {
         .nodes()
         .iter()
         .for_each(|redis| redis.disconnect());
+    let logged = async {
+        while !hub.reporter.is_idle() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    };
+    hub.before(Moment::now() + LOG_GRACE, logged).await;
 }
 
 /// Waits up to `limit` for a closed engine to meet `condition`.

@@ -90,6 +90,13 @@ impl Error {
         }
     }
 
+    /// For what only a bug in this library can cause.
+    pub(crate) fn defect(what: impl std::fmt::Display) -> Self {
+        Self::Unavailable {
+            reason: format!("the lock client met an internal error; please report it: {what}"),
+        }
+    }
+
     pub(crate) fn busy(key: &str, obstacle: Obstacle) -> Self {
         let reason = match obstacle {
             Obstacle::Holder => {

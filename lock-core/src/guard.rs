@@ -82,7 +82,7 @@ impl Guard {
         let claims = try_join_all(claims.into_iter()).await?;
         Several::collect(claims)
             .map(|claims| Self::new(claims, self.wait))
-            .ok_or(Error::Closed {})
+            .ok_or_else(|| Error::defect("a guard has no key"))
     }
 
     /// Runs `future` inside this hold: where it takes the same key on the same client, it re-enters

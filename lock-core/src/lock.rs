@@ -241,7 +241,10 @@ impl Lock {
             .await
         };
         let Some(output) = output else {
-            return Err(guard.loss(false).unwrap_or(Error::Closed {}).into());
+            return Err(guard
+                .loss(false)
+                .unwrap_or_else(|| Error::defect("a hold was lost for no reason"))
+                .into());
         };
         match guard.release().await {
             Err(loss @ Error::Lost { .. }) if output.is_ok() && self.on_lost == OnLost::Cancel => {
@@ -258,6 +261,8 @@ impl Lock {
 
     async fn take(&self, wait: Duration, bare: bool) -> Result<Guard> {
         let names = self.checked_names()?;
+        #[cfg(feature = "metrics")]
+        self.driver.reporter.introduce(self.label);
         let patience = if wait.is_zero() {
             Patience::OneAttempt
         } else {
@@ -278,6 +283,7 @@ impl Lock {
 
     fn checked_names(&self) -> Result<&Several<Name>> {
         let names = self.names.as_ref().map_err(|error| Error::clone(error))?;
+        self.driver.check_process()?;
         self.terms.check()?;
         self.driver.store.check(&self.terms)?;
         if self.driver.settings.redisson && !self.terms.shares_a_place() {

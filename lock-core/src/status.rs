@@ -1,10 +1,12 @@
 //! The state of one hold, as its holder sees it.
 
 use std::sync::Mutex;
+use std::time::Duration;
 
 use tokio::sync::Notify;
 
 use crate::error::Error;
+use crate::fork::Process;
 use crate::hold_id::HoldId;
 use crate::locked;
 use crate::moment::Moment;
@@ -20,6 +22,10 @@ pub(crate) enum End {
     Removed,
     OtherKeyLost,
     Closed,
+    /// The acquire's future was no longer polled.
+    Uncollected,
+    Forked,
+    Defect,
 }
 
 impl End {
@@ -32,7 +38,17 @@ impl End {
             Self::Removed => "its key was deleted, evicted or taken over",
             Self::OtherKeyLost => "another key of the same `lock_all` was lost",
             Self::Closed => "the client was closed",
+            Self::Uncollected => "its future was not polled for most of a lease",
+            Self::Forked => {
+                "it belongs to the process from which this one was forked; connect after the fork"
+            }
+            Self::Defect => "the client met an internal error, and stopped",
         }
+    }
+
+    /// Whether guarded work may have run unprotected.
+    pub(crate) fn is_loss(self) -> bool {
+        !matches!(self, Self::Released | Self::Uncollected)
     }
 
     pub(crate) fn error(self, key: &str, body_finished: bool) -> Error {
@@ -44,6 +60,16 @@ impl End {
     }
 }
 
+/// Whether anybody is there to use a grant. A future that is neither polled nor dropped must not
+/// keep its key for ever.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Interest {
+    Uncollected,
+    /// A `lock_all` has it, and confirms that while it waits for other keys.
+    Until(Moment),
+    Lasting,
+}
+
 /// Shared by the engine, which moves the deadline, and every `Held`. It has a mutex of its own, so
 /// that reading it never waits for the engine.
 #[derive(Debug)]
@@ -51,6 +77,7 @@ pub(crate) struct Status {
     pub(crate) name: Name,
     pub(crate) token: u64,
     pub(crate) id: HoldId,
+    process: Process,
     state: Mutex<State>,
     ending: Notify,
 }
@@ -61,6 +88,7 @@ struct State {
     at_deadline: End,
     end: Option<End>,
     count: u32,
+    interest: Interest,
     awaited: bool,
 }
 
@@ -86,11 +114,13 @@ impl Status {
             name,
             token,
             id,
+            process: Process::default(),
             state: Mutex::new(State {
                 deadline,
                 at_deadline,
                 end: None,
                 count: 1,
+                interest: Interest::Uncollected,
                 awaited: false,
             }),
             ending: Notify::new(),
@@ -99,7 +129,37 @@ impl Status {
 
     /// How the hold ended, if it has.
     pub(crate) fn end(&self, now: Moment) -> Option<End> {
+        if self.process.is_parent() {
+            return Some(End::Forked);
+        }
         locked(&self.state).end(now)
+    }
+
+    /// Says that the grant is wanted, unless it has ended.
+    pub(crate) fn collect(&self, now: Moment, interest: Interest) -> Result<(), End> {
+        let mut state = locked(&self.state);
+        state.end(now).map_or(Ok(()), Err)?;
+        state.interest = interest;
+        Ok(())
+    }
+
+    pub(crate) fn interest(&self) -> Interest {
+        locked(&self.state).interest
+    }
+
+    /// Whether the grant is wanted. One that isn't ends here if less than `needed` is left of it, too
+    /// little for a late caller to rely on.
+    pub(crate) fn review_interest(&self, now: Moment, needed: Duration) -> bool {
+        let mut state = locked(&self.state);
+        let wanted = match state.interest {
+            Interest::Uncollected => false,
+            Interest::Until(limit) => now < limit,
+            Interest::Lasting => true,
+        };
+        if !wanted && state.deadline - now < needed {
+            state.end.get_or_insert(End::Uncollected);
+        }
+        wanted
     }
 
     pub(crate) fn deadline(&self) -> Moment {
@@ -142,6 +202,9 @@ impl Status {
     }
 
     pub(crate) async fn ended(&self) -> End {
+        if self.process.is_parent() {
+            return End::Forked;
+        }
         locked(&self.state).awaited = true;
         loop {
             let ending = self.ending.notified();

@@ -1,12 +1,14 @@
 //! Log events and metrics. Metrics carry a lock's label and never its key, which has no bound.
 
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
 use std::time::Duration;
 
 use tracing::level_filters::LevelFilter;
 
 use crate::error::Error;
 use crate::status::End;
-use crate::store::Fault;
+use crate::store::{ClientEvent, Fault};
 
 pub(crate) type Label = &'static str;
 
@@ -53,27 +55,46 @@ impl Event {
 
     /// False for the events of every hold while nothing records them.
     pub(crate) fn may_be_heard(&self) -> bool {
-        let routine = matches!(
+        !self.is_routine()
+            || cfg!(feature = "metrics")
+            || LevelFilter::current() >= LevelFilter::DEBUG
+    }
+
+    fn is_routine(&self) -> bool {
+        matches!(
             self,
             Self::Acquired { .. }
+                | Self::NotAcquired { .. }
                 | Self::Ended {
                     end: End::Released,
                     ..
                 }
-        );
-        !routine || cfg!(feature = "metrics") || LevelFilter::current() >= LevelFilter::DEBUG
+        )
     }
 
-    /// Runs the user's subscriber and recorder, so it is never called with the engine locked.
+    /// Whether only a caller's own thread raises it, about its own call.
+    pub(crate) fn is_part_of_a_call(&self) -> bool {
+        self.is_routine() || matches!(self, Self::WaitsForItself)
+    }
+
+    pub(crate) fn counts(&self) -> Counts {
+        Counts {
+            holds_ended: matches!(self, Self::Ended { .. }).into(),
+            losses: self.loss().is_some().into(),
+            renewal_failures: matches!(self, Self::RenewalFailed { .. }).into(),
+        }
+    }
+
+    /// Only for the reporter. Metrics come first, so that a subscriber's panic costs no count.
     pub(crate) fn report(&self, key: &str, label: Label) {
-        self.log(key, label);
         #[cfg(feature = "metrics")]
         self.measure(label);
+        self.log(key, label);
     }
 
     fn loss(&self) -> Option<End> {
         match self {
-            Self::Ended { end, .. } if *end != End::Released => Some(*end),
+            Self::Ended { end, .. } if end.is_loss() => Some(*end),
             Self::FoundLost => Some(End::Removed),
             _ => None,
         }
@@ -86,10 +107,7 @@ impl Event {
         match self {
             Self::Acquired { token, waited } => log!(debug, token, ?waited, "acquired"),
             Self::NotAcquired { outcome, waited } => log!(debug, outcome, ?waited, "not acquired"),
-            Self::Ended {
-                end: End::Released,
-                held,
-            } => log!(debug, ?held, "released"),
+            Self::Ended { end, held } if !end.is_loss() => log!(debug, ?held, "released"),
             Self::Ended { .. } | Self::FoundLost => {
                 log!(warn, reason = self.loss().map(End::describe), "lock lost")
             }
@@ -126,16 +144,98 @@ impl Event {
             Self::NotAcquired { outcome, waited } => wait_ended(outcome, waited),
             Self::Ended { held, .. } => {
                 metrics::histogram!("lock_hold_seconds", "lock" => label).record(*held);
-                metrics::gauge!("lock_held", "lock" => label).decrement(1);
-            }
-            Self::RenewalFailed { .. } => {
-                metrics::counter!("lock_renewal_failures_total", "lock" => label).increment(1)
             }
             _ => {}
         }
-        if self.loss().is_some() {
-            metrics::counter!("lock_losses_total", "lock" => label).increment(1);
+        self.counts().measure(label);
+    }
+}
+
+/// What must reach the metrics even if the events themselves are skipped.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Counts {
+    holds_ended: u32,
+    pub(crate) losses: u64,
+    renewal_failures: u64,
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, more: Self) {
+        self.holds_ended = self.holds_ended.saturating_add(more.holds_ended);
+        self.losses += more.losses;
+        self.renewal_failures += more.renewal_failures;
+    }
+}
+
+#[cfg(feature = "metrics")]
+impl Counts {
+    fn measure(self, label: Label) {
+        if self.holds_ended > 0 {
+            metrics::gauge!("lock_held", "lock" => label).decrement(self.holds_ended);
         }
+        for (name, count) in [
+            ("lock_losses_total", self.losses),
+            ("lock_renewal_failures_total", self.renewal_failures),
+        ] {
+            if count > 0 {
+                metrics::counter!(name, "lock" => label).increment(count);
+            }
+        }
+    }
+}
+
+pub(crate) fn report_skipped(events: u64, _counts: BTreeMap<Label, Counts>) {
+    #[cfg(feature = "metrics")]
+    _counts
+        .into_iter()
+        .for_each(|(label, counts)| counts.measure(label));
+    tracing::warn!(target: "lock_core", events, "the log fell behind, and events were skipped");
+}
+
+pub(crate) fn log_client_event(event: &ClientEvent) {
+    macro_rules! log {
+        ($level:ident, $($rest:tt)*) => { tracing::$level!(target: "lock_core", $($rest)*) };
+    }
+    match event {
+        ClientEvent::MayEvict { server, policy } => {
+            log!(
+                warn,
+                server,
+                policy,
+                "Redis may evict held locks; set maxmemory-policy to noeviction"
+            )
+        }
+        ClientEvent::IgnoredInUrl(warning) => log!(warn, "{warning}"),
+        ClientEvent::NoNotices(fault) => {
+            log!(warn, %fault, "no wake-up notices; waiters poll until they are back")
+        }
+        ClientEvent::NoSentinelEvents(fault) => {
+            log!(debug, %fault, "polling a sentinel that sends no events")
+        }
+        ClientEvent::NoRedissonNotices(fault) => {
+            log!(debug, %fault, "polling for Redisson's releases")
+        }
+        ClientEvent::TaskPanicked { task, cause } => {
+            log!(error, task, cause, "a task of the lock client panicked")
+        }
+    }
+}
+
+#[cfg(feature = "metrics")]
+pub(crate) fn start_counters(label: Label) {
+    for name in ["lock_losses_total", "lock_renewal_failures_total"] {
+        metrics::counter!(name, "lock" => label).increment(0);
+    }
+    for outcome in [
+        "acquired",
+        "busy",
+        "cancelled",
+        "closed",
+        "rejected",
+        "unavailable",
+    ] {
+        metrics::counter!("lock_acquires_total", "lock" => label, "outcome" => outcome)
+            .increment(0);
     }
 }
 

@@ -14,8 +14,8 @@ use super::spares::Spares;
 use crate::error::Result;
 use crate::moment::Moment;
 use crate::name::Name;
-use crate::status::Status;
-use crate::store::{Id, Request};
+use crate::status::{End, Status};
+use crate::store::{Fault, Id, Request};
 use crate::telemetry::{Event, Label};
 
 #[derive(Clone, Copy, Debug)]
@@ -38,13 +38,29 @@ pub(super) enum Timer {
     Release(Id),
 }
 
-pub(super) type Answer<T> = oneshot::Sender<Result<T>>;
+pub(crate) type Answer<T> = oneshot::Sender<T>;
+
+#[derive(Debug)]
+pub(crate) struct Grant {
+    pub(crate) status: Arc<Status>,
+    /// Somebody was in the way at first.
+    pub(crate) contended: bool,
+}
+
+/// What came of a release, a change of the hold count or an extension.
+pub(crate) type Confirmation = Result<(), Unconfirmed>;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Unconfirmed {
+    Ended(End),
+    Failed(Fault),
+}
 
 /// Something to do once the engine is unlocked, because waking a task can run any code.
 #[derive(Debug)]
 pub(crate) enum Effect {
-    Acquired(Answer<Arc<Status>>, Result<Arc<Status>>),
-    Finished(Answer<()>, Result<()>),
+    Acquired(Answer<Result<Grant>>, Result<Grant>),
+    Finished(Answer<Confirmation>, Confirmation),
     Ended(Arc<Status>),
     Report(Name, Label, Event),
 }
@@ -117,7 +133,7 @@ impl Context {
         }
     }
 
-    pub(super) fn finish(&mut self, answer: Answer<()>, result: Result<()>) {
+    pub(super) fn finish(&mut self, answer: Answer<Confirmation>, result: Confirmation) {
         self.effects.push(Effect::Finished(answer, result));
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::context::{Answer, Context, Timer};
+use super::context::{Answer, Confirmation, Context, Timer};
 use super::waiter::Taker;
 use crate::lease;
 use crate::moment::Moment;
@@ -40,7 +40,7 @@ pub(super) struct Hold {
     pub(super) hand_over_until: Moment,
     pub(super) spare_tokens: u32,
 
-    pub(super) callers: Vec<(Need, Answer<()>)>,
+    pub(super) callers: Vec<(Need, Answer<Confirmation>)>,
     /// Holds of the same `lock_all` that are lost with this one.
     pub(super) followers: Vec<(Id, Arc<Status>)>,
     pub(super) warned: bool,

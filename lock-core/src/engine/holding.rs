@@ -3,16 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::context::{Answer, Context, Effect, Timer};
+use super::context::{Answer, Confirmation, Context, Effect, Grant, Timer, Unconfirmed};
 use super::hold::{CountSync, Hold, Need, ending};
 use super::key::{Errand, Key};
 use super::release::Release;
 use super::turn;
 use super::waiter::Waiter;
-use crate::error::Result;
 use crate::lease;
 use crate::moment::Moment;
-use crate::status::{End, Status};
+use crate::status::{End, Interest, Status};
 use crate::store::{Id, Outcome, Request, Tokens};
 use crate::telemetry::Event;
 use crate::terms::{Kind, Terms};
@@ -25,6 +24,7 @@ impl Key {
         tokens: Tokens,
         sent: Moment,
         cap: Moment,
+        contended: bool,
     ) {
         let terms = waiter.wish.terms;
         // The store granted it, so it has forgotten any local hold that excludes this one.
@@ -76,17 +76,18 @@ impl Key {
             timer: Moment::NEVER,
         });
         hold.schedule_renewal(sent);
-        self.deliver(cx, hold, waiter);
+        self.deliver(cx, hold, waiter, contended);
     }
 
-    fn deliver(&mut self, cx: &mut Context, mut hold: Box<Hold>, waiter: Waiter) {
-        let (token, waited) = (hold.status.token, cx.now - waiter.arrived);
-        cx.report(&self.name, hold.label, Event::Acquired { token, waited });
+    fn deliver(&mut self, cx: &mut Context, mut hold: Box<Hold>, waiter: Waiter, contended: bool) {
         hold.bare_taker = waiter.wish.bare.then_some(waiter.wish.taker);
         hold.arm(cx, &self.name);
         cx.holds += 1;
-        cx.effects
-            .push(Effect::Acquired(waiter.answer, Ok(hold.status.clone())));
+        let status = hold.status.clone();
+        cx.effects.push(Effect::Acquired(
+            waiter.answer,
+            Ok(Grant { status, contended }),
+        ));
         self.holds.insert(hold.id, hold);
     }
 
@@ -96,8 +97,13 @@ impl Key {
         let end = hold.status.finish(cx.now, end);
         cx.holds -= 1;
         cx.set_timer(&self.name, Timer::Hold(id), &mut hold.timer, Moment::NEVER);
-        let held = cx.now - hold.since;
-        cx.report(&self.name, hold.label, Event::Ended { end, held });
+        if hold.status.interest() == Interest::Uncollected {
+            // No work was done, and the caller has reported no start.
+            hold.terms.min_hold = Duration::ZERO;
+        } else {
+            let held = cx.now - hold.since;
+            cx.report(&self.name, hold.label, Event::Ended { end, held });
+        }
         if hold.status.is_awaited() {
             cx.effects.push(Effect::Ended(hold.status.clone()));
         }
@@ -106,7 +112,7 @@ impl Key {
             let result = if end == End::Released {
                 Ok(())
             } else {
-                Err(end.error(&self.name, false))
+                Err(Unconfirmed::Ended(end))
             };
             cx.finish(answer, result);
         }
@@ -123,14 +129,6 @@ impl Key {
         }
     }
 
-    /// Gives up a grant that its waiter never saw. `min_hold` does not apply: no work was done.
-    pub(super) fn abandon(&mut self, cx: &mut Context, id: Id) {
-        if let Some(hold) = self.holds.get_mut(id) {
-            hold.terms.min_hold = Duration::ZERO;
-            self.exit(cx, id, || None);
-        }
-    }
-
     /// One more guard of this hold. Its caller has the count stored next.
     pub(super) fn enter(&mut self, id: Id) {
         if let Some(hold) = self.holds.get_mut(id) {
@@ -143,7 +141,7 @@ impl Key {
         &mut self,
         cx: &mut Context,
         id: Id,
-        answer: impl FnOnce() -> Option<Answer<()>>,
+        answer: impl FnOnce() -> Option<Answer<Confirmation>>,
     ) -> Exit {
         let Some(hold) = self.holds.get_mut(id) else {
             return Exit::Lost;
@@ -204,11 +202,16 @@ impl Key {
         self.last_turn = self.last_turn.max(1) + 1;
         hold.followers.clear();
         hold.warned = false;
-        self.deliver(cx, hold, waiter);
+        self.deliver(cx, hold, waiter, true);
     }
 
     /// Has the store record the current hold count.
-    pub(super) fn store_count(&mut self, cx: &mut Context, id: Id, answer: Option<Answer<()>>) {
+    pub(super) fn store_count(
+        &mut self,
+        cx: &mut Context,
+        id: Id,
+        answer: Option<Answer<Confirmation>>,
+    ) {
         let Some(hold) = self.holds.get_mut(id) else {
             return;
         };
@@ -231,7 +234,7 @@ impl Key {
                 // If it runs late it leaves a wrong count, which a successor must not inherit.
                 hold.spare_tokens = 0;
                 let retry = CountSync::RetryAt(cx.now + lease::backoff(hold.failures));
-                (Err(fault.error("set the hold count of", &self.name)), retry)
+                (Err(Unconfirmed::Failed(fault)), retry)
             }
             _ => (Ok(()), CountSync::Stored),
         };
@@ -242,7 +245,13 @@ impl Key {
         hold.arm(cx, &self.name);
     }
 
-    pub(super) fn extend(&mut self, cx: &mut Context, id: Id, ttl: Duration, answer: Answer<()>) {
+    pub(super) fn extend(
+        &mut self,
+        cx: &mut Context,
+        id: Id,
+        ttl: Duration,
+        answer: Answer<Confirmation>,
+    ) {
         if let Some(hold) = self.holds.get_mut(id) {
             hold.spare_tokens = 0;
             let expiry = hold.renew(cx, ttl);
@@ -271,7 +280,7 @@ impl Key {
         for hold in self.holds.values_mut() {
             hold.renew(
                 cx,
-                if hold.terms.renew {
+                if hold.terms.renew && hold.status.review_interest(cx.now, Duration::ZERO) {
                     hold.terms.lease
                 } else {
                     Duration::ZERO
@@ -311,7 +320,7 @@ impl Key {
                     let pause = lease::backoff(hold.failures).min(hold.terms.lease / 10);
                     hold.renew_at = hold.renew_at.min(cx.now + pause);
                 }
-                answer_callers(cx, hold, &Err(fault.error("extend", &self.name)), covers);
+                answer_callers(cx, hold, &Err(Unconfirmed::Failed(fault)), covers);
             }
             _ => {
                 hold.failures = 0;
@@ -332,12 +341,16 @@ impl Key {
         let Some(hold) = self.holds.get_mut(id) else {
             return;
         };
+        let due = cx.now >= hold.renew_at;
+        let wanted = due && hold.status.review_interest(cx.now, hold.terms.lease / 2);
         if let Some(end) = hold.status.end(cx.now) {
             return self.lose(cx, id, end);
         }
-        // Renewals keep their pace whether or not the last one was answered.
-        if cx.now >= hold.renew_at {
+        if wanted {
             hold.renew(cx, hold.terms.lease);
+        }
+        // Renewals keep their pace whether or not the last one was answered.
+        if due {
             hold.schedule_renewal(cx.now);
         }
         let held = cx.now - hold.since;
@@ -355,7 +368,7 @@ impl Key {
 fn answer_callers(
     cx: &mut Context,
     hold: &mut Hold,
-    result: &Result<()>,
+    result: &Confirmation,
     answered: impl Fn(Need) -> bool,
 ) {
     for (_, answer) in hold.callers.extract_if(.., |(need, _)| answered(*need)) {

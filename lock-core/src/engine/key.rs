@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 
+use super::backlog::Priority;
 use super::context::{Context, Timer};
 use super::hold::Hold;
 use super::line::Line;
@@ -15,13 +16,14 @@ use crate::moment::Moment;
 use crate::name::Name;
 use crate::store::{Action, Id, Outcome, Request};
 
-/// A round has at most this many errands, and as many requests from the line.
+/// A round has at most this many requests from the line.
 pub(super) const HALF_ROUND: usize = 32;
+/// It has at most this many errands, and as many zero waits. Only crowds of readers come near it.
+pub(super) const BULK: usize = 512;
 
-/// A request that is due, other than those of the line.
+/// A request that is due, other than those that ask for the lock.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Errand {
-    Try(Id),
     Count(Id),
     Release(Id),
 }
@@ -42,8 +44,8 @@ pub(super) struct Key {
     pub(super) last_turn: u32,
     /// The replies still to come for the current round.
     pub(super) in_flight: usize,
-    /// Whether the engine's list of keys with work has this one.
-    pub(super) listed: bool,
+    /// How the backlog lists this key, if it does.
+    pub(super) listed: Option<Priority>,
 }
 
 impl Key {
@@ -57,7 +59,7 @@ impl Key {
             errands: VecDeque::new(),
             last_turn: 0,
             in_flight: 0,
-            listed: false,
+            listed: None,
         }
     }
 
@@ -69,10 +71,18 @@ impl Key {
             && self.in_flight == 0
     }
 
-    pub(super) fn has_work(&self, now: Moment) -> bool {
+    /// How urgent the next round is, if one can be sent now.
+    pub(super) fn work(&self, now: Moment) -> Option<Priority> {
         let line_has_work = |line: &Line| line.has_work(now, self.quiet_until());
-        self.in_flight == 0
-            && (!self.errands.is_empty() || self.line.as_deref().is_some_and(line_has_work))
+        if self.in_flight > 0 {
+            None
+        } else if !self.errands.is_empty() {
+            Some(Priority::Update)
+        } else {
+            let asks =
+                self.has_unsent_attempts() || self.line.as_deref().is_some_and(line_has_work);
+            asks.then_some(Priority::Ask)
+        }
     }
 
     /// The line does not ask while a fresh local hold may still be handed over.
@@ -97,18 +107,15 @@ impl Key {
     /// Appends the next round to `round`.
     pub(super) fn take_round(&mut self, cx: &mut Context, round: &mut Vec<Request>) {
         let start = round.len();
-        while round.len() - start < HALF_ROUND
+        while round.len() - start < BULK
             && let Some(errand) = self.errands.pop_front()
         {
             round.extend(match errand {
-                Errand::Try(id) => self
-                    .tries
-                    .get_mut(id)
-                    .map(|waiter| waiter.try_once(&self.name)),
                 Errand::Count(id) => self.holds.get_mut(id).map(|hold| hold.count_request(cx)),
                 Errand::Release(owner) => self.release_request(cx, owner),
             });
         }
+        self.take_attempts(round);
         let quiet_until = self.quiet_until();
         if let Some(line) = &mut self.line {
             line.take_round(cx, &self.name, quiet_until, self.last_turn, round);

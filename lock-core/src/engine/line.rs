@@ -13,7 +13,7 @@ use crate::error::Obstacle;
 use crate::lease;
 use crate::moment::Moment;
 use crate::name::Name;
-use crate::store::{Action, Fault, Id, Outcome, Request, Turn};
+use crate::store::{Action, Fault, Id, Outcome, Request, Turn, UnknownErrors};
 use crate::terms::Kind;
 
 /// How long a line sometimes holds back, so that Redisson's slower wake-ups win their share.
@@ -42,6 +42,7 @@ pub(super) struct Line {
     /// How many readers or permit holders ask together. It grows with each grant.
     burst: usize,
     failures: u32,
+    unknown_errors: UnknownErrors,
     since: Moment,
     last_answer: Moment,
     timer: Moment,
@@ -59,6 +60,7 @@ impl Line {
             ask_at: now,
             burst: 1,
             failures: 0,
+            unknown_errors: UnknownErrors::default(),
             since: now,
             last_answer: now,
             timer: Moment::NEVER,
@@ -123,13 +125,10 @@ impl Line {
             Outcome::Busy(busy) => {
                 let delay =
                     lease::poll_delay(busy.free_in.unwrap_or(Duration::MAX), cx.now - self.since);
-                let obstacle = busy
-                    .free_in
-                    .map_or(Obstacle::NoExpiry, |_| Obstacle::Holder);
                 self.ask_at = self.ask_at.min(cx.now + delay);
-                self.setback = Some(Setback::Busy(obstacle));
+                self.setback = Some(Setback::Busy(busy.obstacle()));
                 self.burst = 1;
-                self.failures = 0;
+                (self.failures, self.unknown_errors) = Default::default();
                 if cx.config.redisson && !std::mem::replace(&mut self.watched, true) {
                     cx.watches.push((name.clone(), true));
                 }
@@ -151,6 +150,12 @@ impl Line {
     pub(super) fn fail(&mut self, cx: &Context, fault: Fault) {
         self.failures = self.failures.saturating_add(1);
         self.ask_at = cx.now + lease::backoff(self.failures);
+        let timeout = cx.config.timeout;
+        if self.unknown_errors.record(&fault, cx.now) >= timeout {
+            let waiters = self.waiters.values();
+            let tired = waiters.take_while(|waiter| cx.now - waiter.arrived >= timeout);
+            self.overdue.extend(tired.map(|waiter| waiter.id));
+        }
         self.setback = Some(Setback::Fault(fault));
         self.burst = 1;
     }
@@ -163,7 +168,7 @@ impl Line {
             self.setback
                 .take_if(|setback| matches!(setback, Setback::Fault(_)));
         }
-        self.failures = 0;
+        (self.failures, self.unknown_errors) = Default::default();
         self.since = cx.now;
         self.ask_at = cx.now;
     }

@@ -1,6 +1,8 @@
 //! The state of all waiters and holders of one client. It does no I/O and reads no clock: callers
 //! and the driver feed it events, and take requests and effects out of it.
 
+mod attempts;
+mod backlog;
 mod context;
 mod hold;
 mod holding;
@@ -16,14 +18,14 @@ mod turn;
 mod waiter;
 mod waiting;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
 
+use self::backlog::Backlog;
 use self::context::Context;
-pub(crate) use self::context::{Config, Effect};
+pub(crate) use self::context::{Answer, Config, Confirmation, Effect, Grant, Unconfirmed};
 pub(crate) use self::holding::Exit;
 use self::key::Key;
 use self::packer::Packer;
@@ -32,24 +34,20 @@ use crate::error::{Error, Result};
 use crate::moment::Moment;
 use crate::name::{Name, NameMap};
 use crate::status::{End, Status};
-use crate::store::{Action, Batch, Id, Notice, Outcome, Request, Shard};
+use crate::store::{Batch, Id, Notice, Outcome, Request, Shard};
 use crate::terms::Terms;
 
-/// More would only wait in the server's buffers, with their timeouts running.
-const MAX_IN_FLIGHT: usize = 4096;
 /// Timers fired per turn, so that callers never wait long for the engine.
 const MAX_TIMERS: usize = 1024;
 
-pub(crate) type Reply<T> = oneshot::Receiver<Result<T>>;
+pub(crate) type Reply<T> = oneshot::Receiver<T>;
 
 #[derive(Debug)]
 pub(crate) struct Engine {
     keys: NameMap<Box<Key>>,
-    /// Keys that have a round to send.
-    ready: VecDeque<Name>,
-    /// Requests of rounds that have no reply yet.
-    in_flight: usize,
-    closed: bool,
+    backlog: Backlog,
+    /// What new waits get, once the client is closed.
+    refusal: Option<Error>,
     cx: Context,
 }
 
@@ -58,25 +56,26 @@ impl Engine {
     pub(crate) fn new(config: Config) -> Self {
         Self {
             keys: NameMap::default(),
-            ready: VecDeque::new(),
-            in_flight: 0,
-            closed: false,
+            backlog: Backlog::default(),
+            refusal: None,
             cx: Context::new(config),
         }
     }
 
     /// Starts a wait. Its id also names the hold that it leads to.
-    pub(crate) fn acquire(&mut self, name: &Name, wish: Wish) -> Result<(Id, Reply<Arc<Status>>)> {
-        if self.closed {
-            return Err(Error::Closed {});
-        }
+    pub(crate) fn acquire(
+        &mut self,
+        name: &Name,
+        wish: Wish,
+    ) -> Result<(Id, Reply<Result<Grant>>)> {
+        self.check_open()?;
         let (answer, reply) = oneshot::channel();
         let key = self
             .keys
             .entry(name.clone())
             .or_insert_with(|| self.cx.spare_keys.boxed(Key::new(name.clone())));
         let id = key.arrive(&mut self.cx, wish, answer);
-        if settle(key, &mut self.cx, &mut self.ready) {
+        if settle(key, &mut self.cx, &mut self.backlog) {
             self.forget(name);
         }
         Ok((id, reply))
@@ -86,7 +85,7 @@ impl Engine {
     pub(crate) fn cancel(&mut self, name: &Name, id: Id) {
         self.with_key(name, |key, cx| {
             key.leave(cx, id, None);
-            key.abandon(cx, id);
+            key.exit(cx, id, || None);
         });
     }
 
@@ -99,21 +98,21 @@ impl Engine {
         &mut self,
         name: &Name,
         id: Id,
-        answer: impl FnOnce() -> Option<oneshot::Sender<Result<()>>>,
+        answer: impl FnOnce() -> Option<Answer<Confirmation>>,
     ) -> Exit {
         self.with_key(name, |key, cx| key.exit(cx, id, answer))
             .unwrap_or(Exit::Lost)
     }
 
     /// Makes one attempt to store the hold count. The reply is dropped if the hold has ended.
-    pub(crate) fn store_count(&mut self, name: &Name, id: Id) -> Reply<()> {
+    pub(crate) fn store_count(&mut self, name: &Name, id: Id) -> Reply<Confirmation> {
         let (answer, reply) = oneshot::channel();
         self.with_key(name, |key, cx| key.store_count(cx, id, Some(answer)));
         reply
     }
 
     /// Makes one attempt to leave the key `ttl`. The reply is dropped if the hold has ended.
-    pub(crate) fn extend(&mut self, name: &Name, id: Id, ttl: Duration) -> Reply<()> {
+    pub(crate) fn extend(&mut self, name: &Name, id: Id, ttl: Duration) -> Reply<Confirmation> {
         let (answer, reply) = oneshot::channel();
         self.with_key(name, |key, cx| key.extend(cx, id, ttl, answer));
         reply
@@ -168,7 +167,7 @@ impl Engine {
 
     /// Refuses new waits, and ends the present ones.
     pub(crate) fn close(&mut self) {
-        self.closed = true;
+        self.refusal.get_or_insert(Error::Closed {});
         self.with_each_key(|key, cx| {
             while let Some(id) = key
                 .tries
@@ -188,8 +187,25 @@ impl Engine {
         });
     }
 
+    /// Gives up all state, which a panic may have left in any shape, and refuses new waits with
+    /// `error`. Every hold ends, and its key is left to expire. Dropping the result ends every wait.
+    pub(crate) fn abort(&mut self, error: Error) -> Self {
+        let mut wreck = std::mem::replace(self, Self::new(self.cx.config));
+        self.refusal = Some(error);
+        self.cx.effects = std::mem::take(&mut wreck.cx.effects);
+        for hold in wreck.keys.values().flat_map(|key| key.holds.values()) {
+            hold.status.finish(wreck.cx.now, End::Defect);
+            self.cx.effects.push(Effect::Ended(hold.status.clone()));
+        }
+        wreck
+    }
+
+    pub(crate) fn check_open(&self) -> Result<()> {
+        self.refusal.clone().map_or(Ok(()), Err)
+    }
+
     pub(crate) fn is_closed(&self) -> bool {
-        self.closed
+        self.refusal.is_some()
     }
 
     pub(crate) fn has_holds(&self) -> bool {
@@ -199,6 +215,12 @@ impl Engine {
     /// Whether the store has answered every release at least once.
     pub(crate) fn is_flushed(&self) -> bool {
         self.cx.unflushed == 0
+    }
+
+    /// Like `is_flushed`, for the releases that began no later than `moment`.
+    pub(crate) fn is_flushed_up_to(&self, moment: Moment) -> bool {
+        let mut releases = self.keys.values().flat_map(|key| key.releases.values());
+        self.is_flushed() || !releases.any(|release| release.is_pending_since(moment))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -247,12 +269,12 @@ impl Engine {
     }
 
     pub(crate) fn has_requests(&self) -> bool {
-        !self.cx.renewals.is_empty() || (!self.ready.is_empty() && self.in_flight < MAX_IN_FLIGHT)
+        !self.cx.renewals.is_empty() || self.backlog.has_work()
     }
 
     /// Whether `name` has work, and nothing else is going on.
     pub(crate) fn has_lone_round(&self, name: &Name) -> bool {
-        self.in_flight == 0 && self.ready.len() == 1 && self.ready.front() == Some(name)
+        self.backlog.has_only(name)
     }
 
     pub(crate) fn take_lone_round(&mut self) -> Option<Batch> {
@@ -268,13 +290,11 @@ impl Engine {
     pub(crate) fn take_batches(&mut self, shard_of: impl Fn(&str) -> Shard) -> Vec<Batch> {
         let (mut packer, mut round) = (Packer::default(), Vec::new());
         for renewal in std::mem::take(&mut self.cx.renewals) {
+            self.backlog.count_sent(&renewal);
             round.push(renewal);
             packer.add(&shard_of, &mut round);
         }
-        for _ in 0..self.ready.len() {
-            if self.in_flight >= MAX_IN_FLIGHT {
-                break;
-            }
+        while self.backlog.has_work() {
             self.take_round(&mut round);
             packer.add(&shard_of, &mut round);
         }
@@ -286,25 +306,25 @@ impl Engine {
     }
 
     fn take_round(&mut self, round: &mut Vec<Request>) {
-        let Some(name) = self.ready.pop_front() else {
+        let Some(name) = self.backlog.pop() else {
             return;
         };
         self.with_key(&name, |key, cx| {
-            key.listed = false;
-            if key.has_work(cx.now) {
+            key.listed = None;
+            if key.work(cx.now).is_some() {
                 key.take_round(cx, round);
             }
         });
-        self.in_flight += round.len();
+        round
+            .iter()
+            .for_each(|request| self.backlog.count_sent(request));
     }
 
     /// Takes one outcome for each request of `batch`.
     pub(crate) fn on_replies(&mut self, batch: &Batch, outcomes: Vec<Outcome>) {
         self.cx.effects.reserve(outcomes.len());
         for (request, outcome) in batch.requests.iter().zip(outcomes) {
-            if !matches!(request.action, Action::Renew { .. }) {
-                self.in_flight -= 1;
-            }
+            self.backlog.count_answered(request);
             self.with_key(&request.name, |key, cx| {
                 key.on_reply(cx, request, batch.sent, outcome)
             });
@@ -349,7 +369,7 @@ impl Engine {
     ) -> Option<T> {
         let key = self.keys.get_mut(name)?;
         let result = change(key, &mut self.cx);
-        if settle(key, &mut self.cx, &mut self.ready) {
+        if settle(key, &mut self.cx, &mut self.backlog) {
             self.forget(name);
         }
         Some(result)
@@ -365,18 +385,21 @@ impl Engine {
         self.cx.spare_keys.keep(self.keys.remove(name));
         if self.keys.capacity() > 1024 && self.keys.len() < self.keys.capacity() / 8 {
             self.keys.shrink_to(self.keys.len() * 2);
-            self.ready.shrink_to(self.keys.len());
+            self.backlog.shrink_to(self.keys.len());
         }
     }
 }
 
 /// Lists a key that has work. Returns whether it can be forgotten.
-fn settle(key: &mut Key, cx: &mut Context, ready: &mut VecDeque<Name>) -> bool {
+fn settle(key: &mut Key, cx: &mut Context, backlog: &mut Backlog) -> bool {
     key.settle(cx);
     let unused = key.is_unused();
-    if !unused && !key.listed && key.has_work(cx.now) {
-        key.listed = true;
-        ready.push_back(key.name.clone());
+    if let Some(priority) = key
+        .work(cx.now)
+        .filter(|priority| !unused && Some(*priority) > key.listed)
+    {
+        key.listed = Some(priority);
+        backlog.push(key.name.clone(), priority);
     }
     unused
 }

@@ -7,25 +7,25 @@ use crate::store::{Action, Request, Shard};
 /// Few enough requests per script call that Redis is never blocked for long.
 const MAX_BATCH: usize = 64;
 
-/// What the requests of a batch have in common, besides their shard.
+/// What the requests of a batch have in common, besides their shard. They are sent in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Sort {
     /// They may have to wait for replicas, which nothing else does.
     Renewals,
     /// Redis has a short way for a batch of only releases, or only acquires.
     Releases,
-    Acquires,
     Mixed,
+    Acquires,
 }
 
 #[derive(Default)]
 pub(super) struct Packer {
     open: BTreeMap<(Sort, Shard), Vec<Request>>,
-    full: Vec<Vec<Request>>,
+    full: Vec<(Sort, Vec<Request>)>,
 }
 
 impl Packer {
-    /// Moves a round, or one renewal, into a batch. A round is never split.
+    /// Moves a round, or one renewal, into a batch. A round is split only if no batch could hold it.
     pub(super) fn add(&mut self, shard_of: impl Fn(&str) -> Shard, round: &mut Vec<Request>) {
         let Some(first) = round.first() else {
             return;
@@ -37,14 +37,23 @@ impl Packer {
             _ => Sort::Mixed,
         };
         let open = self.open.entry((sort, shard_of(&first.name))).or_default();
-        if open.len() + round.len() > MAX_BATCH {
-            self.full
-                .push(std::mem::replace(open, Vec::with_capacity(MAX_BATCH)));
+        while !round.is_empty() {
+            let part = round.len().min(MAX_BATCH);
+            if open.len() + part > MAX_BATCH {
+                let full = std::mem::replace(open, Vec::with_capacity(MAX_BATCH));
+                self.full.push((sort, full));
+            }
+            open.extend(round.drain(..part));
         }
-        open.append(round);
     }
 
-    pub(super) fn finish(self) -> impl Iterator<Item = Vec<Request>> {
-        self.full.into_iter().chain(self.open.into_values())
+    pub(super) fn finish(mut self) -> impl Iterator<Item = Vec<Request>> {
+        let open = self
+            .open
+            .into_iter()
+            .map(|((sort, _), batch)| (sort, batch));
+        self.full.extend(open);
+        self.full.sort_by_key(|(sort, _)| *sort);
+        self.full.into_iter().map(|(_, batch)| batch)
     }
 }

@@ -1,6 +1,6 @@
 //! Getting a release through to the store, however long that takes.
 
-use super::context::{Answer, Context, Timer};
+use super::context::{Answer, Confirmation, Context, Timer, Unconfirmed};
 use super::hold::Hold;
 use super::key::{Errand, Key};
 use super::waiter::{Bid, Wish};
@@ -19,6 +19,7 @@ pub(super) struct Release {
     place: Option<Id>,
     /// The token that was granted, if it frees a hold. Local waiters then ask right behind it.
     token: Option<u64>,
+    started: Moment,
     /// The end of `min_hold`.
     keep_until: Moment,
     /// When the store will have forgotten the owner anyway.
@@ -32,19 +33,20 @@ pub(super) struct Release {
     fault: Option<Fault>,
     failures: u32,
     /// Who awaits the result, and until when.
-    caller: Option<(Answer<()>, Moment)>,
+    caller: Option<(Answer<Confirmation>, Moment)>,
     retry_at: Moment,
     timer: Moment,
 }
 
 impl Release {
-    fn new(owner: Id, kind: Kind, label: Label, pointless_at: Moment) -> Self {
+    fn new(cx: &Context, owner: Id, kind: Kind, label: Label, pointless_at: Moment) -> Self {
         Self {
             owner,
             kind,
             label,
             place: None,
             token: None,
+            started: cx.now,
             keep_until: Moment::START,
             pointless_at,
             repeat: false,
@@ -58,7 +60,21 @@ impl Release {
         }
     }
 
-    pub(super) fn of_hold(cx: &Context, hold: &Hold, answer: Option<Answer<()>>) -> Self {
+    /// Whether it began no later than `moment`, and the store has yet to answer it.
+    pub(super) fn is_pending_since(&self, moment: Moment) -> bool {
+        !self.flushed && self.started <= moment
+    }
+
+    fn conclude(&mut self, cx: &mut Context, result: Confirmation) {
+        if let Some((answer, _)) = self.caller.take() {
+            cx.finish(answer, result);
+        }
+        if !std::mem::replace(&mut self.flushed, true) {
+            cx.unflushed -= 1;
+        }
+    }
+
+    pub(super) fn of_hold(cx: &Context, hold: &Hold, answer: Option<Answer<Confirmation>>) -> Self {
         Self {
             expects_the_key: true,
             caller: answer.map(|answer| (answer, cx.now + cx.config.timeout)),
@@ -73,7 +89,7 @@ impl Release {
             token: Some(hold.granted_token),
             keep_until: hold.since + hold.terms.min_hold,
             repeat: hold.unanswered,
-            ..Self::new(hold.owner, hold.terms.kind, hold.label, pointless_at)
+            ..Self::new(cx, hold.owner, hold.terms.kind, hold.label, pointless_at)
         }
     }
 
@@ -82,7 +98,7 @@ impl Release {
         Self {
             place,
             repeat: bid.unanswered,
-            ..Self::new(bid.owner, wish.terms.kind, wish.label, pointless_at)
+            ..Self::new(cx, bid.owner, wish.terms.kind, wish.label, pointless_at)
         }
     }
 }
@@ -150,26 +166,28 @@ impl Key {
             );
         }
         let result = match outcome {
-            Outcome::Failed(fault) if fault.is_passing() && cx.now < release.pointless_at => {
+            // Even a final refusal may be lifted before the lease ends, as when a password is restored.
+            Outcome::Failed(fault)
+                if (fault.is_passing() || release.token.is_some())
+                    && cx.now < release.pointless_at =>
+            {
+                if !fault.is_passing() {
+                    release.conclude(cx, Err(Unconfirmed::Failed(fault.clone())));
+                }
                 release.expects_the_key &= !fault.may_have_run;
                 release.failures = release.failures.saturating_add(1);
                 release.fault = Some(fault);
                 release.retry_at = cx.now + lease::backoff(release.failures);
                 return self.arm_release(cx, owner);
             }
-            Outcome::Failed(fault) => Err(fault.error("release", &self.name)),
+            Outcome::Failed(fault) => Err(Unconfirmed::Failed(fault)),
             Outcome::Gone if release.expects_the_key && !release.flushed => {
                 cx.report(&self.name, release.label, Event::FoundLost);
-                Err(End::Removed.error(&self.name, true))
+                Err(Unconfirmed::Ended(End::Removed))
             }
             _ => Ok(()),
         };
-        if let Some((answer, _)) = release.caller.take() {
-            cx.finish(answer, result);
-        }
-        if !std::mem::replace(&mut release.flushed, true) {
-            cx.unflushed -= 1;
-        }
+        release.conclude(cx, result);
         let repeat = std::mem::take(&mut release.repeat);
         release.retry_at = if repeat {
             cx.now + cx.config.timeout
@@ -191,11 +209,7 @@ impl Key {
                 .fault
                 .clone()
                 .unwrap_or_else(|| Fault::timeout(cx.config.timeout));
-            let context = format!(
-                "the release of lock {:?} goes on in the background",
-                self.name
-            );
-            cx.finish(answer, Err(fault.error_while(context)));
+            cx.finish(answer, Err(Unconfirmed::Failed(fault)));
         }
         if cx.now >= release.retry_at {
             release.retry_at = Moment::NEVER;

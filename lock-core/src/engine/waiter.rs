@@ -1,12 +1,10 @@
 //! One task's wait for a key, and the bid that stands for it in the store.
 
-use std::sync::Arc;
-
-use super::context::{Answer, Context, Timer};
+use super::context::{Answer, Context, Grant, Timer};
+use crate::error::Result;
 use crate::hold_id::HoldId;
 use crate::moment::Moment;
 use crate::name::Name;
-use crate::status::Status;
 use crate::store::{Action, Id, Place, Request, Tokens, Turn};
 use crate::telemetry::Label;
 use crate::terms::Terms;
@@ -57,7 +55,7 @@ pub(super) struct Waiter {
     pub(super) wish: Wish,
     pub(super) arrived: Moment,
     pub(super) bid: Bid,
-    pub(super) answer: Answer<Arc<Status>>,
+    pub(super) answer: Answer<Result<Grant>>,
     pub(super) timer: Moment,
     /// Its wait is over, but nothing is known yet about the key: its first attempt may finish.
     pub(super) overdue: bool,

@@ -1,16 +1,13 @@
 //! A waiter's way from arrival to a grant, a refusal or its leaving.
 
-use std::sync::Arc;
-
-use super::context::{Answer, Context, Effect};
-use super::key::{Errand, Key};
+use super::context::{Answer, Context, Effect, Grant};
+use super::key::Key;
 use super::line::{Line, Setback};
 use super::release::Release;
 use super::waiter::{Bid, Patience, Stage, Waiter, Wish};
-use crate::error::{Error, Obstacle};
+use crate::error::{Error, Obstacle, Result};
 use crate::lease;
 use crate::moment::Moment;
-use crate::status::Status;
 use crate::store::{Action, Fault, Id, Outcome, Request, Tokens};
 use crate::telemetry::Event;
 use crate::terms::Kind;
@@ -20,7 +17,7 @@ impl Key {
         &mut self,
         cx: &mut Context,
         wish: Wish,
-        answer: Answer<Arc<Status>>,
+        answer: Answer<Result<Grant>>,
     ) -> Id {
         let id = cx.new_id();
         let one_attempt = wish.patience == Patience::OneAttempt;
@@ -39,8 +36,6 @@ impl Key {
             self.tries.insert(id, waiter);
             if self.must_give_way(&wish) {
                 self.refuse(cx, id, Setback::Busy(Obstacle::Holder));
-            } else {
-                self.errands.push_back(Errand::Try(id));
             }
         } else {
             if self.local_obstacle(&wish) == Some(Obstacle::ThisTask) {
@@ -108,17 +103,8 @@ impl Key {
             return;
         };
         let Waiter {
-            wish,
-            arrived,
-            bid,
-            answer,
-            ..
+            wish, bid, answer, ..
         } = *waiter;
-        cx.report(
-            &self.name,
-            wish.label,
-            Event::not_acquired(error.as_ref(), cx.now - arrived),
-        );
         // A dropped wait is answered too, so that its waker is dropped outside the engine.
         cx.effects.push(Effect::Acquired(
             answer,
@@ -144,7 +130,7 @@ impl Key {
         }
     }
 
-    fn refuse(&mut self, cx: &mut Context, id: Id, setback: Setback) {
+    pub(super) fn refuse(&mut self, cx: &mut Context, id: Id, setback: Setback) {
         let Some(wish) = self.waiter(id).map(|waiter| waiter.wish) else {
             return;
         };
@@ -261,6 +247,24 @@ impl Key {
         sent: Moment,
         outcome: Outcome,
     ) {
+        let refusal = match &outcome {
+            _ if request.action.queues() => None,
+            Outcome::Busy(busy) => Some(Setback::Busy(busy.obstacle())),
+            outcome => outcome.fault().cloned().map(Setback::Fault),
+        };
+        self.answer_bidder(cx, request, sent, outcome);
+        if let Some(refusal) = refusal {
+            self.share_refusal(cx, request, sent, &refusal);
+        }
+    }
+
+    fn answer_bidder(
+        &mut self,
+        cx: &mut Context,
+        request: &Request,
+        sent: Moment,
+        outcome: Outcome,
+    ) {
         let Some(waiter) = self.answered(cx, request, &outcome) else {
             return;
         };
@@ -284,14 +288,7 @@ impl Key {
                 if in_line {
                     self.placed(id);
                 } else {
-                    self.refuse(
-                        cx,
-                        id,
-                        Setback::Busy(
-                            busy.free_in
-                                .map_or(Obstacle::NoExpiry, |_| Obstacle::Holder),
-                        ),
-                    );
+                    self.refuse(cx, id, Setback::Busy(busy.obstacle()));
                 }
             }
             Outcome::Failed(fault) if in_line && fault.is_passing() => {}
@@ -342,12 +339,14 @@ impl Key {
         let Some(waiter) = self.take_waiter(cx, id) else {
             return;
         };
+        let mut contended = false;
         if waiter.wish.patience != Patience::OneAttempt
             && let Some(line) = &mut self.line
         {
+            contended = matches!(line.setback, Some(Setback::Busy(_)));
             line.served(cx, terms.kind);
         }
-        self.begin_hold(cx, *waiter, tokens, sent, cap);
+        self.begin_hold(cx, *waiter, tokens, sent, cap, contended);
     }
 
     fn reject_grant(&mut self, cx: &mut Context, id: Id, fault: Fault) {

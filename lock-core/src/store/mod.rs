@@ -1,11 +1,14 @@
 //! Where locks are kept: one Redis deployment, a quorum of servers, or memory.
 
 mod address;
+mod breaker;
+mod lag;
 mod memory;
 mod quorum;
 mod reader_tokens;
 pub(crate) mod redis;
 mod request;
+mod shed;
 
 use tokio::sync::mpsc;
 
@@ -38,12 +41,13 @@ impl Store {
         address: Address,
         settings: &Settings,
         notices: Notices,
+        log: &Log,
     ) -> Result<Self> {
         let client = self::redis::new_client_id();
         match address {
             Address::Memory => Ok(Self::Memory(Memory::default())),
             Address::Redis(target) => {
-                let redis = Redis::start(target, settings, &client, notices)?;
+                let redis = Redis::start(target, settings, &client, notices, log)?;
                 redis
                     .check()
                     .await
@@ -54,8 +58,11 @@ impl Store {
                 "`redisson_compatible` needs one Redis deployment; Redisson's RLock has no quorum form",
             )),
             Address::Quorum(targets) => {
-                let start = |target| Redis::start(target, settings, &client, notices.clone());
-                let quorum = Quorum::new(targets.into_iter().map(start).collect::<Result<_>>()?);
+                let start = |target| Redis::start(target, settings, &client, notices.clone(), log);
+                let quorum = Quorum::new(
+                    targets.into_iter().map(start).collect::<Result<_>>()?,
+                    settings.timeout,
+                );
                 quorum
                     .check()
                     .await

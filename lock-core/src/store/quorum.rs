@@ -7,9 +7,13 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
+use super::breaker::Breaker;
+use super::lag::{self, Load, OpenCall};
 use super::redis::{Order, Redis};
+use super::shed::Shed;
 use super::{Action, Busy, Displaced, Fault, Outcome, Request, reader_tokens};
 use crate::info::LockInfo;
+use crate::moment::Moment;
 use crate::name::Name;
 
 /// How long a majority that disagrees waits for the other servers.
@@ -19,8 +23,11 @@ const RELEASE_RETRY: Duration = Duration::from_millis(500);
 
 pub(crate) struct Quorum {
     nodes: Vec<Arc<Redis>>,
-    /// Per node: it missed the last grace, so nobody waits for it until it answers in time.
+    /// Per node: it failed or missed the last grace, so nobody waits for it until it answers in time.
     lagging: Arc<[AtomicBool]>,
+    loads: Vec<Arc<Load>>,
+    /// Without a majority, the servers that are left would grant locks that all need undoing.
+    breaker: Breaker,
 }
 
 /// What to do with the answers so far.
@@ -34,11 +41,17 @@ enum Progress {
 }
 
 impl Quorum {
-    pub(super) fn new(mut nodes: Vec<Arc<Redis>>) -> Self {
+    pub(super) fn new(mut nodes: Vec<Arc<Redis>>, timeout: Duration) -> Self {
         // All clients must number them alike, for the readers' tokens.
         nodes.sort_by_key(|node| node.address());
         let lagging = nodes.iter().map(|_| AtomicBool::new(false)).collect();
-        Self { nodes, lagging }
+        let loads = nodes.iter().map(|_| Arc::default()).collect();
+        Self {
+            nodes,
+            lagging,
+            loads,
+            breaker: Breaker::new(timeout),
+        }
     }
 
     pub(super) fn nodes(&self) -> &[Arc<Redis>] {
@@ -62,10 +75,11 @@ impl Quorum {
         let (sender, mut arrivals) = mpsc::unbounded_channel();
         for (index, node) in self.nodes.iter().enumerate() {
             let (call, sender, lagging) = (ask(node.clone()), sender.clone(), self.lagging.clone());
+            let node = node.clone();
             tokio::spawn(async move {
                 let start = Instant::now();
                 let answer = call.await;
-                lagging[index].store(start.elapsed() > GRACE, Relaxed);
+                lagging[index].store(start.elapsed() > GRACE || node.is_failing(), Relaxed);
                 let _ = sender.send((index, answer));
             });
         }
@@ -127,9 +141,10 @@ impl Quorum {
         let nodes = self.nodes.len();
         match faults.max_by_key(|fault| fault.severity) {
             Some(fault) if !fault.is_passing() => fault.clone(),
-            Some(fault) => Fault::passing(format_args!(
-                "no majority of the {nodes} servers agreed: {fault}"
-            )),
+            Some(fault) => Fault::new(
+                fault.severity,
+                format_args!("no majority of the {nodes} servers agreed: {fault}"),
+            ),
             None => Fault::passing(format_args!(
                 "no majority of the {nodes} servers agreed in time"
             )),
@@ -181,10 +196,31 @@ impl Quorum {
     }
 
     pub(super) async fn execute(&self, requests: &[Request]) -> Vec<Outcome> {
+        if !requests.iter().any(|request| request.action.asks()) {
+            return self.vote(requests).await;
+        }
+        match self.breaker.admit().await {
+            Ok(_probe) => {
+                self.breaker.pause().await;
+                self.vote(requests).await
+            }
+            Err(fault) => {
+                let shed = Shed::keeping(requests, |request| !request.action.asks());
+                shed.outcomes(self.vote(&shed.kept).await, &fault)
+            }
+        }
+    }
+
+    async fn vote(&self, requests: &[Request]) -> Vec<Outcome> {
+        if requests.is_empty() {
+            return Vec::new();
+        }
+        let sent = Moment::now();
         let servers = self.nodes.len();
         let reserve = |request| reader_tokens::reserve(request, servers);
         let shared: Arc<[Request]> = requests.iter().map(reserve).collect();
         let order = Order::by_this_clock();
+        let limit = lag::limit(&self.loads);
         let ask = |node: Arc<Redis>| {
             let requests = shared.clone();
             let before = self
@@ -192,10 +228,16 @@ impl Quorum {
                 .iter()
                 .take_while(|other| !Arc::ptr_eq(other, &node));
             let server = before.count();
+            let (call, shed) = self.loads[server].open_call(&requests, limit);
             async move {
-                let mut outcomes = node.execute(&requests, order).await;
+                let sent = shed.as_ref().map_or(&*requests, |shed| &shed.kept);
+                let mut outcomes = node.execute(sent, order).await;
+                retry_releases(node, call, sent, &outcomes, order);
+                if let Some(shed) = shed {
+                    let fault = Fault::passing("one server is too far behind the others");
+                    outcomes = shed.outcomes(outcomes, &fault);
+                }
                 reader_tokens::pick(&requests, &mut outcomes, server, servers);
-                retry_releases(node, &requests, &outcomes, order);
                 outcomes
             }
         };
@@ -223,10 +265,9 @@ impl Quorum {
                 .unwrap_or(Progress::Decided)
         };
         let answers = self.gather(ask, progress).await;
-        tallies(&answers)
-            .into_iter()
-            .map(|(_, outcome)| outcome)
-            .collect()
+        let outcomes = Vec::from_iter(tallies(&answers).into_iter().map(|(_, outcome)| outcome));
+        self.breaker.record(sent, &outcomes, Fault::is_passing);
+        outcomes
     }
 
     /// The outcome of one request if no more votes come, and whether to wait for more.
@@ -267,6 +308,12 @@ impl Quorum {
         });
         let outcome = match action {
             Action::Acquire { .. } if answered => Outcome::Busy(busy(votes, nodes, outvoted)),
+            // If no server can have run it, it needs no undoing.
+            Action::Acquire { .. }
+                if failed == nodes && faults.clone().all(|fault| !fault.may_have_run) =>
+            {
+                Outcome::Failed(self.no_majority(faults).before_sending())
+            }
             Action::Acquire { .. } => Outcome::Failed(self.no_majority(faults)),
             _ if outvoted => Outcome::Gone,
             Action::Release { .. } if answered => Outcome::Done,
@@ -278,7 +325,13 @@ impl Quorum {
 
 /// The engine is content with a majority. A node that missed a release gets a second chance, or it
 /// would refuse everybody for the rest of the lease.
-fn retry_releases(node: Arc<Redis>, requests: &[Request], outcomes: &[Outcome], order: Order) {
+fn retry_releases(
+    node: Arc<Redis>,
+    call: OpenCall,
+    requests: &[Request],
+    outcomes: &[Outcome],
+    order: Order,
+) {
     let missed = requests.iter().zip(outcomes).filter(|(request, outcome)| {
         matches!(request.action, Action::Release { .. })
             && matches!(outcome, Outcome::Failed(fault) if fault.is_passing())
@@ -288,6 +341,7 @@ fn retry_releases(node: Arc<Redis>, requests: &[Request], outcomes: &[Outcome], 
         tokio::spawn(async move {
             tokio::time::sleep(RELEASE_RETRY).await;
             node.execute(&missed, order).await;
+            drop(call);
         });
     }
 }

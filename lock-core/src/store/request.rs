@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::error::Error;
+use crate::error::{Error, Obstacle};
 use crate::moment::Moment;
 use crate::name::Name;
 use crate::terms::Kind;
@@ -56,6 +56,11 @@ pub(crate) enum Action {
 }
 
 impl Action {
+    /// Whether it starts something that a release must undo. Only these may be held back.
+    pub(crate) fn asks(self) -> bool {
+        matches!(self, Self::Acquire { .. } | Self::Join { .. })
+    }
+
     /// Whether it takes or keeps a place in the queue.
     pub(crate) fn queues(self) -> bool {
         matches!(
@@ -97,9 +102,11 @@ pub(crate) enum Outcome {
 }
 
 impl Outcome {
-    /// Whether a server refused because it is a replica.
-    pub(crate) fn is_from_replica(&self) -> bool {
-        matches!(self, Self::Failed(fault) if fault.cause.contains("READONLY"))
+    pub(crate) fn fault(&self) -> Option<&Fault> {
+        match self {
+            Self::Failed(fault) => Some(fault),
+            _ => None,
+        }
     }
 }
 
@@ -124,6 +131,13 @@ pub(crate) struct Busy {
     pub(crate) partly_granted: bool,
 }
 
+impl Busy {
+    pub(crate) fn obstacle(self) -> Obstacle {
+        self.free_in
+            .map_or(Obstacle::NoExpiry, |_| Obstacle::Holder)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Fault {
     pub(crate) severity: Severity,
@@ -134,7 +148,10 @@ pub(crate) struct Fault {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Severity {
+    /// An outage. It is retried for as long as anybody waits.
     Passing,
+    /// An error that we don't know. It is retried, but ends a wait once it has repeated for `timeout`.
+    Unknown,
     Rejected,
     Invalid,
 }
@@ -164,8 +181,20 @@ impl Fault {
         }
     }
 
+    pub(crate) fn before_sending(self) -> Self {
+        Self {
+            may_have_run: false,
+            ..self
+        }
+    }
+
+    /// Whether a retry may work.
     pub(crate) fn is_passing(&self) -> bool {
-        self.severity == Severity::Passing
+        self.severity <= Severity::Unknown
+    }
+
+    pub(crate) fn cause(&self) -> &str {
+        &self.cause
     }
 
     /// The error for somebody who tried to `verb` the lock `key`.
@@ -176,7 +205,7 @@ impl Fault {
     pub(crate) fn error_while(&self, context: impl fmt::Display) -> Error {
         let reason = format!("{context}: {self}");
         match self.severity {
-            Severity::Passing => Error::Unavailable { reason },
+            Severity::Passing | Severity::Unknown => Error::Unavailable { reason },
             Severity::Rejected => Error::Rejected { reason },
             Severity::Invalid => Error::Invalid { reason },
         }
@@ -205,6 +234,18 @@ impl fmt::Display for Fault {
     }
 }
 
+/// Since when one request has met nothing but unknown errors.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct UnknownErrors(Option<Moment>);
+
+impl UnknownErrors {
+    /// Records `fault`, and returns for how long they have now repeated.
+    pub(crate) fn record(&mut self, fault: &Fault, now: Moment) -> Duration {
+        self.0 = (fault.severity == Severity::Unknown).then(|| self.0.unwrap_or(now));
+        now - self.0.unwrap_or(now)
+    }
+}
+
 /// Requests for one shard, to run in order.
 #[derive(Debug)]
 pub(crate) struct Batch {
@@ -221,6 +262,27 @@ pub(crate) enum Notice {
     /// Notices may have been missed, and the server may have lost its data.
     Reconnected,
 }
+
+/// Something for the log that concerns no single lock.
+#[derive(Debug)]
+pub(crate) enum ClientEvent {
+    MayEvict {
+        server: String,
+        policy: String,
+    },
+    /// Parts of the URL have no effect.
+    IgnoredInUrl(String),
+    NoNotices(Fault),
+    NoSentinelEvents(Fault),
+    NoRedissonNotices(Fault),
+    TaskPanicked {
+        task: &'static str,
+        cause: String,
+    },
+}
+
+/// Takes events for the log. It neither blocks nor panics.
+pub(crate) type Log = Arc<dyn Fn(ClientEvent) + Send + Sync>;
 
 /// The same outcome for each request.
 pub(crate) fn all_failed(requests: &[Request], fault: Fault) -> Vec<Outcome> {

@@ -66,7 +66,7 @@ proptest! {
         prop_assert!(world.store.is_empty_at(world.now), "a key stayed in the store");
         for engine in &world.engines {
             prop_assert!(engine.is_flushed() && !engine.has_holds());
-            prop_assert_eq!((engine.in_flight, engine.next_timer()), (0, Moment::NEVER));
+            prop_assert_eq!((engine.backlog.in_flight(), engine.next_timer()), (0, Moment::NEVER));
         }
     }
 }

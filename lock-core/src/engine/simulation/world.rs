@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use proptest::sample::Index;
 
-use crate::engine::{Config, Effect, Engine, Patience, Reply, Taker, Wish};
+use crate::engine::{Config, Effect, Engine, Grant, Patience, Reply, Taker, Wish};
 use crate::moment::Moment;
 use crate::name::Name;
-use crate::status::Status;
+use crate::status::{Interest, Status};
 use crate::store::{Batch, Fault, Id, Memory, Outcome, Shard, all_failed};
 use crate::terms::{Kind, Terms};
 
@@ -40,7 +40,7 @@ pub(super) struct Wait {
     pub(super) id: Id,
     wish: Wish,
     arrived: Moment,
-    reply: Reply<Arc<Status>>,
+    reply: Reply<crate::Result<Grant>>,
 }
 
 #[derive(Clone)]
@@ -253,7 +253,7 @@ impl World {
         self.pump();
         for mut wait in std::mem::take(&mut self.waits) {
             match wait.reply.try_recv() {
-                Ok(Ok(status)) => self.admit(&wait, status),
+                Ok(Ok(grant)) => self.admit(&wait, grant.status),
                 Ok(Err(error)) => {
                     let mismatch = matches!(error, crate::Error::Invalid { .. });
                     assert!(
@@ -278,7 +278,7 @@ impl World {
             status,
         };
         self.guards.push(guard.clone());
-        if guard.status.end(self.now).is_some() {
+        if guard.status.collect(self.now, Interest::Lasting).is_err() {
             return;
         }
         let earlier = || {

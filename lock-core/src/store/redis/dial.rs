@@ -1,71 +1,21 @@
-//! Opening connections to one deployment, with settings that suit leases.
+//! Opening connections to one primary, with settings that suit leases.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
-use redis::aio::{ConnectionLike, MultiplexedConnection, PubSub};
-
-use redis::cluster_async::ClusterConnection;
+use redis::aio::{MultiplexedConnection, PubSub};
 use redis::io::tcp::{TcpSettings, socket2::TcpKeepalive};
 use redis::{
-    AsyncConnectionConfig, Cmd, ConnectionAddr, ConnectionInfo, Pipeline, ProtocolVersion,
-    RedisResult, Value,
+    AsyncConnectionConfig, ConnectionAddr, ConnectionInfo, ProtocolVersion, RedisResult, Value,
 };
-
 use tokio::sync::watch;
 
-use super::cluster::Cluster;
 use super::fault;
 use super::sentinel::Sentinels;
 use crate::error::{Error, Result};
 use crate::moment::Moment;
 use crate::settings::Settings;
 use crate::store::Fault;
-use crate::store::address::Target;
-
-#[derive(Clone)]
-pub(crate) enum Connection {
-    Server(MultiplexedConnection),
-    Cluster(ClusterConnection),
-}
-
-impl Connection {
-    pub(super) async fn send(&mut self, command: &Cmd) -> RedisResult<Value> {
-        match self {
-            Self::Server(connection) => connection
-                .req_packed_command(command)
-                .await?
-                .extract_error(),
-            Self::Cluster(connection) => connection
-                .req_packed_command(command)
-                .await?
-                .extract_error(),
-        }
-    }
-
-    /// Sends commands that must share a connection. Fails with the first error among the replies.
-    pub(super) async fn send_all(&mut self, pipeline: &Pipeline) -> RedisResult<Value> {
-        let replies = match self {
-            Self::Server(connection) => {
-                connection
-                    .req_packed_commands(pipeline, 0, pipeline.len())
-                    .await
-            }
-            Self::Cluster(connection) => {
-                connection
-                    .req_packed_commands(pipeline, 0, pipeline.len())
-                    .await
-            }
-        };
-        Value::Array(replies?).extract_error()
-    }
-}
-
-/// Whether the Cluster client may send a request again, as it must to follow a redirect.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Resend {
-    Never,
-    Freely,
-}
 
 /// One server, ready to be dialled.
 #[derive(Clone)]
@@ -75,7 +25,7 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    fn new(info: ConnectionInfo, settings: &Settings) -> Result<Self> {
+    pub(super) fn new(info: ConnectionInfo, settings: &Settings) -> Result<Self> {
         let login = info
             .redis_settings()
             .clone()
@@ -126,14 +76,32 @@ impl Server {
     }
 
     pub(crate) async fn connect(&self) -> Result<MultiplexedConnection, Fault> {
+        self.within(self.open()).await
+    }
+
+    async fn open(&self) -> RedisResult<MultiplexedConnection> {
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(None)
             .set_response_timeout(None);
-        self.within(
-            self.client
-                .get_multiplexed_async_connection_with_config(&config),
-        )
-        .await
+        self.client
+            .get_multiplexed_async_connection_with_config(&config)
+            .await
+    }
+
+    /// Connects, unless the server is a replica: one that takes writes would grant the primary's
+    /// locks a second time.
+    async fn connect_to_primary(&self) -> Result<MultiplexedConnection, Fault> {
+        let greet = async {
+            let mut connection = self.open().await?;
+            Ok((is_replica(&mut connection).await?, connection))
+        };
+        match self.within(greet).await? {
+            (false, connection) => Ok(connection),
+            (true, _) => Err(Fault::passing(format_args!(
+                "{}: the server is a replica; locks need the primary",
+                self.address()
+            ))),
+        }
     }
 
     pub(crate) async fn subscriber(&self) -> Result<PubSub, Fault> {
@@ -141,18 +109,26 @@ impl Server {
     }
 }
 
+/// Asks with HELLO, which no ACL can deny. A server that does not tell passes, and so does a node of
+/// a Cluster, which redirects what is not its own.
+pub(super) async fn is_replica(connection: &mut MultiplexedConnection) -> RedisResult<bool> {
+    let reply = connection.send_packed_command(&redis::cmd("HELLO")).await?;
+    let facts: HashMap<String, Value> = redis::from_redis_value(reply).unwrap_or_default();
+    let says = |fact: &str, text: &str| facts.get(fact) == Some(&Value::BulkString(text.into()));
+    Ok((says("role", "replica") || says("role", "slave")) && !says("mode", "cluster"))
+}
+
 pub(super) async fn within<T>(
     timeout: Duration,
     at: &str,
     step: impl Future<Output = RedisResult<T>>,
 ) -> Result<T, Fault> {
-    let mut fault = match tokio::time::timeout(timeout, step).await {
-        Ok(Ok(value)) => return Ok(value),
-        Ok(Err(error)) => fault::of(&error, at),
-        Err(_) => Fault::passing(format_args!("{at}: no answer within {timeout:?}")),
-    };
-    fault.may_have_run = false;
-    Err(fault)
+    match tokio::time::timeout(timeout, step).await {
+        Ok(result) => result.map_err(|error| fault::of(&error, at).before_sending()),
+        Err(_) => Err(Fault::passing(format_args!(
+            "{at}: no answer within {timeout:?}"
+        ))),
+    }
 }
 
 pub(super) fn tcp_settings() -> TcpSettings {
@@ -162,69 +138,41 @@ pub(super) fn tcp_settings() -> TcpSettings {
         .set_keepalive(keepalive)
 }
 
+/// Knows the address of one primary.
 pub(crate) enum Dialer {
     /// With the number of times that it was found demoted, and when that last happened.
-    Server(Server, watch::Sender<(u64, Moment)>),
-    Cluster(Cluster),
+    Fixed(Server, watch::Sender<(u64, Moment)>),
     Sentinel(Sentinels),
 }
 
 impl Dialer {
-    pub(crate) fn new(target: Target, settings: &Settings) -> Result<Self> {
-        let server = |info| Server::new(info, settings);
-        let servers = |infos: Vec<_>| infos.into_iter().map(server).collect::<Result<Vec<_>>>();
-        Ok(match target {
-            Target::Server(info) => {
-                Self::Server(server(info)?, watch::Sender::new((0, Moment::START)))
-            }
-            Target::Cluster(infos) => Self::Cluster(Cluster::new(servers(infos)?, settings)),
-            Target::Sentinel {
-                sentinels,
-                service,
-                primary,
-            } => Self::Sentinel(Sentinels::new(
-                servers(sentinels)?,
-                service,
-                server(primary)?,
-            )),
-        })
+    pub(super) fn fixed(server: Server) -> Self {
+        Self::Fixed(server, watch::Sender::new((0, Moment::START)))
     }
 
     /// Where requests go, for messages.
     pub(crate) fn address(&self) -> String {
         match self {
-            Self::Server(server, _) => server.address(),
-            Self::Cluster(cluster) => cluster.address(),
+            Self::Fixed(server, _) => server.address(),
             Self::Sentinel(sentinels) => sentinels.address(),
         }
     }
 
-    /// The primary, or in a Cluster each node in turn.
     pub(crate) async fn server(&self) -> Result<Server, Fault> {
         match self {
-            Self::Server(server, _) => Ok(server.clone()),
-            Self::Cluster(cluster) => cluster.next_node(),
+            Self::Fixed(server, _) => Ok(server.clone()),
             Self::Sentinel(sentinels) => sentinels.primary().await,
         }
     }
 
-    pub(super) async fn connect(&self, resend: Resend) -> Result<Connection, Fault> {
-        match self {
-            Self::Cluster(cluster) => {
-                let retries = if resend == Resend::Freely { 4 } else { 0 };
-                cluster
-                    .connect(|builder| builder.retries(retries))
-                    .await
-                    .map(Connection::Cluster)
-            }
-            _ => self.server().await?.connect().await.map(Connection::Server),
-        }
+    pub(super) async fn connect(&self) -> Result<MultiplexedConnection, Fault> {
+        self.server().await?.connect_to_primary().await
     }
 
     /// The server has become a replica. Its name may by now lead to the new primary, so every
     /// connection starts over, though not more than once a second.
     pub(super) fn found_demoted(&self) {
-        if let Self::Server(_, demotions) = self {
+        if let Self::Fixed(_, demotions) = self {
             demotions.send_if_modified(|(count, last)| {
                 let due = *count == 0 || Moment::now() - *last > Duration::from_secs(1);
                 if due {
@@ -238,8 +186,7 @@ impl Dialer {
     /// How often the primary is known to have changed.
     pub(super) fn failovers(&self) -> u64 {
         match self {
-            Self::Server(_, demotions) => demotions.borrow().0,
-            Self::Cluster(_) => 0,
+            Self::Fixed(_, demotions) => demotions.borrow().0,
             Self::Sentinel(sentinels) => sentinels.failovers(),
         }
     }
@@ -247,13 +194,12 @@ impl Dialer {
     /// Resolves once there have been more failovers than `seen`.
     pub(super) async fn failover_after(&self, seen: u64) {
         match self {
-            Self::Server(_, demotions) => drop(
+            Self::Fixed(_, demotions) => drop(
                 demotions
                     .subscribe()
                     .wait_for(|(count, _)| *count > seen)
                     .await,
             ),
-            Self::Cluster(_) => std::future::pending().await,
             Self::Sentinel(sentinels) => sentinels.failover_after(seen).await,
         }
     }

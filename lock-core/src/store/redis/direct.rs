@@ -19,11 +19,12 @@ use tokio::io::Interest;
 use tokio::runtime::{self, Handle};
 use tokio::sync::Notify;
 
-use super::dial::Server;
+use super::dial::{Server, is_replica};
+use super::fault;
 use super::script::{self, Encoder};
 use crate::locked;
 use crate::moment::Moment;
-use crate::store::{Action, Batch, Fault, Outcome, Request};
+use crate::store::{Action, Batch, Fault, Outcome, Request, all_failed};
 
 /// The socket opens after this many lone requests within `IDLE`, and closes after `IDLE` with none.
 const DEMAND: u32 = 32;
@@ -229,20 +230,38 @@ impl Direct {
             (Ok(reply @ (Value::Int(_) | Value::BulkString(_) | Value::Array(_))), Some(batch)) => {
                 state.socket.as_mut()?.buffer.clear();
                 let outcomes = script::outcomes(&batch.requests, Ok(reply));
-                if outcomes.iter().any(Outcome::is_from_replica) {
+                // The usual way notices an outage or a new primary.
+                if outcomes
+                    .iter()
+                    .filter_map(Outcome::fault)
+                    .any(Fault::is_passing)
+                {
                     self.close(state);
                 }
                 Some(Fate::Answered(batch, outcomes))
             }
             (reply, batch) => {
                 self.close(state);
-                match reply {
-                    // The usual way knows what to do about NOSCRIPT and the like.
-                    Ok(_) => batch.map(Fate::Returned),
-                    Err(cause) => batch.map(|batch| self.unanswered(batch, cause)),
-                }
+                batch.map(|batch| match reply {
+                    Ok(reply) => self.refused(batch, reply),
+                    Err(cause) => self.unanswered(batch, cause),
+                })
             }
         }
+    }
+
+    fn refused(&self, batch: Batch, reply: Value) -> Fate {
+        let fault = match reply.extract_error() {
+            Err(error) if error.code() == Some("NOSCRIPT") => return Fate::Returned(batch),
+            Err(error) => fault::of(&error, &self.server.address()),
+            Ok(_) => fault::garbled(),
+        };
+        // The usual way knows what to do about a refusal, but must not take a second run for the first.
+        if !fault.may_have_run {
+            return Fate::Returned(batch);
+        }
+        let outcomes = all_failed(&batch.requests, fault);
+        Fate::Answered(batch, outcomes)
     }
 
     fn unanswered(&self, batch: Batch, cause: impl std::fmt::Display) -> Fate {
@@ -261,11 +280,12 @@ impl Direct {
     /// The driver's part: opens the socket on demand and looks after it. Runs until it is dropped.
     pub(crate) async fn tend(&self, deliver: impl Fn(Fate)) {
         loop {
-            self.wanted.notified().await;
-            let Ok(stream) = self.server.within(self.connect()).await else {
-                continue;
-            };
-            {
+            // It is open at first only if this task was started anew.
+            if !self.open.load(Relaxed) {
+                self.wanted.notified().await;
+                let Ok(stream) = self.server.within(self.connect()).await else {
+                    continue;
+                };
                 let mut state = locked(&self.state);
                 state.socket = Some(Socket {
                     stream,
@@ -316,11 +336,14 @@ impl Direct {
         // The redis crate logs in and selects the database, on a second handle that is then dropped.
         let handshake = tokio::net::TcpStream::from_std(stream.try_clone()?)?;
         let login = self.server.info().redis_settings();
-        drop(
-            MultiplexedConnection::new_with_config(login, handshake, AsyncConnectionConfig::new())
-                .await?,
-        );
-        Ok(stream)
+        let config = AsyncConnectionConfig::new().set_response_timeout(None);
+        let (mut connection, reader) =
+            MultiplexedConnection::new_with_config(login, handshake, config).await?;
+        tokio::select! {
+            replica = is_replica(&mut connection) => if !replica? { return Ok(stream) },
+            () = reader => {}
+        }
+        Err(io::Error::from(ErrorKind::ConnectionRefused).into())
     }
 }
 

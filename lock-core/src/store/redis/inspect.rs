@@ -53,7 +53,7 @@ impl Redis {
         let mut arguments = vec![self.encoder.others.as_bytes()];
         arguments.extend(seen.iter().map(|holder| holder.stored.as_slice()));
         let call = self.encoder.about(&FORCE_RELEASE, name, &arguments);
-        match self.run(&FORCE_RELEASE, &call).await? {
+        match self.run(&FORCE_RELEASE, name, &call).await? {
             Value::Int(removed) => Ok((removed > 0).then_some(token)),
             _ => Err(fault::garbled()),
         }
@@ -61,7 +61,7 @@ impl Redis {
 
     async fn look(&self, name: &str) -> Result<Option<(LockInfo, Vec<u8>)>, Fault> {
         let reply = self
-            .run(&INSPECT, &self.encoder.about(&INSPECT, name, &[]))
+            .run(&INSPECT, name, &self.encoder.about(&INSPECT, name, &[]))
             .await?;
         let reply: Option<Reply> = redis::from_redis_value(reply).map_err(|_| fault::garbled())?;
         let Some((kind, holders, holder, hold_count, ttl, now, waiters)) = reply else {

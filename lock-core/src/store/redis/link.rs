@@ -6,24 +6,40 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
+use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::{Cmd, Pipeline, RedisError, RedisResult, Value};
+use tokio::sync::Notify;
 
-use super::dial::{Connection, Dialer, Resend};
+use super::dial::Dialer;
 use super::fault;
 use crate::locked;
 use crate::moment::Moment;
 use crate::store::Fault;
-
-/// While one node is down, the others are dialled anew no more often than this.
-const CLUSTER_REDIAL: Duration = Duration::from_millis(500);
-
-/// One attempt to connect, which all calls of the moment share.
-type Dial = Shared<BoxFuture<'static, Result<Connection, Fault>>>;
+use crate::store::breaker::Breaker;
 
 #[derive(Clone, Copy)]
 pub(super) enum Message<'a> {
     One(&'a Cmd),
+    /// Commands that must follow each other. Their reply is an array, or the first error in it.
     Several(&'a Pipeline),
+}
+
+impl Message<'_> {
+    async fn send(self, mut connection: MultiplexedConnection) -> RedisResult<Value> {
+        match self {
+            Self::One(command) => connection
+                .req_packed_command(command)
+                .await?
+                .extract_error(),
+            Self::Several(pipeline) => connection
+                .req_packed_commands(pipeline, 0, pipeline.len())
+                .await?
+                .into_iter()
+                .map(Value::extract_error)
+                .collect::<RedisResult<_>>()
+                .map(Value::Array),
+        }
+    }
 }
 
 pub(super) enum Failure {
@@ -41,77 +57,75 @@ impl Failure {
     }
 }
 
+/// It never sends a request twice, so a reply is known to be for the only send.
 pub(super) struct Link {
     dialer: Arc<Dialer>,
-    resend: Resend,
     timeout: Duration,
-    state: Mutex<State>,
+    pub(super) breaker: Breaker,
+    /// Told whenever a connection is given up.
+    trouble: Arc<Notify>,
+    current: Mutex<Option<Arc<Connection>>>,
 }
 
-#[derive(Default)]
-struct State {
-    current: Option<Current>,
-    /// A Cluster connection in the making. Until it is ready, the old one serves the healthy nodes.
-    next: Option<Dial>,
-    last_redial: Option<Moment>,
-    generation: u64,
-}
-
-#[derive(Clone)]
-struct Current {
-    dial: Dial,
-    generation: u64,
+struct Connection {
+    /// One attempt to connect, which all calls of the moment share.
+    dial: Shared<BoxFuture<'static, Result<MultiplexedConnection, Fault>>>,
     failovers: u64,
-    /// When a single server last answered on it.
-    heard: Arc<Mutex<Moment>>,
+    last_reply: Mutex<Moment>,
 }
 
-impl Current {
-    /// Awaits `reply` until the connection has been silent for `limit`. A server answers in order, so
-    /// while earlier replies come this one is only queued, and sending it again would add to the load.
-    async fn unless_silent<T>(&self, limit: Duration, reply: impl Future<Output = T>) -> Option<T> {
+impl Connection {
+    /// Awaits `reply` until the connection has been silent for `limit`, or until `deadline`. A server
+    /// answers in order, so while earlier replies come this one is only queued, and sending it again
+    /// would add to the load.
+    async fn unless_silent<T>(
+        &self,
+        limit: Duration,
+        deadline: Moment,
+        reply: impl Future<Output = T>,
+    ) -> Option<T> {
         let silence = async {
             let mut since = Moment::now();
             loop {
-                tokio::time::sleep_until((since + limit).instant()).await;
+                tokio::time::sleep_until((since + limit).min(deadline).instant()).await;
                 // After a pause of this thread, replies may have arrived unread.
                 tokio::task::yield_now().await;
-                let heard = *locked(&self.heard);
-                if heard <= since {
+                let last_reply = *locked(&self.last_reply);
+                if last_reply <= since || Moment::now() >= deadline {
                     return;
                 }
-                since = heard;
+                since = last_reply;
             }
         };
         tokio::select! {
-        biased;
-        reply = reply => Some(reply),
-        () = silence => None,
+            biased;
+            reply = reply => Some(reply),
+            () = silence => None,
         }
     }
 }
 
 impl Link {
-    pub(super) fn new(dialer: &Arc<Dialer>, resend: Resend, timeout: Duration) -> Self {
+    pub(super) fn new(dialer: &Arc<Dialer>, timeout: Duration, trouble: &Arc<Notify>) -> Self {
         Self {
             dialer: dialer.clone(),
-            resend,
             timeout,
-            state: Mutex::default(),
+            breaker: Breaker::new(timeout),
+            trouble: trouble.clone(),
+            current: Mutex::default(),
         }
     }
 
-    /// Sends `message`. After a silence of `patience`, later calls get a new connection, while this one waits on.
+    /// Sends `message`. After a silence of `patience`, later calls get a new connection, while this
+    /// one waits on: for a silence of `timeout`, and for twice that in all.
     pub(super) async fn send(
         &self,
         message: Message<'_>,
         patience: Duration,
     ) -> Result<Value, Failure> {
-        let mut current = self.current();
-        let mut result = self.send_on(&current, message, patience).await;
+        let mut result = self.send_on(&self.current(), message, patience).await;
         if result.is_none() {
-            current = self.current();
-            result = self.send_on(&current, message, patience).await;
+            result = self.send_on(&self.current(), message, patience).await;
         }
         result.unwrap_or_else(|| Err(Failure::Other(self.fault("the connection was closed"))))
     }
@@ -119,16 +133,18 @@ impl Link {
     /// Returns `None` if the connection had closed before, so that nothing was sent.
     async fn send_on(
         &self,
-        current: &Current,
+        connection: &Arc<Connection>,
         message: Message<'_>,
         patience: Duration,
     ) -> Option<Result<Value, Failure>> {
-        let mut exchange = pin!(self.exchange(current, message));
+        let deadline = Moment::now() + 2 * self.timeout;
+        let mut exchange = pin!(self.exchange(connection, message, deadline));
         let answer = async {
             if patience < self.timeout {
-                match current.unless_silent(patience, &mut exchange).await {
+                let early = connection.unless_silent(patience, deadline, &mut exchange);
+                match early.await {
                     Some(result) => return result,
-                    None => self.retire(current),
+                    None => self.retire(connection),
                 }
             }
             exchange.await
@@ -136,7 +152,7 @@ impl Link {
         // An old primary may go on granting for seconds, so its answers count for nothing.
         let result = tokio::select! {
             biased;
-            () = self.dialer.failover_after(current.failovers) => {
+            () = self.dialer.failover_after(connection.failovers) => {
                 Some(Err(Failure::Other(self.fault("the primary changed").after_sending())))
             }
             result = answer => result,
@@ -148,103 +164,68 @@ impl Link {
             Some(Err(Failure::Other(_))) | None => false,
         };
         if !healthy {
-            self.retire(current);
+            self.retire(connection);
         }
         result
     }
 
     async fn exchange(
         &self,
-        current: &Current,
+        connection: &Connection,
         message: Message<'_>,
+        deadline: Moment,
     ) -> Option<Result<Value, Failure>> {
-        let mut connection = match current.dial.clone().await {
-            Ok(connection) => connection,
+        let mut reply = match connection.dial.clone().await {
+            Ok(open) => pin!(message.send(open)),
             Err(fault) => return Some(Err(Failure::Other(fault))),
         };
-        let single = matches!(connection, Connection::Server(_));
-        let mut reply = pin!(async {
-            match message {
-                Message::One(command) => connection.send(command).await,
-                Message::Several(pipeline) => connection.send_all(pipeline).await,
-            }
-        });
         // The connection's task runs on this thread, so a result at the first poll is no reply.
         if (&mut reply).now_or_never().is_some() {
             return None;
         }
-        Some(match current.unless_silent(self.timeout, reply).await {
-            Some(reply) => {
-                // One node of a Cluster says nothing about another.
-                if single {
-                    *locked(&current.heard) = Moment::now();
-                }
-                self.sort(reply)
-            }
-            None => Err(Failure::Other(
-                self.fault(Fault::timeout(self.timeout)).after_sending(),
-            )),
-        })
-    }
-
-    fn sort(&self, reply: RedisResult<Value>) -> Result<Value, Failure> {
-        reply.map_err(|error| match error.code() {
+        let reply = connection.unless_silent(self.timeout, deadline, reply);
+        let Some(reply) = reply.await else {
+            let fault = self.fault(Fault::timeout(self.timeout)).after_sending();
+            return Some(Err(Failure::Other(fault)));
+        };
+        *locked(&connection.last_reply) = Moment::now();
+        Some(reply.map_err(|error| match error.code() {
             Some(_) => Failure::Refused(error),
             None => Failure::Other(fault::of(&error, &self.dialer.address())),
-        })
+        }))
     }
 
     fn fault(&self, what: impl std::fmt::Display) -> Fault {
         Fault::passing(format_args!("{}: {what}", self.dialer.address()))
     }
 
-    fn dial(&self) -> Dial {
-        let (dialer, resend) = (self.dialer.clone(), self.resend);
-        async move { dialer.connect(resend).await }.boxed().shared()
-    }
-
-    fn current(&self) -> Current {
+    fn current(&self) -> Arc<Connection> {
         let failovers = self.dialer.failovers();
-        let mut state = locked(&self.state);
-        let next = state.next.take_if(|next| next.peek().is_some());
-        let next = next.filter(|next| matches!(next.peek(), Some(Ok(_))));
-        match &state.current {
-            Some(current) if next.is_none() && current.failovers == failovers => current.clone(),
-            _ => {
-                state.generation += 1;
-                let dial = next.unwrap_or_else(|| self.dial());
-                let current = Current {
-                    dial,
-                    generation: state.generation,
-                    failovers,
-                    heard: Arc::new(Mutex::new(Moment::START)),
-                };
-                state.current.insert(current).clone()
-            }
-        }
+        let mut current = locked(&self.current);
+        current
+            .take_if(|old| old.failovers != failovers || matches!(old.dial.peek(), Some(Err(_))));
+        let connect = || {
+            let dialer = self.dialer.clone();
+            let dial = async move { dialer.connect().await }.boxed().shared();
+            // It must go on if its callers leave, or the next one would find its time used up.
+            tokio::spawn(dial.clone());
+            Arc::new(Connection {
+                dial,
+                failovers,
+                last_reply: Mutex::new(Moment::START),
+            })
+        };
+        current.get_or_insert_with(connect).clone()
     }
 
-    fn retire(&self, old: &Current) {
-        let mut state = locked(&self.state);
-        if state.generation != old.generation {
-            return;
-        }
-        if !matches!(old.dial.peek(), Some(Ok(Connection::Cluster(_)))) {
-            state.current = None;
-        } else if state.next.is_none()
-            && state
-                .last_redial
-                .is_none_or(|last| Moment::now() - last > CLUSTER_REDIAL)
-        {
-            state.last_redial = Some(Moment::now());
-            tokio::spawn(state.next.insert(self.dial()).clone());
-        }
+    fn retire(&self, old: &Arc<Connection>) {
+        locked(&self.current).take_if(|current| Arc::ptr_eq(current, old));
+        self.trouble.notify_one();
     }
 
     /// Lets go of the connection. A later call opens a new one.
     pub(super) fn disconnect(&self) {
-        let mut state = locked(&self.state);
-        (state.current, state.next) = (None, None);
+        *locked(&self.current) = None;
     }
 }
 
@@ -253,22 +234,25 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_request_waits_past_its_limit_only_while_earlier_replies_come() {
+    async fn a_request_waits_past_its_limit_only_while_earlier_replies_come_and_until_its_deadline()
+    {
         let limit = Duration::from_millis(100);
-        let current = Current {
+        let connection = Connection {
             dial: std::future::pending().boxed().shared(),
-            generation: 0,
             failovers: 0,
-            heard: Arc::new(Mutex::new(Moment::START)),
+            last_reply: Mutex::new(Moment::START),
         };
-        let behind_others = async {
-            for _ in 0..30 {
-                *locked(&current.heard) = Moment::now();
+        let behind = async |others: u32| {
+            for _ in 0..others {
+                *locked(&connection.last_reply) = Moment::now();
                 tokio::time::sleep(limit / 10).await;
             }
         };
-        assert_eq!(current.unless_silent(limit, behind_others).await, Some(()));
-        let never = std::future::pending::<()>();
-        assert_eq!(current.unless_silent(limit, never).await, None);
+        let patient = connection.unless_silent(limit, Moment::NEVER, behind(30));
+        assert_eq!(patient.await, Some(()));
+        let silent = connection.unless_silent(limit, Moment::NEVER, std::future::pending::<()>());
+        assert_eq!(silent.await, None);
+        let late = connection.unless_silent(limit, Moment::now() + 2 * limit, behind(3000));
+        assert_eq!(late.await, None);
     }
 }

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::dial::Server;
-use crate::store::{Fault, Severity};
+use crate::store::{ClientEvent, Fault, Log, Severity};
 
 /// Events announce a failover at once. Polling covers a missed event or a denied channel.
 const POLL: Duration = Duration::from_secs(1);
@@ -131,10 +131,10 @@ impl Sentinels {
     }
 
     /// Runs until it is dropped.
-    pub(crate) async fn follow(&self) {
+    pub(super) async fn follow(&self, log: &Log) {
         let follow_one = async |(index, sentinel)| {
             loop {
-                let Err(fault) = self.session(index, sentinel).await;
+                let Err(fault) = self.session(index, sentinel, log).await;
                 let fault = explain_refusal(sentinel, fault);
                 self.knowledge
                     .send_modify(|knowledge| knowledge.learn(index, Err(fault)));
@@ -144,13 +144,18 @@ impl Sentinels {
         join_all(self.sentinels.iter().enumerate().map(follow_one)).await;
     }
 
-    async fn session(&self, index: usize, sentinel: &Server) -> Result<Infallible, Fault> {
+    async fn session(
+        &self,
+        index: usize,
+        sentinel: &Server,
+        log: &Log,
+    ) -> Result<Infallible, Fault> {
         let mut connection = sentinel.connect().await?;
         let mut events = sentinel.subscriber().await?;
         // The sentinel that leads a failover names the new primary at the first of these.
         let channels = ["+promoted-slave", "+switch-master"];
         if let Err(fault) = sentinel.within(events.subscribe(&channels)).await {
-            tracing::debug!(target: "lock_core", %fault, "polling a sentinel that sends no events");
+            log(ClientEvent::NoSentinelEvents(fault));
         }
         let mut question = redis::pipe();
         question

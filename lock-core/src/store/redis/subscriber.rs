@@ -1,30 +1,30 @@
 //! Hearing of releases. Notices are hints, so without them waiters only poll.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::sync::Mutex;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use redis::{Msg, ProtocolVersion, PushInfo, PushKind};
 use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 
-use super::cluster::Cluster;
+use super::deployment::Deployment;
 use super::dial::Dialer;
 use super::layout::Layout;
 use crate::name::Name;
-use crate::store::{Fault, Notice, Notices};
+use crate::store::{ClientEvent, Fault, Log, Notice, Notices};
 use crate::{lease, locked};
 
 /// How often a quiet connection must prove that it is alive.
 const PING: Duration = Duration::from_secs(3);
 /// How soon to ask again for a channel that an ACL denied.
-const DENIED_RETRY: Duration = Duration::from_secs(10);
+pub(super) const DENIED_RETRY: Duration = Duration::from_secs(10);
 
 pub(super) struct Subscriber {
     channel: String,
     notices: Notices,
+    pub(super) log: Log,
     /// Redisson's channels for the locks that are awaited here.
     watched: Mutex<HashMap<String, Name>>,
     /// One for each open connection, to tell it which channel changed.
@@ -34,10 +34,11 @@ pub(super) struct Subscriber {
 }
 
 impl Subscriber {
-    pub(super) fn new(channel: String, notices: Notices) -> Self {
+    pub(super) fn new(channel: String, notices: Notices, log: Log) -> Self {
         Self {
             channel,
             notices,
+            log,
             watched: Mutex::default(),
             sessions: Mutex::default(),
             tried: watch::Sender::new(false),
@@ -57,7 +58,7 @@ impl Subscriber {
     }
 
     /// The channels that a new connection must catch up with, now and as they change.
-    fn changes(&self) -> mpsc::UnboundedReceiver<String> {
+    pub(super) fn changes(&self) -> mpsc::UnboundedReceiver<String> {
         let (session, changes) = mpsc::unbounded_channel();
         let mut sessions = locked(&self.sessions);
         for channel in locked(&self.watched).keys() {
@@ -68,7 +69,7 @@ impl Subscriber {
         changes
     }
 
-    fn is_watched(&self, channel: &str) -> bool {
+    pub(super) fn is_watched(&self, channel: &str) -> bool {
         locked(&self.watched).contains_key(channel)
     }
 
@@ -77,25 +78,27 @@ impl Subscriber {
         let _ = self.notices.send(notice);
     }
 
-    fn notify_watcher(&self, channel: &str) {
+    pub(super) fn notify_watcher(&self, channel: &str) {
         if let Some(name) = locked(&self.watched).get(channel) {
             self.notify(Notice::Free(name.clone()));
         }
     }
 
     /// Runs until it is dropped.
-    pub(super) async fn listen(&self, dialer: &Dialer, layout: &Layout) {
+    pub(super) async fn listen(&self, deployment: &Deployment, layout: &Layout) {
         let mut failures = 0;
         loop {
-            let failovers = dialer.failovers();
-            let fault = tokio::select! {
-                Err(fault) = self.session(dialer, layout, &mut failures) => fault,
-                () = dialer.failover_after(failovers) => continue,
+            let fault = match deployment.node_for_notices() {
+                Ok(node) => tokio::select! {
+                    Err(fault) = self.session(&node.dialer, layout, &mut failures) => fault,
+                    () = node.dialer.failover_after(node.dialer.failovers()) => continue,
+                },
+                Err(fault) => fault,
             };
             self.tried.send_replace(true);
             failures = failures.saturating_add(1);
             if failures == 1 {
-                tracing::warn!(target: "lock_core", %fault, "no wake-up notices; waiters poll until they are back");
+                (self.log)(ClientEvent::NoNotices(fault.clone()));
             }
             sleep(if fault.is_passing() {
                 lease::backoff(failures)
@@ -121,24 +124,29 @@ impl Subscriber {
         }
 
         let talk = async {
-            let mut changes = self.changes();
+            let (mut changes, mut subscribed) = (self.changes(), HashSet::new());
             loop {
                 match tokio::time::timeout(PING, changes.recv())
                     .await
                     .ok()
                     .flatten()
                 {
-                    Some(channel) if self.is_watched(&channel) => {
+                    // Changes that have cancelled out cost nothing, so they can't pile up.
+                    Some(channel) if self.is_watched(&channel) == subscribed.contains(&channel) => {
+                        self.notify_watcher(&channel)
+                    }
+                    Some(channel) if subscribed.insert(channel.clone()) => {
                         match server.within(commands.subscribe(&channel)).await {
                             // The release may have come just before.
                             Ok(()) => self.notify_watcher(&channel),
                             Err(fault) if fault.is_passing() => return Err(fault),
-                            Err(fault) => {
-                                tracing::debug!(target: "lock_core", %fault, "polling for Redisson's releases")
-                            }
+                            Err(fault) => (self.log)(ClientEvent::NoRedissonNotices(fault)),
                         }
                     }
-                    Some(channel) => server.within(commands.unsubscribe(&channel)).await?,
+                    Some(channel) => {
+                        subscribed.remove(&channel);
+                        server.within(commands.unsubscribe(&channel)).await?
+                    }
                     // Even a refusal shows that the server is there.
                     None => match server.within(commands.ping::<redis::Value>()).await {
                         Err(fault) if fault.is_passing() => return Err(fault),
@@ -164,62 +172,5 @@ impl Subscriber {
             ended = talk => ended,
             ended = hear => ended,
         }
-    }
-
-    /// Newer Redissons publish on sharded channels, which plain subscribers don't hear. Runs until
-    /// it is dropped.
-    pub(super) async fn listen_sharded(&self, cluster: &Cluster) {
-        loop {
-            let Err(fault) = self.sharded_session(cluster).await;
-            tracing::debug!(target: "lock_core", %fault, "no sharded notices from Redisson");
-            sleep(if fault.is_passing() {
-                lease::backoff(u32::MAX)
-            } else {
-                DENIED_RETRY
-            })
-            .await;
-        }
-    }
-
-    async fn sharded_session(&self, cluster: &Cluster) -> Result<Infallible, Fault> {
-        let (sender, mut pushes) = mpsc::unbounded_channel::<PushInfo>();
-        let mut connection = cluster
-            .connect(|builder| {
-                builder
-                    .use_protocol(ProtocolVersion::RESP3)
-                    .retries(4)
-                    .push_sender(sender)
-            })
-            .await?;
-        let mut changes = self.changes();
-        loop {
-            let channel = tokio::select! {
-                Some(channel) = changes.recv() => channel,
-                push = pushes.recv() => {
-                    let push = push.ok_or_else(|| Fault::passing("the connection was closed"))?;
-                    match self.on_push(push) {
-                        Some(dropped) => dropped,
-                        None => continue,
-                    }
-                }
-            };
-            let result = if self.is_watched(&channel) {
-                connection.ssubscribe(&channel).await
-            } else {
-                connection.sunsubscribe(&channel).await
-            };
-            result.map_err(|error| super::fault::of(&error, "cluster"))?;
-            self.notify_watcher(&channel);
-        }
-    }
-
-    /// Returns a channel that the server dropped because its slot moved.
-    fn on_push(&self, push: PushInfo) -> Option<String> {
-        if push.kind == PushKind::SUnsubscribe {
-            let channel: String = redis::from_redis_value_ref(push.data.first()?).ok()?;
-            return self.is_watched(&channel).then_some(channel);
-        }
-        self.notify_watcher(Msg::from_push_info(push)?.get_channel_name());
-        None
     }
 }

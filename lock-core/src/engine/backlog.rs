@@ -1,0 +1,97 @@
+//! The keys that have a round to send, and how many requests may be in flight.
+
+use std::collections::VecDeque;
+
+use crate::name::Name;
+use crate::store::{Action, Request};
+
+/// More would only wait in the server's buffers, with their timeouts running.
+const MAX_ASKS: usize = 4096;
+const MAX_UPDATES: usize = 4 * MAX_ASKS;
+
+/// How soon a key's round should go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Priority {
+    /// It only asks for the lock.
+    Ask,
+    /// It has a release or a hold count, which never waits for another key's acquires.
+    Update,
+}
+
+#[derive(Debug, Default)]
+struct Lane {
+    keys: VecDeque<Name>,
+    in_flight: usize,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Backlog {
+    asks: Lane,
+    updates: Lane,
+}
+
+impl Backlog {
+    pub(super) fn push(&mut self, name: Name, priority: Priority) {
+        self.lane(priority).keys.push_back(name);
+    }
+
+    pub(super) fn pop(&mut self) -> Option<Name> {
+        self.lane(self.next()?).keys.pop_front()
+    }
+
+    pub(super) fn has_work(&self) -> bool {
+        self.next().is_some()
+    }
+
+    fn next(&self) -> Option<Priority> {
+        let may_send = |lane: &Lane, limit| !lane.keys.is_empty() && lane.in_flight < limit;
+        if may_send(&self.updates, MAX_UPDATES) {
+            Some(Priority::Update)
+        } else {
+            may_send(&self.asks, MAX_ASKS).then_some(Priority::Ask)
+        }
+    }
+
+    /// Whether `name` has work, and nothing else is going on.
+    pub(super) fn has_only(&self, name: &Name) -> bool {
+        let mut keys = self.updates.keys.iter().chain(&self.asks.keys);
+        self.in_flight() == 0 && keys.next() == Some(name) && keys.next().is_none()
+    }
+
+    pub(super) fn in_flight(&self) -> usize {
+        self.asks.in_flight + self.updates.in_flight
+    }
+
+    pub(super) fn count_sent(&mut self, request: &Request) {
+        if let Some(lane) = self.lane_of(request) {
+            lane.in_flight += 1;
+        }
+    }
+
+    pub(super) fn count_answered(&mut self, request: &Request) {
+        if let Some(lane) = self.lane_of(request) {
+            lane.in_flight = lane.in_flight.saturating_sub(1);
+        }
+    }
+
+    pub(super) fn shrink_to(&mut self, keys: usize) {
+        self.asks.keys.shrink_to(keys);
+        self.updates.keys.shrink_to(keys);
+    }
+
+    /// A renewal waits for nothing, but one that confirms a grant is part of an acquire.
+    fn lane_of(&mut self, request: &Request) -> Option<&mut Lane> {
+        match request.action {
+            Action::Renew { tokens: None, .. } => None,
+            Action::Count { .. } | Action::Release { .. } => Some(&mut self.updates),
+            _ => Some(&mut self.asks),
+        }
+    }
+
+    fn lane(&mut self, priority: Priority) -> &mut Lane {
+        match priority {
+            Priority::Ask => &mut self.asks,
+            Priority::Update => &mut self.updates,
+        }
+    }
+}

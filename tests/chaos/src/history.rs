@@ -52,6 +52,8 @@ pub enum Key {
     AccountA,
     AccountB,
     AccountC,
+    /// Held on both sides of a partition at once, by the rivals alone.
+    Split,
 }
 
 impl Key {

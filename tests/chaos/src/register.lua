@@ -1,24 +1,34 @@
 -- Reads or writes a fenced register.
 --
 -- Keys     the register
--- Args     the token; for a write, the new value
--- Reply    the value before the call, or nil if the token is too low
+-- Args     the hold's token and id; for a write, the new value
+-- Reply    the value before the call, or nil if the hold is refused
 --
--- A write must be no older than any read or write. A read must be no older than any write, so
--- readers that share a lock do not refuse each other.
+-- A write is checked against the latest hold to read or write. A read is checked against the
+-- latest to write, so readers that share a lock do not refuse each other.
 
-local register, token, new_value = KEYS[1], ARGV[1], ARGV[2]
-local value, highest, written = unpack(redis.call('HMGET', register, 'value', 'highest', 'written'))
+local register, token, id, new_value = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
+local value, fence, holder, write_fence, writer =
+  unpack(redis.call('HMGET', register, 'value', 'fence', 'holder', 'write_fence', 'writer'))
 
-if tonumber(token) < tonumber((new_value and highest) or written or 0) then
+local function passes(stored_token, stored_id)
+  return tonumber(stored_token or 0) < tonumber(token) or (stored_token == token and stored_id == id)
+end
+
+local is_latest = passes(fence, holder)
+if not new_value and not is_latest and fence == token then
+  redis.call('HINCRBY', register, 'ties', 1)
+end
+if not is_latest and (new_value or not passes(write_fence, writer)) then
   redis.call('HINCRBY', register, 'refused', 1)
   return false
 end
 
+if is_latest then
+  redis.call('HSET', register, 'fence', token, 'holder', id)
+end
 if new_value then
-  redis.call('HSET', register, 'value', new_value, 'highest', token, 'written', token)
+  redis.call('HSET', register, 'value', new_value, 'write_fence', token, 'writer', id)
   redis.call('HINCRBY', register, 'writes', 1)
-elseif tonumber(token) > tonumber(highest or 0) then
-  redis.call('HSET', register, 'highest', token)
 end
 return value or '0'

@@ -1,13 +1,35 @@
 //! The fenced resource: a counter per key, on a server of its own that no fault touches.
 
 use anyhow::Result;
+use lock_core::Held;
 use lock_tests::Server;
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Cmd, FromRedisValue};
 
 use crate::history::Key;
+use crate::worker::Sabotage;
 
 const SCRIPT: &str = include_str!("register.lua");
+
+/// What a hold shows the register.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Fence {
+    pub token: u64,
+    pub id: String,
+}
+
+impl Fence {
+    pub fn of(held: &Held, key: Key, sabotage: Option<Sabotage>) -> Self {
+        if let Some(sabotage) = sabotage {
+            return sabotage.fence(held, key);
+        }
+        let name = key.name();
+        Self {
+            token: held.token_for(&name).expect("each key has a token"),
+            id: held.id_for(&name).expect("each key has an id"),
+        }
+    }
+}
 
 /// What a key's register saw.
 #[derive(Clone, Copy, Debug, Default)]
@@ -15,19 +37,23 @@ pub struct Totals {
     pub value: u64,
     /// Each was meant to add one to the value.
     pub writes: u64,
-    /// Reads and writes whose token was too low.
+    /// Reads and writes that the fence stopped.
     pub refused: u64,
+    /// Reads with the latest token, but another hold's id.
+    pub ties: u64,
 }
 
 impl Totals {
     pub fn of(server: &Server, key: Key) -> Self {
-        let [value, writes, refused] = server
-            .query::<[Option<u64>; 3]>(("HMGET", key.name(), "value", "writes", "refused"))
+        let fields = ["value", "writes", "refused", "ties"];
+        let [value, writes, refused, ties] = server
+            .query::<[Option<u64>; 4]>(("HMGET", key.name(), &fields))
             .map(Option::unwrap_or_default);
         Self {
             value,
             writes,
             refused,
+            ties,
         }
     }
 }
@@ -56,19 +82,51 @@ impl Register {
         })
     }
 
-    /// The value, or `None` if the token is refused.
-    pub async fn read(&self, key: Key, token: u64) -> Result<Option<u64>> {
-        self.call(key, token, None).await
+    /// The value, or `None` if the hold is refused.
+    pub async fn read(&self, key: Key, fence: &Fence) -> Result<Option<u64>> {
+        self.call(key, fence, None).await
     }
 
     /// The register itself counts whether the write was accepted, as the writer may not live to.
-    pub async fn write(&self, key: Key, token: u64, value: u64) -> Result<()> {
-        self.call(key, token, Some(value)).await
+    pub async fn write(&self, key: Key, fence: &Fence, value: u64) -> Result<()> {
+        self.call(key, fence, Some(value)).await
     }
 
-    async fn call<T: FromRedisValue>(&self, key: Key, token: u64, value: Option<u64>) -> Result<T> {
+    async fn call<T: FromRedisValue>(
+        &self,
+        key: Key,
+        fence: &Fence,
+        value: Option<u64>,
+    ) -> Result<T> {
         let mut command = Cmd::new();
-        command.arg(("EVALSHA", &self.script_hash, 1, key.name(), token, value));
+        command.arg(("EVALSHA", &self.script_hash, 1, key.name()));
+        command.arg((fence.token, &fence.id, value));
         Ok(command.query_async(&mut self.connection.clone()).await?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fence(token: u64, id: &str) -> Fence {
+        let id = id.to_owned();
+        Fence { token, id }
+    }
+
+    #[tokio::test]
+    async fn readers_pass_each_other_but_not_a_writer_with_their_token() -> Result<()> {
+        let server = Server::start();
+        let (register, key) = (Register::connect(&server.url()).await?, Key::Shelf);
+        assert_eq!(register.read(key, &fence(6, "reader")).await?, Some(0));
+        assert_eq!(register.read(key, &fence(5, "earlier")).await?, Some(0));
+        register.write(key, &fence(6, "refused"), 9).await?;
+        assert_eq!(register.read(key, &fence(6, "reader")).await?, Some(0));
+
+        register.write(key, &fence(7, "writer"), 1).await?;
+        assert_eq!(register.read(key, &fence(7, "writer")).await?, Some(1));
+        assert_eq!(register.read(key, &fence(7, "reader")).await?, None);
+        assert_eq!(register.read(key, &fence(6, "reader")).await?, None);
+        Ok(())
     }
 }

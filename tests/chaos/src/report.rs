@@ -49,13 +49,14 @@ fn print_counts(evidence: &Evidence, verdict: &Verdict) {
 
     let registers = || evidence.registers.iter().map(|(_, totals)| totals);
     println!(
-        "faults={} increments={} lost_updates={} fenced_off={} fair_waits_judged={} keys_left={}",
+        "faults={} increments={} lost_updates={} fenced_off={} equal_tokens={} fair_waits_judged={} keys_left={}",
         evidence.incidents.len(),
         registers().map(|totals| totals.writes).sum::<u64>(),
         registers()
             .map(|totals| totals.writes.abs_diff(totals.value))
             .sum::<u64>(),
         registers().map(|totals| totals.refused).sum::<u64>(),
+        registers().map(|totals| totals.ties).sum::<u64>(),
         verdict.fair_waits,
         evidence.leftovers.len(),
     );

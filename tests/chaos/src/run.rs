@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::check::Evidence;
 use crate::crew::{Crew, WORKERS};
-use crate::faults::{Fault, Site, Topology};
+use crate::faults::{Fault, Rivals, Site, Topology};
 use crate::history::{Incident, Journal, Key, Moment};
 use crate::register::Totals;
 use crate::worker::{Briefing, roles};
@@ -26,7 +26,12 @@ pub struct Outcome {
 
 pub fn run(topology: Topology, options: &Options) -> Result<Outcome> {
     let mut rng = Rng::with_seed(options.seed ^ ((topology as u64) << 56));
-    let (site, register) = (Site::start(topology, options.lease), Server::start());
+    let register = Server::start();
+    let rivals = Rivals {
+        register_url: register.url(),
+        sabotage: options.sabotage,
+    };
+    let site = Site::start(topology, options.lease, rivals);
     let dir = TempDir::with_prefix("chaos-")?;
     let mut crew = Crew::start(Briefing {
         id: 0,
@@ -35,6 +40,7 @@ pub fn run(topology: Topology, options: &Options) -> Result<Outcome> {
         hot_keys: options.hot_keys,
         lease: options.lease,
         url: site.deployment().url(),
+        stranded_url: site.stranded_url(),
         register_url: register.url(),
         dir: dir.path().to_owned(),
         patience: options.patience,
@@ -72,6 +78,7 @@ pub fn run(topology: Topology, options: &Options) -> Result<Outcome> {
 
     let roles = roles(topology, options.hot_keys);
     let mut keys: Vec<_> = roles.iter().map(|role| role.key).collect();
+    keys.push(Key::Split);
     keys.sort();
     keys.dedup();
     let evidence = Evidence {

@@ -2,21 +2,41 @@
 
 use std::process::Command;
 
-/// Runs with no fault that could excuse anything, and returns the rules that failed.
-#[track_caller]
-fn rules_broken_by(sabotage: &str, patience: &str) -> Vec<String> {
+const PARTITION: &str = "--on sentinel --faults partition --seed 1";
+/// In each, the two sides of the partition get the same token.
+const RIVAL_ROUNDS: u64 = 20;
+
+/// The exit code and the report.
+fn chaos(flags: &str) -> (Option<i32>, String) {
     // The journals of a failed run are kept, so they go where this test removes them.
     let dir = tempfile::tempdir().unwrap();
     let output = Command::new(env!("CARGO_BIN_EXE_chaos"))
-        // A standalone server has no slots, so no fault happens at all.
-        .args(["--on", "standalone", "--faults", "migrate-slot"])
-        .args(["--sabotage", sabotage, "--patience", patience])
+        .args(flags.split(' '))
         .env("TMPDIR", dir.path())
         .output()
         .unwrap();
     let report = String::from_utf8(output.stdout).unwrap();
     println!("{report}{}", String::from_utf8_lossy(&output.stderr));
-    assert_eq!(output.status.code(), Some(1));
+    (output.status.code(), report)
+}
+
+/// The value of `name=value` in a report.
+#[track_caller]
+fn figure(report: &str, name: &str) -> u64 {
+    let mut words = report.split_whitespace();
+    let value = words.find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
+    value.expect("the report has it").parse().unwrap()
+}
+
+/// Runs with no fault that could excuse anything, and returns the rules that failed.
+#[track_caller]
+fn rules_broken_by(sabotage: &str, patience: &str) -> Vec<String> {
+    // A standalone server has no slots, so no fault happens at all.
+    let no_fault = "--on standalone --faults migrate-slot";
+    let (code, report) = chaos(&format!(
+        "{no_fault} --sabotage {sabotage} --patience {patience}"
+    ));
+    assert_eq!(code, Some(1));
     report
         .lines()
         .filter_map(|line| Some(line.strip_prefix("FAILED ")?.split_once(':')?.0.to_owned()))
@@ -63,6 +83,22 @@ fn tokens_that_fall_are_caught() {
 #[test]
 fn lost_updates_are_caught() {
     assert_caught("no-fence", "NoLostUpdate");
+}
+
+#[test]
+fn a_fence_of_tokens_alone_loses_updates_in_a_partition() {
+    let (code, report) = chaos(&format!("{PARTITION} --sabotage token-only"));
+    assert_eq!(code, Some(1));
+    assert!(report.contains("FAILED NoLostUpdate"));
+    assert!(figure(&report, "lost_updates") >= RIVAL_ROUNDS);
+}
+
+#[test]
+fn with_ids_the_same_partition_gives_equal_tokens_and_loses_no_update() {
+    let (code, report) = chaos(PARTITION);
+    assert!(figure(&report, "equal_tokens") >= RIVAL_ROUNDS);
+    assert_eq!(figure(&report, "lost_updates"), 0);
+    assert_eq!(code, Some(0));
 }
 
 #[test]

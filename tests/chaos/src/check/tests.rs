@@ -232,7 +232,7 @@ fn nothing_excuses_a_lost_update_or_a_key_left_behind() {
         Totals {
             value: 4,
             writes: 5,
-            refused: 0,
+            ..Totals::default()
         },
     ));
     evidence.leftovers.push("chaos:Hot".into());

@@ -1,12 +1,15 @@
 //! The deployments, and the faults that each can suffer.
 
 mod cluster;
+mod partition;
+mod rivals;
 mod sentinel;
 mod site;
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+pub use rivals::Rivals;
 pub use site::Site;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
@@ -59,6 +62,8 @@ pub enum Fault {
     CrashFailover,
     /// The same, after replication has been broken for a while
     StaleFailover,
+    /// A replica takes over, while the old primary goes on serving the clients on its side
+    Partition,
 }
 
 impl Fault {
@@ -69,7 +74,11 @@ impl Fault {
     pub fn loses_data(self) -> bool {
         matches!(
             self,
-            Self::RestartEmpty | Self::SentinelFailover | Self::CrashFailover | Self::StaleFailover
+            Self::RestartEmpty
+                | Self::SentinelFailover
+                | Self::CrashFailover
+                | Self::StaleFailover
+                | Self::Partition
         )
     }
 }
@@ -92,7 +101,7 @@ impl Topology {
         let own: &[Fault] = match self {
             Self::Standalone => &[],
             Self::Sentinel | Self::SentinelReplicas => {
-                &[SentinelFailover, CrashFailover, StaleFailover]
+                &[SentinelFailover, CrashFailover, StaleFailover, Partition]
             }
             Self::Cluster => &[MigrateSlot, ClusterFailover, CrashFailover, StaleFailover],
             Self::Quorum => &[RestartEmptyKeptOut],

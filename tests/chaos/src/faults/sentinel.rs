@@ -55,7 +55,7 @@ pub fn settle(set: &Sentinel) {
     });
 }
 
-fn others<'a>(set: &'a Sentinel, primary: &Server) -> impl Iterator<Item = &'a Server> {
+pub fn others<'a>(set: &'a Sentinel, primary: &Server) -> impl Iterator<Item = &'a Server> {
     let port = primary.port();
     set.servers()
         .iter()

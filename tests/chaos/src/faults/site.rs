@@ -6,7 +6,8 @@ use std::time::Duration;
 use fastrand::Rng;
 use lock_tests::{Aftermath, Deployment, Kind, Proxy, Route, Server};
 
-use super::{Fault, Topology, cluster, sentinel};
+use super::partition::Partition;
+use super::{Fault, Rivals, Topology, cluster, sentinel};
 use crate::PREFIX;
 use crate::history::Key;
 
@@ -20,10 +21,12 @@ const LONGEST_LAG: Duration = Duration::from_secs(3);
 pub struct Site {
     deployment: Deployment,
     lease: Duration,
+    partition: Option<Partition>,
+    rivals: Option<Rivals>,
 }
 
 impl Site {
-    pub fn start(topology: Topology, lease: Duration) -> Self {
+    pub fn start(topology: Topology, lease: Duration, rivals: Rivals) -> Self {
         let deployment = match topology {
             Topology::Standalone => Deployment::start(Kind::Standalone, Route::Proxied),
             Topology::Quorum => Deployment::start(Kind::Quorum, Route::Proxied),
@@ -32,7 +35,23 @@ impl Site {
             }
             Topology::Cluster => Deployment::Cluster(cluster::start()),
         };
-        Self { deployment, lease }
+        let partition = match &deployment {
+            Deployment::Sentinel(set) => Some(Partition::prepare(set)),
+            _ => None,
+        };
+        Self {
+            deployment,
+            lease,
+            partition,
+            // With `replicas(1)`, a primary that is cut off from its replicas grants nothing.
+            rivals: (topology == Topology::Sentinel).then_some(rivals),
+        }
+    }
+
+    /// The URL for a client that a partition leaves with the old primary.
+    pub fn stranded_url(&self) -> String {
+        let partition = self.partition.as_ref();
+        partition.map_or_else(|| self.deployment.url(), Partition::stranded_url)
     }
 
     pub fn deployment(&self) -> &Deployment {
@@ -104,6 +123,11 @@ impl Site {
             (Fault::SentinelFailover, Deployment::Sentinel(set)) => {
                 sentinel::switch_over(set, length)
             }
+            (Fault::Partition, Deployment::Sentinel(set)) => {
+                let partition = self.partition.as_ref().expect("it was prepared");
+                // The new primary's copies of the locks take a lease to run out.
+                partition.inflict(set, self.rivals.as_ref(), self.lease + length)
+            }
             (Fault::CrashFailover, _) => self.crash(first, &key, None),
             (Fault::StaleFailover, _) => self.crash(first, &key, Some(LONGEST_LAG.min(length / 2))),
             _ => unreachable!("{fault:?} is not among this deployment's faults"),
@@ -132,15 +156,25 @@ impl Site {
 }
 
 fn kill_ahead_of(primary: &Server, replicas: &[&Server], lag: Duration) {
+    cut_replication(replicas);
+    sleep(lag);
+    primary.kill();
+    restore_replication(replicas);
+}
+
+pub(super) fn cut_replication(replicas: &[&Server]) {
     // Clients share the replicas' proxy, so a wrong password is what keeps only the replicas out.
     for replica in replicas {
         replica.run(("CONFIG", "SET", "masterauth", "wrong"));
         replica.run(("CLIENT", "KILL", "TYPE", "master"));
     }
-    sleep(lag);
-    primary.kill();
+}
+
+pub(super) fn restore_replication(replicas: &[&Server]) {
     for replica in replicas {
         replica.run(("CONFIG", "SET", "masterauth", ""));
+        // A sentinel may have had the wrong password saved meanwhile.
+        replica.run(("CONFIG", "REWRITE"));
     }
 }
 

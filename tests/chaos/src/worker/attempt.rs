@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{Role, Sabotage, Worker};
 use crate::history::{Hold, Key, Mode, Moment, PERMITS};
+use crate::register::Fence;
 
 const WAIT: Duration = Duration::from_secs(3);
 /// How often a holder looks at `is_held()` while it dwells.
@@ -163,6 +164,7 @@ impl<'a> Attempt<'a> {
                     self.glance(&outer)?;
                     lock.try_run(async |inner: Held| {
                         ensure!(inner.token() == outer.token(), "re-entry changed the token");
+                        ensure!(inner.id() == outer.id(), "re-entry changed the id");
                         self.work(&inner).await
                     })
                     .await
@@ -177,6 +179,7 @@ impl<'a> Attempt<'a> {
                     second.token() == first.token(),
                     "re-entry changed the token"
                 );
+                ensure!(second.id() == first.id(), "re-entry changed the id");
                 first.release().await?;
                 self.work(&second).await?;
                 Ok(second.release().await?)
@@ -211,7 +214,7 @@ impl<'a> Attempt<'a> {
             for &key in &self.keys {
                 values.extend(
                     register
-                        .read(key, self.token(held, key))
+                        .read(key, &self.fence(held, key))
                         .await?
                         .map(|value| (key, value)),
                 );
@@ -228,7 +231,7 @@ impl<'a> Attempt<'a> {
         if self.mode.is_exclusive() {
             for (key, value) in values {
                 register
-                    .write(key, self.token(held, key), value + 1)
+                    .write(key, &self.fence(held, key), value + 1)
                     .await?;
             }
         }
@@ -249,7 +252,7 @@ impl<'a> Attempt<'a> {
                 serial: self.serial,
                 key,
                 mode: self.mode,
-                token: self.token(held, key),
+                token: self.fence(held, key).token,
                 asked: self.asked.get(),
                 queued: self.queued.get(),
                 from,
@@ -259,11 +262,8 @@ impl<'a> Attempt<'a> {
         Ok(true)
     }
 
-    fn token(&self, held: &Held, key: Key) -> u64 {
-        match self.worker.briefing.sabotage {
-            Some(sabotage) => sabotage.token(held, key),
-            None => held.token_for(&key.name()).expect("each key has a token"),
-        }
+    fn fence(&self, held: &Held, key: Key) -> Fence {
+        Fence::of(held, key, self.worker.briefing.sabotage)
     }
 }
 

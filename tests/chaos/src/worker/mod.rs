@@ -36,6 +36,8 @@ pub struct Briefing {
     pub hot_keys: u8,
     pub lease: Duration,
     pub url: String,
+    /// For the first worker, which a partition leaves with the old primary.
+    pub stranded_url: String,
     pub register_url: String,
     pub dir: PathBuf,
     pub patience: Duration,
@@ -99,13 +101,17 @@ pub fn main(briefing: Briefing) -> Result<()> {
 
 impl Worker {
     async fn connect(briefing: Briefing) -> Result<Self> {
+        let url = match briefing.id {
+            0 => &briefing.stranded_url,
+            _ => &briefing.url,
+        };
         let client = timeout(lock_tests::PATIENCE, async {
             loop {
                 let mut builder = Client::builder().prefix(PREFIX).lease(briefing.lease);
                 if briefing.topology == Topology::SentinelReplicas {
                     builder = builder.replicas(1);
                 }
-                match builder.connect(&briefing.url).await {
+                match builder.connect(url).await {
                     Err(Error::Unavailable { .. }) => sleep(Duration::from_millis(100)).await,
                     result => return result,
                 }

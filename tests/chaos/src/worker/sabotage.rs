@@ -7,6 +7,7 @@ use lock_core::{Client, Held, Lock};
 use serde::{Deserialize, Serialize};
 
 use crate::history::{Key, Mode, PERMITS, WorkerId};
+use crate::register::Fence;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 pub enum Sabotage {
@@ -22,8 +23,10 @@ pub enum Sabotage {
     FirstKeyOnly,
     /// Tokens shrink
     FallingTokens,
-    /// Like local-only, and all tokens are equal, so the fence is no help
+    /// Like local-only, and all tokens and ids are equal, so the fence is no help
     NoFence,
+    /// The register gets no ids, so it admits both of two holders with one token
+    TokenOnly,
     /// A guard is never released
     Leak,
 }
@@ -53,13 +56,16 @@ impl Sabotage {
         }
     }
 
-    pub(super) fn token(self, held: &Held, key: Key) -> u64 {
+    pub fn fence(self, held: &Held, key: Key) -> Fence {
         let token = held.token_for(&key.name()).unwrap_or(held.token());
-        match self {
-            Self::FallingTokens => (1 << 53) - token,
-            Self::NoFence => 1,
-            _ => token,
-        }
+        let id = held.id_for(&key.name()).unwrap_or_else(|| held.id());
+        let (token, id) = match self {
+            Self::FallingTokens => ((1 << 53) - token, id),
+            Self::NoFence => (1, String::new()),
+            Self::TokenOnly => (token, String::new()),
+            _ => (token, id),
+        };
+        Fence { token, id }
     }
 
     pub(super) async fn before_last_round(self, client: &Client) {

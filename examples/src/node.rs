@@ -9,7 +9,7 @@ use private_redis::PrivateRedis;
 use serde::{Deserialize, Serialize};
 
 use crate::cli::Options;
-use crate::{Audit, DatabaseFile, Redis, shutdown};
+use crate::{Audit, DatabaseFile, Redis, ride_out, shutdown};
 
 /// The version of the applications' layout in Redis, and a part of every key.
 const FORMAT: &str = "v1";
@@ -80,13 +80,19 @@ pub struct Node {
 }
 
 impl Node {
-    /// Connects, and sets the client that `#[distributed_lock]` uses.
+    /// Joins a run that is under way. Its server has worked, so an outage is worth waiting out.
     pub(crate) async fn join(settings: Settings) -> Result<Self> {
-        tracing_subscriber::fmt()
-            .with_max_level(tracing::Level::WARN)
-            .with_writer(std::io::stderr)
-            .log_internal_errors(false)
-            .init();
+        log_to_stderr();
+        if settings.redis_is_private {
+            // Nobody restarts that one.
+            Self::connect(settings).await
+        } else {
+            ride_out(|| Self::connect(settings.clone())).await
+        }
+    }
+
+    /// Also sets the client that `#[distributed_lock]` uses.
+    async fn connect(settings: Settings) -> Result<Self> {
         let redis = Redis::new(&settings.redis_url)?;
         let locks = Client::builder()
             .prefix(&settings.scope.key("lock:"))
@@ -127,11 +133,19 @@ impl Node {
         let scope = self.scope();
         if scope.temporary
             && !self.settings.redis_is_private
-            && let Err(error) = self.redis.delete_under(&scope.prefix).await
+            && let Err(error) = ride_out(|| self.redis.delete_under(&scope.prefix)).await
         {
             tracing::warn!("keys may be left under {}: {error:#}", scope.prefix);
         }
     }
+}
+
+fn log_to_stderr() {
+    tracing_subscriber::fmt()
+        .with_max_level(tracing::Level::WARN)
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false)
+        .init();
 }
 
 /// Runs `application` on the given Redis server or a private one, and then cleans up.
@@ -146,7 +160,8 @@ pub async fn run(
         None | Some("") => private.insert(PrivateRedis::start()?).url(),
         Some(url) => url.to_owned(),
     };
-    let node = Node::join(Settings {
+    log_to_stderr();
+    let node = Node::connect(Settings {
         redis_url,
         redis_is_private: private.is_some(),
         scope,

@@ -12,6 +12,11 @@ use tokio::time::timeout;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Redis is down, silent or still loading its data.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Unreachable(String);
+
 /// A connection that its first user opens.
 type Slot = Arc<OnceCell<MultiplexedConnection>>;
 
@@ -45,8 +50,17 @@ impl Redis {
         };
         let error = match timeout(REQUEST_TIMEOUT, request).await {
             Ok(Ok(reply)) => return Ok(reply),
-            Ok(Err(error)) => anyhow!("a request to Redis failed: {error}"),
-            Err(_) => anyhow!("Redis did not answer within {REQUEST_TIMEOUT:?}"),
+            Ok(Err(error)) => {
+                let message = format!("a request to Redis failed: {error}");
+                if error.is_io_error() || error.code() == Some("LOADING") {
+                    Unreachable(message).into()
+                } else {
+                    anyhow!(message)
+                }
+            }
+            Err(_) => {
+                Unreachable(format!("Redis did not answer within {REQUEST_TIMEOUT:?}")).into()
+            }
         };
         let mut current = self.current();
         if Arc::ptr_eq(&current, &slot) {

@@ -10,7 +10,7 @@ use crate::moment::Moment;
 use crate::several::Several;
 use crate::status::Status;
 
-/// A view of a hold: its key, its fencing token, and whether it still stands.
+/// A view of a hold: its key, its fencing token and id, and whether it still stands.
 ///
 /// It owns nothing, so a clone can go anywhere and keeps no lock taken.
 ///
@@ -35,7 +35,11 @@ impl Held {
 
     /// The fencing token, greater than that of every earlier hold of the key. Send it and the
     /// [`id`](Self::id) with each read and write. The resource stores both, and admits only a
-    /// greater token, or the same token with the same id.
+    /// greater token, or the same token with the same id:
+    /// `fence < :token OR (fence = :token AND holder = :id)`.
+    ///
+    /// Tokens are in order only while one primary serves. With two, the check still loses no
+    /// update, but both holders run, and the one that it refuses may be the later.
     pub fn token(&self) -> u64 {
         self.0.first.token
     }

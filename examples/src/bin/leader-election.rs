@@ -28,8 +28,9 @@ async fn campaign(node: usize, client: Client, elected: UnboundedSender<Leader>)
     }
 }
 
-/// The leader's work. It should send the token with its writes, so that stores can refuse those of
-/// an earlier term: a leader may be paused, or deposed, a while before it notices.
+/// The leader's work. It should send its token and its id with each read and write, and stores
+/// should admit only a greater token, or the same token with the same id. A leader may be paused,
+/// or deposed, a while before it notices, and two primaries can each elect one for the same term.
 async fn lead(leader: Leader, elected: &UnboundedSender<Leader>) -> Result<()> {
     println!("node {} leads in term {}", leader.0, leader.1.token());
     elected.send(leader).ok().context("nobody is listening")?;

@@ -1,13 +1,15 @@
 //! Live packets in Redis. Each change and its entry in the outbox are one atomic step.
 //!
 //! A packet is one hash, so it expires as a whole. It has the fields `amount`, `shares` and
-//! `taken`; `share:N` and `owner:N` for each position; and `claim:USER` and `fence:USER`.
+//! `taken`; `share:N` and `owner:N` for each position; `claim:USER` and `fence:USER`; and
+//! `holder:ID`, with the token, for each hold that raised a fence. The id is in the field's name
+//! because every version of this program reads all the values as integers.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use lock_examples::{Node, Redis, Scope, UserId, script};
+use lock_examples::{Fence, Node, Redis, Scope, UserId, script};
 use redis::Cmd;
 
 use crate::money::Cents;
@@ -19,13 +21,15 @@ pub struct Glance {
     pub left: u32,
     /// What the user who asked has claimed.
     pub share: Option<Cents>,
+    /// The packet has admitted another hold in the reader's place, so the reader must stop.
+    pub is_fenced: bool,
 }
 
 pub enum Taken {
     Share(Cents),
     Empty,
     Expired,
-    /// A later holder of this user's lock has looked, so nothing was taken.
+    /// The packet has admitted another hold in the taker's place, so nothing was taken.
     Fenced,
 }
 
@@ -62,26 +66,27 @@ impl Cache {
         Ok(shares.zip(taken).map(|(shares, taken)| shares - taken))
     }
 
-    /// With a fencing token, it also shuts out earlier holders of this user's lock.
+    /// With a fence, it also shuts out the holds of this user's lock that were admitted before.
     pub async fn glance(
         &self,
         id: &str,
         user: UserId,
-        token: Option<u64>,
+        fence: Option<&Fence>,
     ) -> Result<Option<Glance>> {
         let mut glance = self.script(include_str!("glance.lua"), id);
-        glance.arg(user).arg(token.unwrap_or(0));
-        let reply: Option<(u32, Option<i64>)> = self.redis.query(&glance).await?;
-        Ok(reply.map(|(left, share)| Glance {
+        glance.arg(user).arg(Fence::args(fence));
+        let reply: Option<(bool, u32, Option<i64>)> = self.redis.query(&glance).await?;
+        Ok(reply.map(|(admitted, left, share)| Glance {
             left,
             share: share.map(Cents),
+            is_fenced: !admitted,
         }))
     }
 
     /// Gives `user` the next share, without asking whether they have one.
-    pub async fn take(&self, id: &str, user: UserId, token: Option<u64>) -> Result<Taken> {
+    pub async fn take(&self, id: &str, user: UserId, fence: Option<&Fence>) -> Result<Taken> {
         let mut take = self.script(include_str!("take.lua"), id);
-        take.arg(id).arg(user).arg(token.unwrap_or(0));
+        take.arg(id).arg(user).arg(Fence::args(fence));
         let (outcome, cents): (String, i64) = self.redis.query(&take).await?;
         Ok(match outcome.as_str() {
             "share" => Taken::Share(Cents(cents)),

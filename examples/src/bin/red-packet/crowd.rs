@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use lock_examples::{Audit, Crew, Node, UserId, Worker};
+use lock_examples::{Audit, Crew, Node, UserId, Worker, ride_out};
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::Ledger;
@@ -32,7 +32,7 @@ pub async fn run(node: &Node, storage: Storage, cli: &Cli) -> Result<Audit> {
         users: cli.users,
     };
     let crowd = async {
-        packets.send(&job.packet, cli.amount, cli.shares).await?;
+        ride_out(|| packets.send(&job.packet, cli.amount, cli.shares)).await?;
         let crew = Crew::start(node, cli.processes.count, &job)?;
         crew.finish(u64::from(cli.users) * 2).await
     };
@@ -79,7 +79,7 @@ pub async fn grab(worker: &Worker<'_>, job: Job) -> Result<()> {
 
 /// Clicks, and if anything is left, taps "open" twice at once.
 async fn visit(packets: Arc<RedPackets>, id: String, user: UserId) -> Result<Visit> {
-    let amounts = if packets.click(&id).await? > 0 {
+    let amounts = if ride_out(|| packets.click(&id)).await? > 0 {
         let taps = tokio::try_join!(open(&packets, &id, user), open(&packets, &id, user))?;
         [taps.0, taps.1]
     } else {
@@ -91,7 +91,7 @@ async fn visit(packets: Arc<RedPackets>, id: String, user: UserId) -> Result<Vis
 
 async fn open(packets: &RedPackets, id: &str, user: UserId) -> Result<Option<Cents>> {
     loop {
-        match packets.open(id, user).await {
+        match ride_out(|| packets.open(id, user)).await {
             Ok(cents) => return Ok(Some(cents)),
             Err(PacketError::Empty) => return Ok(None),
             Err(PacketError::Busy) => {}

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use lock_examples::{Node, Redis, script};
+use lock_examples::{Node, Redis, ride_out, script};
 
 use crate::ledger::{Event, Ledger};
 use crate::money::Cents;
@@ -39,7 +39,7 @@ impl Relay {
             outcome = work => outcome,
             never = self.keep_draining() => match never {},
         };
-        let drained = self.drain().await;
+        let drained = ride_out(|| self.drain()).await;
         let value = outcome?;
         drained.context("the outbox was not emptied")?;
         Ok(value)

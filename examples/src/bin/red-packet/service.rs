@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use lock_core::distributed_lock;
-use lock_examples::{Node, UserId};
+use lock_examples::{Fence, Node, Transient, UserId};
 
 use crate::cache::{Cache, Glance, Taken};
 use crate::ledger::Ledger;
@@ -26,6 +26,12 @@ pub enum PacketError {
     Busy,
     #[error(transparent)]
     Unavailable(#[from] anyhow::Error),
+}
+
+impl Transient for PacketError {
+    fn is_transient(&self) -> bool {
+        matches!(self, Self::Unavailable(cause) if cause.is_transient())
+    }
 }
 
 impl From<lock_core::Error> for PacketError {
@@ -96,7 +102,7 @@ impl RedPackets {
     // record of having claimed is the claim, which is stored with the packet.
     #[distributed_lock(key = "open:{id}:{user}", wait = "3s", on_lost = "finish", bind = held)]
     async fn claim_once(&self, id: &str, user: UserId) -> Result<Cents, PacketError> {
-        self.claim(id, user, Some(held.token())).await
+        self.claim(id, user, Some(&Fence::of(&held))).await
     }
 
     /// Checks and then takes, which is only right for one request of this user at a time.
@@ -104,12 +110,12 @@ impl RedPackets {
         &self,
         id: &str,
         user: UserId,
-        token: Option<u64>,
+        fence: Option<&Fence>,
     ) -> Result<Cents, PacketError> {
-        if let Some(cents) = self.earlier_share(id, user, token).await? {
+        if let Some(cents) = self.earlier_share(id, user, fence).await? {
             return Ok(cents);
         }
-        match self.cache.take(id, user, token).await? {
+        match self.cache.take(id, user, fence).await? {
             Taken::Share(cents) => Ok(cents),
             Taken::Empty => Err(PacketError::Empty),
             Taken::Expired => Err(PacketError::Expired),
@@ -122,12 +128,16 @@ impl RedPackets {
         &self,
         id: &str,
         user: UserId,
-        token: Option<u64>,
+        fence: Option<&Fence>,
     ) -> Result<Option<Cents>, PacketError> {
-        match self.cache.glance(id, user, token).await? {
+        match self.cache.glance(id, user, fence).await? {
+            Some(Glance {
+                is_fenced: true, ..
+            }) => Err(PacketError::Busy),
             Some(Glance {
                 left: 0,
                 share: None,
+                ..
             }) => Err(PacketError::Empty),
             Some(Glance { share, .. }) => Ok(share),
             None => {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use lock_examples::{Audit, Crew, Node, UserId, Worker, tally};
+use lock_examples::{Audit, Crew, Node, UserId, Worker, ride_out, tally};
 
 use crate::sale::Sale;
 use crate::shop::{Shop, ShopError};
@@ -32,7 +32,7 @@ pub async fn buy(worker: &Worker<'_>, shop: Shop, buyers: u32) -> Result<()> {
 async fn visit(shop: Arc<Shop>, user: UserId) -> Result<Vec<&'static str>> {
     let mut answers = Vec::new();
     loop {
-        let answer = shop.order(user).await;
+        let answer = ride_out(|| shop.order(user)).await;
         answers.push(answer.as_ref().map_or_else(ShopError::code, |_| "ordered"));
         match answer {
             Ok(_) | Err(ShopError::AlreadyBought { .. } | ShopError::SoldOut) => {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use axum::http::{Method, StatusCode};
 use indicatif::ProgressBar;
 use lock_examples::http::{self, Connection};
-use lock_examples::{Audit, Crew, Node, UserId, Worker, tally};
+use lock_examples::{Audit, Crew, Node, Outage, UserId, Worker, tally};
 use serde::Deserialize;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -111,7 +111,7 @@ async fn send_users(
 
 /// Clicks until the answer is final.
 async fn order(server: &mut Connection, user: UserId) -> Result<Vec<Click>> {
-    let mut clicks = Vec::new();
+    let (mut clicks, mut outage) = (Vec::new(), Outage::default());
     loop {
         let start = Instant::now();
         let body = format!(r#"{{"user_id":{user}}}"#);
@@ -128,8 +128,10 @@ async fn order(server: &mut Connection, user: UserId) -> Result<Vec<Click>> {
         match status {
             StatusCode::CREATED | StatusCode::CONFLICT | StatusCode::GONE => return Ok(clicks),
             StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS => {
+                outage = Outage::default();
                 tokio::time::sleep(opens_in).await;
             }
+            StatusCode::SERVICE_UNAVAILABLE if outage.may_retry().await => {}
             _ => bail!("the shop answered {status}"),
         }
     }

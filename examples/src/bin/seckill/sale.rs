@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use lock_examples::{Node, Redis, UserId, script};
+use lock_examples::{Fence, Node, Redis, UserId, ride_out, script};
 use redis::Cmd;
 use serde::Deserialize;
 
@@ -20,11 +20,13 @@ pub struct Shelf {
     pub opens_in: Duration,
     /// What the user who asked has bought.
     pub bought: Option<Item>,
+    /// The sale has admitted another hold in the reader's place, so the reader must stop.
+    pub is_fenced: bool,
 }
 
 pub enum Written {
     Stored,
-    /// A later holder of the lock has read the stock, so nothing was written.
+    /// The sale has admitted another hold in the writer's place, so nothing was written.
     Fenced,
 }
 
@@ -66,7 +68,7 @@ impl Sale {
         announce
             .arg(stock)
             .arg(u64::try_from(opens_in.as_millis())?);
-        let stored: u32 = self.redis.query(&announce).await?;
+        let stored: u32 = ride_out(|| self.redis.query(&announce)).await?;
         ensure!(
             stored == stock,
             "this sale exists with a stock of {stored}: give that as --stock, or another --sale"
@@ -74,30 +76,32 @@ impl Sale {
         Ok(())
     }
 
-    /// Reads the stock. With a fencing token, it also shuts out the writes of earlier holders.
-    pub async fn read(&self, user: Option<UserId>, token: Option<u64>) -> Result<Shelf> {
+    /// Reads the stock. With a fence, it also shuts out the holds that were admitted before.
+    pub async fn read(&self, user: Option<UserId>, fence: Option<&Fence>) -> Result<Shelf> {
         let mut read = self.script(include_str!("read.lua"));
-        read.arg(token.unwrap_or(0)).arg(user);
+        read.arg(Fence::args(fence)).arg(user);
         let reply: Option<_> = self.redis.query(&read).await?;
-        let (stock, left, opens_in_ms, bought) = reply.context(GONE)?;
+        let (admitted, stock, left, opens_in_ms, bought): (bool, _, _, _, _) =
+            reply.context(GONE)?;
         Ok(Shelf {
             stock,
             left,
             opens_in: Duration::from_millis(opens_in_ms),
             bought,
+            is_fenced: !admitted,
         })
     }
 
-    /// Records an order and sets the stock to `left`, checking nothing but the fencing token.
+    /// Records an order and sets the stock to `left`, checking nothing but the fence.
     pub async fn write(
         &self,
         user: UserId,
         item: Item,
         left: u32,
-        token: Option<u64>,
+        fence: Option<&Fence>,
     ) -> Result<Written> {
         let mut write = self.script(include_str!("write.lua"));
-        write.arg(token.unwrap_or(0)).arg(user).arg(item).arg(left);
+        write.arg(Fence::args(fence)).arg(user).arg(item).arg(left);
         let stored: Option<bool> = self.redis.query(&write).await?;
         Ok(if stored.context(GONE)? {
             Written::Stored
@@ -108,7 +112,7 @@ impl Sale {
 
     pub async fn books(&self) -> Result<Books> {
         let totals = self.script(include_str!("totals.lua"));
-        let reply: Option<(_, _, _, usize)> = self.redis.query(&totals).await?;
+        let reply: Option<(_, _, _, usize)> = ride_out(|| self.redis.query(&totals)).await?;
         let (stock, left, opens_at_ms, sold) = reply.context(GONE)?;
         // Orders are only ever appended, so the first `sold` match the totals while others sell on.
         let mut orders = Vec::new();
@@ -116,7 +120,7 @@ impl Sale {
             let last = sold.min(first + ORDERS_PER_PAGE) - 1;
             let mut page = redis::cmd("LRANGE");
             page.arg(&self.orders).arg(first).arg(last);
-            for order in self.redis.query::<Vec<String>>(&page).await? {
+            for order in ride_out(|| self.redis.query::<Vec<String>>(&page)).await? {
                 orders.push(serde_json::from_str(&order).context("an order is unreadable")?);
             }
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lock_core::distributed_lock;
-use lock_examples::{Node, UserId};
+use lock_examples::{Fence, Node, Transient, UserId};
 
 use crate::sale::{Item, Sale, Shelf, Written};
 
@@ -17,7 +17,7 @@ pub enum ShopError {
     SoldOut,
     #[error("too many people are ordering; try again")]
     Busy,
-    #[error("the order took so long that others went ahead; try again")]
+    #[error("another order went ahead of this one; try again")]
     Overtaken,
     #[error(transparent)]
     Unavailable(#[from] anyhow::Error),
@@ -33,6 +33,12 @@ impl ShopError {
             Self::Overtaken => "overtaken",
             Self::Unavailable(_) => "unavailable",
         }
+    }
+}
+
+impl Transient for ShopError {
+    fn is_transient(&self) -> bool {
+        matches!(self, Self::Unavailable(cause) if cause.is_transient())
     }
 }
 
@@ -60,6 +66,7 @@ impl Shop {
         }
     }
 
+    /// Safe to repeat: a user whose order was stored is told which item they have.
     pub async fn order(&self, user: UserId) -> Result<Item, ShopError> {
         // Most of a crowd is turned away, and a refusal changes nothing, so it needs no lock.
         may_buy(&self.sale.read(Some(user), None).await?)?;
@@ -74,19 +81,19 @@ impl Shop {
     // cancelling it in flight would leave the buyer not knowing. The wait is the client's.
     #[distributed_lock(key = "stock", on_lost = "finish", bind = held)]
     async fn buy_in_turn(&self, user: UserId) -> Result<Item, ShopError> {
-        self.buy(user, Some(held.token())).await
+        self.buy(user, Some(&Fence::of(&held))).await
     }
 
     /// Reads the stock and then writes it, which is only right for one buyer at a time.
-    async fn buy(&self, user: UserId, token: Option<u64>) -> Result<Item, ShopError> {
-        let shelf = self.sale.read(Some(user), token).await?;
+    async fn buy(&self, user: UserId, fence: Option<&Fence>) -> Result<Item, ShopError> {
+        let shelf = self.sale.read(Some(user), fence).await?;
         may_buy(&shelf)?;
         if !self.checkout_time.is_zero() {
             tokio::time::sleep(self.checkout_time).await;
         }
         // Items are numbered from the stock down to 1.
         let item = shelf.left;
-        match self.sale.write(user, item, shelf.left - 1, token).await? {
+        match self.sale.write(user, item, shelf.left - 1, fence).await? {
             Written::Stored => Ok(item),
             Written::Fenced => Err(ShopError::Overtaken),
         }
@@ -95,6 +102,9 @@ impl Shop {
 
 fn may_buy(shelf: &Shelf) -> Result<(), ShopError> {
     match *shelf {
+        Shelf {
+            is_fenced: true, ..
+        } => Err(ShopError::Overtaken),
         Shelf { opens_in, .. } if !opens_in.is_zero() => Err(ShopError::NotOpen { opens_in }),
         Shelf {
             bought: Some(item), ..

@@ -31,11 +31,22 @@ pub use server::{Route, Server};
 pub use tls::{Authority, Identity, TlsServer};
 pub use wait::{PATIENCE, eventually, eventually_async, soon, wait_until};
 
-/// Compiles the snippets of the page.
+/// Makes doctests of the manual's Rust snippets.
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/locks.md")]
-struct LocksPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-struct Readme;
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../docs/attribute.md")]
+    struct Attribute;
+    #[cfg(feature = "tls")]
+    #[doc = include_str!("../../docs/deployment.md")]
+    struct Deployment;
+    #[doc = include_str!("../../docs/guarantees.md")]
+    struct Guarantees;
+    #[doc = include_str!("../../docs/locks.md")]
+    struct Locks;
+    #[doc = include_str!("../../docs/observability.md")]
+    struct Observability;
+    #[doc = include_str!("../../docs/redisson.md")]
+    struct Redisson;
+}

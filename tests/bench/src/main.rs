@@ -4,6 +4,7 @@ mod chart;
 mod contender;
 mod exclusion;
 mod figures;
+mod outage;
 mod protocol;
 mod proxy;
 mod race;
@@ -48,6 +49,8 @@ enum Part {
     Flat,
     /// The attribute against the direct call
     Attribute,
+    /// Memory, waits and recovery when Redis fails under load
+    Outage,
 }
 
 /// Measures lock-core against other Redis lock libraries, on a Redis server of its own.
@@ -74,12 +77,24 @@ struct Options {
     /// The lease in the renewal measurement, which lasts about as long
     #[arg(long, default_value = "30s", value_parser = run_length)]
     lease: Duration,
+    /// The forms of outage, separated by commas [default: all]
+    #[arg(long, value_delimiter = ',')]
+    outages: Vec<outage::Form>,
+    /// How long each outage lasts
+    #[arg(long, default_value = "15s", value_parser = run_length)]
+    outage_length: Duration,
     /// Write an SVG chart to this file
     #[arg(long)]
     chart: Option<PathBuf>,
     /// Serve jobs from standard input as this contender
     #[arg(long, hide = true)]
     worker: Option<Contender>,
+    /// Be the client of an outage, on this URL
+    #[arg(long, hide = true)]
+    load_url: Option<String>,
+    /// How many replicas that client requires
+    #[arg(long, hide = true, default_value_t = 0)]
+    load_replicas: u32,
 }
 
 impl Options {
@@ -103,6 +118,9 @@ fn main() -> Result<()> {
     let options = Options::parse();
     if let Some(contender) = options.worker {
         return worker::serve(contender);
+    }
+    if let Some(url) = &options.load_url {
+        return outage::load::run(url, options.load_replicas);
     }
 
     let server = Server::start()?;
@@ -130,6 +148,9 @@ fn main() -> Result<()> {
 
     if options.enters(Contender::Ours) {
         scale::measure(&server, &options)?;
+        if options.wants(Part::Outage) {
+            outage::measure(&options)?;
+        }
     }
     ensure!(
         !races.iter().any(race::Race::has_failure),

@@ -1,56 +1,59 @@
--- Runs the requests in order. One that fails does not stop the others.
+-- The entry point for all that a client does with its locks: runs the requests in order. One that
+-- fails does not stop the others. lib.rs lists the files that Redis gets with this one.
 --
--- KEYS     each request's lock; then the queues of those that have one; then the token counter, if
---          a request needs it
--- ARGV     orders, each followed by the owners of one or more requests. An order is a request's
---          name and its arguments, with spaces between.
--- Reply    two values per request: its own, or -3 and the error
---
--- Two orders are short for an exclusive lock whose place in the queue is the owner's serial:
--- 'acquire <ttl>' for one token, and 'release plain', whose owners end in their tokens.
+-- Keys     each request's lock, and its queue if it uses one; then the counter, if a request needs it
+-- Args     a tag; then headers, each followed by the owners of one or more requests. A header is an
+--          operation's name and its arguments, with spaces between. Until the first header, the
+--          operation is the tag's, or else plain-release.
+-- Reply    two values per request: the operation's, or -3 and the error
+-- Uses     fast/tags.lua: tag
+--          lib/common.lua: failed
+--          lib/queue.lua: CLIENT
+--          lib/waiters.lua: wake
+--          lib/call.lua: save_counter to_wake
+--          ops/acquire.lua: acquire plain_acquire
+--          ops/join.lua: join
+--          ops/count.lua: count
+--          ops/renew.lua: renew
+--          ops/release.lua: release plain_release
 
-local requests = { acquire = acquire, join = join, count = count, renew = renew, release = release, unhold = release }
+local operations = {
+  acquire = acquire, ['plain-acquire'] = plain_acquire, join = join, count = count, renew = renew,
+  release = release, ['plain-release'] = plain_release, ['release-without-queue'] = release,
+}
 
-local function run(key, queue, owner, name, first, second, ...)
-  if second ~= '' then
-    return requests[name](key, queue, owner, first, second, ...)
-  end
-  local bare_owner, place = string.match(owner, '^(.*:(%d+):)%d*$')
-  if name == 'acquire' then
-    return acquire(key, queue, owner, first, 'exclusive', '1', place, place, '0')
-  end
-  return release(key, queue, bare_owner, 'exclusive', place, '0', 'nobody')
+local header, start = { 'plain-release' }, 2
+if tag == 'single acquire' or tag == 'batch acquire' then
+  header, start = { 'plain-acquire', ARGV[2], '1' }, 3
+elseif tag == 'single try' or tag == 'batch try' then
+  header, start = { 'acquire', ARGV[2], 'exclusive', '1', '0', '0', '0' }, 3
 end
 
-local last_queue = 0
-for _, argument in ipairs(ARGV) do
-  last_queue = last_queue + (string.find(argument, ' ', 1, true) and 0 or 1)
-end
-
-local replies, words, has_queue = {}, nil, nil
-for _, argument in ipairs(ARGV) do
-  if string.find(argument, ' ', 1, true) then
-    words = { string.match(argument, '^(%S+) (%S+) ?(%S*) ?(%S*) ?(%S*) ?(%S*) ?(%S*)$') }
-    has_queue = words[1] == 'acquire' or words[1] == 'release' or words[1] == 'join'
-  else
-    last_queue = last_queue + (has_queue and 1 or 0)
-    local key, queue = KEYS[#replies / 2 + 1], has_queue and KEYS[last_queue]
-    local ok, status, value = pcall(run, key, queue, argument, unpack(words))
+local replies, last_key = {}, 0
+for index = start, #ARGV do
+  local argument = ARGV[index]
+  if string.find(argument, CLIENT, 1, true) then
+    local name = header[1]
+    local has_queue = name ~= 'renew' and name ~= 'count' and name ~= 'release-without-queue'
+    local key, queue = KEYS[last_key + 1], has_queue and KEYS[last_key + 2]
+    last_key = last_key + (has_queue and 2 or 1)
+    local ok, status, value = pcall(operations[name], key, queue, argument, unpack(header, 2))
     if not ok then
       status, value = failed(status)
     end
     replies[#replies + 1] = status
     replies[#replies + 1] = value
+  else
+    header = { string.match(argument, '^(%S+) ?(%S*) ?(%S*) ?(%S*) ?(%S*) ?(%S*) ?(%S*)$') }
   end
 end
 
+-- If this fails, so does the whole call, and no token that it gave out is used.
 save_counter()
 
-if changed then
-  for queue, key in pairs(changed) do
-    -- Notices are hints: the requests stand without them.
-    pcall(wake, key, queue)
-  end
+for queue, key in pairs(to_wake) do
+  -- Notices are hints: the requests stand without them.
+  pcall(wake, key, queue)
 end
 
 return replies

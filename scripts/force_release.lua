@@ -1,12 +1,15 @@
--- Frees a lock from the holders that inspect.lua showed. Those that came later stay, so running
--- twice does no harm.
+-- The entry point that frees a lock from the holders that inspect.lua showed. Those that came later
+-- stay, so running twice does no harm.
 --
--- KEYS     lock, queue
--- ARGV     who else is told; the holder that inspect.lua gave, on each server that was asked; the client
+-- Keys     lock, queue
+-- Args     who else is told; the holder that inspect.lua gave, on each server that was asked; any
+--          owner of the caller's
 -- Reply    1 if it removed a holder, else 0
+-- Uses     lib/holders.lua: read_lock remove_from_group fit_group_expiry
+--          lib/waiters.lua: wake wake_others
 
 local key, queue = KEYS[1], KEYS[2]
-local kind, removed = look(key), false
+local kind, removed = read_lock(key), false
 
 for index = 2, #ARGV - 1 do
   local holder = ARGV[index]
@@ -19,7 +22,7 @@ for index = 2, #ARGV - 1 do
     -- Of a group it gave the highest token. Hold counts are stored above -2^32, and tokens below.
     local token = string.match(holder, '%d+$') or 0
     for _, member in ipairs(redis.call('ZRANGEBYSCORE', key, -token, -2 ^ 32)) do
-      remove_member(key, string.sub(member, #'token ' + 1))
+      remove_from_group(key, string.sub(member, #'token ' + 1))
       removed = true
     end
   end
@@ -29,7 +32,7 @@ if not removed then
 end
 
 if kind ~= 'exclusive' then
-  expire_with_members(key)
+  fit_group_expiry(key)
 end
 wake_others(key, ARGV[1])
 pcall(wake, key, queue)

@@ -1,12 +1,15 @@
--- Describes a lock. Of a group's holders it shows the one with the highest token.
+-- The entry point that describes a lock. Of a group's holders it shows the one with the highest token.
 --
--- KEYS     lock, queue
--- ARGV     the client
+-- Keys     lock, queue
+-- Args     any owner of the caller's
 -- Reply    nil if free, or: kind, holders, '<owner><token>' or '', hold count, PTTL, the time in
 --          microseconds, and the other clients' entries in the queue (at most 1,000 are read)
+-- Uses     lib/common.lua: now_us decimal
+--          lib/queue.lua: CLIENT heartbeat_left
+--          lib/holders.lua: read_lock
 
 local key, queue = KEYS[1], KEYS[2]
-local kind, holders = look(key)
+local kind, holders = read_lock(key)
 if not kind then
   return false
 end
@@ -23,7 +26,7 @@ if kind == 'exclusive' then
     kind = 'foreign'
   end
 elseif kind ~= 'foreign' then
-  local newest = redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')
+  local newest = redis.call('ZRANGE', key, '0', '0', 'WITHSCORES')
   local owner = string.match(newest[1], '^token (.+)$')
   if owner then
     holder = owner .. decimal(-newest[2])
@@ -32,10 +35,10 @@ elseif kind ~= 'foreign' then
 end
 
 local waiters, alive = 0, { [CLIENT] = false }
-for _, entry in ipairs(redis.call('ZRANGEBYSCORE', queue, '(0', '+inf', 'LIMIT', 0, 1000)) do
+for _, entry in ipairs(redis.call('ZRANGEBYSCORE', queue, '(0', '+inf', 'LIMIT', '0', '1000')) do
   local client = string.match(entry, '^%S*')
   if alive[client] == nil then
-    alive[client] = -(redis.call('ZSCORE', queue, 'beat ' .. client) or 0) > now_ms()
+    alive[client] = heartbeat_left(queue, client) > 0
   end
   waiters = waiters + (alive[client] and 1 or 0)
 end

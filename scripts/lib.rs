@@ -1,36 +1,36 @@
 //! The Lua scripts of `lock-core`, as text.
 //!
+//! A script is the files listed here, joined in this order: a file sees the locals of those before it.
+//!
+//! - `ops/` has the operations: acquire, join, count, renew and release.
+//! - `lib/` has their helpers.
+//! - `fast/` has the fast paths, which serve the commonest calls sooner and with the same result.
+//! - The files beside this one are the entry points.
+//!
 //! This crate exists because Cargo packages nothing outside a crate's folder. It has no stable API.
 
-/// Runs a batch of acquire, join, count, renew and release requests.
-pub const BATCH: &str = concat!(
-    include_str!("lone.lua"),
-    include_str!("common.lua"),
-    include_str!("tokens.lua"),
-    include_str!("uniform.lua"),
-    include_str!("queue.lua"),
-    include_str!("turn.lua"),
-    include_str!("holders.lua"),
-    include_str!("waiters.lua"),
-    include_str!("acquire.lua"),
-    include_str!("count.lua"),
-    include_str!("renew.lua"),
-    include_str!("release.lua"),
-    include_str!("batch.lua"),
-);
+macro_rules! join {
+    ($($file:literal)+) => { concat!($(include_str!($file)),+) };
+}
+
+/// Runs a batch of acquire, join, count, renew and release requests. Each fast path follows right
+/// after the helpers that it needs.
+pub const BATCH: &str = join! {
+    "fast/tags.lua" "fast/single_release.lua"
+    "lib/tokens.lua" "fast/single_acquire.lua"
+    "lib/common.lua" "fast/batch_release.lua" "fast/batch_acquire.lua"
+    "lib/queue.lua" "fast/handoff.lua"
+    "lib/holders.lua" "lib/waiters.lua" "lib/call.lua"
+    "ops/acquire.lua" "ops/join.lua" "ops/count.lua" "ops/renew.lua" "ops/release.lua"
+    "batch.lua"
+};
 
 /// Describes one lock.
-pub const INSPECT: &str = concat!(
-    include_str!("common.lua"),
-    include_str!("holders.lua"),
-    include_str!("inspect.lua"),
-);
+pub const INSPECT: &str = join! {
+    "lib/common.lua" "lib/queue.lua" "lib/holders.lua" "inspect.lua"
+};
 
 /// Frees one lock, whoever holds it.
-pub const FORCE_RELEASE: &str = concat!(
-    include_str!("common.lua"),
-    include_str!("holders.lua"),
-    include_str!("queue.lua"),
-    include_str!("waiters.lua"),
-    include_str!("force_release.lua"),
-);
+pub const FORCE_RELEASE: &str = join! {
+    "lib/common.lua" "lib/queue.lua" "lib/holders.lua" "lib/waiters.lua" "force_release.lua"
+};

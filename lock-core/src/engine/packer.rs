@@ -12,7 +12,7 @@ const MAX_BATCH: usize = 64;
 enum Sort {
     /// They may have to wait for replicas, which nothing else does.
     Renewals,
-    /// Redis has a short way for a batch of only releases, or only acquires.
+    /// Redis has a fast path for a batch of only releases, or only acquires.
     Releases,
     Mixed,
     Acquires,

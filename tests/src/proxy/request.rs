@@ -47,17 +47,34 @@ fn split_header(bytes: &[u8]) -> Option<(usize, &[u8])> {
     Some((number, bytes.get(end + 2..)?))
 }
 
-/// The name of each request in a batch: that of the order before each owner.
+/// The name of each request in a call of the batch script: one for each owner, from the tag or the
+/// header before it.
 fn lock_requests<'a>(words: &[&'a [u8]]) -> Vec<&'a [u8]> {
-    const NAMES: [&[u8]; 5] = [b"acquire ", b"join ", b"count ", b"renew ", b"release "];
-    let mut order = None;
+    let keys = words
+        .get(2)
+        .and_then(|keys| str::from_utf8(keys).ok()?.parse::<usize>().ok());
+    let arguments = keys.and_then(|keys| words.get(keys.checked_add(3)?..));
+    let mut name = None;
     let mut requests = Vec::new();
-    for word in words {
-        match NAMES.iter().find(|name| word.starts_with(name)) {
-            Some(name) => order = Some(name.trim_ascii_end()),
-            None if word.contains(&b' ') => order = None,
-            None => requests.extend(order),
+    for word in arguments.unwrap_or_default() {
+        if word.contains(&b':') && !word.contains(&b' ') {
+            requests.extend(name.map(str::as_bytes));
+        } else {
+            let mut parts = word.split(|byte| b" -".contains(byte));
+            name = parts.find_map(operation).or(name);
         }
     }
     requests
+}
+
+/// The operation that a word of a tag or a header stands for.
+fn operation(word: &[u8]) -> Option<&'static str> {
+    match word {
+        b"acquire" | b"try" => Some("acquire"),
+        b"release" | b"both" | b"general" => Some("release"),
+        b"join" => Some("join"),
+        b"count" => Some("count"),
+        b"renew" => Some("renew"),
+        _ => None,
+    }
 }

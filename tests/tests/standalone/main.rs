@@ -16,6 +16,7 @@ macro_rules! cases {
 
 mod bad_neighbours;
 mod cancellation;
+mod fast_paths;
 mod forced_release;
 mod foreign_keys;
 mod logs;
@@ -23,7 +24,6 @@ mod processes;
 mod replay;
 mod rig;
 mod runtimes;
-mod short_ways;
 mod stored_form;
 #[expect(dead_code, unused_imports, reason = "parts serve only the contract")]
 #[path = "../contract/support.rs"]

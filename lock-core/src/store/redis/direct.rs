@@ -19,9 +19,10 @@ use tokio::io::Interest;
 use tokio::runtime::{self, Handle};
 use tokio::sync::Notify;
 
+use super::decode;
 use super::dial::{Server, is_replica};
+use super::encode::Encoder;
 use super::fault;
-use super::script::{self, Encoder};
 use crate::locked;
 use crate::moment::Moment;
 use crate::store::{Action, Batch, Fault, Outcome, Request, all_failed};
@@ -229,7 +230,7 @@ impl Direct {
         match (reply, state.in_flight.take()) {
             (Ok(reply @ (Value::Int(_) | Value::BulkString(_) | Value::Array(_))), Some(batch)) => {
                 state.socket.as_mut()?.buffer.clear();
-                let outcomes = script::outcomes(&batch.requests, Ok(reply));
+                let outcomes = decode::outcomes(&batch.requests, Ok(reply));
                 // The usual way notices an outage or a new primary.
                 if outcomes
                     .iter()
@@ -267,7 +268,7 @@ impl Direct {
     fn unanswered(&self, batch: Batch, cause: impl std::fmt::Display) -> Fate {
         let fault =
             Fault::passing(format_args!("{}: {cause}", self.server.address())).after_sending();
-        let outcomes = script::outcomes(&batch.requests, Err(fault));
+        let outcomes = decode::outcomes(&batch.requests, Err(fault));
         Fate::Answered(batch, outcomes)
     }
 

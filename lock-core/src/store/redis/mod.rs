@@ -1,9 +1,11 @@
 //! The store on one Redis deployment: a server, a Sentinel service or a Cluster.
 
 mod cluster;
+mod decode;
 pub(crate) mod deployment;
 pub(crate) mod dial;
 mod direct;
+mod encode;
 mod fault;
 mod inspect;
 pub(crate) mod layout;
@@ -26,11 +28,11 @@ use tokio::task::JoinSet;
 use self::deployment::Deployment;
 use self::dial::Dialer;
 pub(crate) use self::direct::{Direct, Fate, Receipt};
+use self::encode::Encoder;
+pub(crate) use self::encode::Order;
 use self::layout::Layout;
 pub(crate) use self::layout::Shard;
 use self::node::{Delivery, Node};
-use self::script::Encoder;
-pub(crate) use self::script::Order;
 use self::subscriber::Subscriber;
 use super::address::Target;
 use super::shed::Shed;

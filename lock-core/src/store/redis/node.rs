@@ -7,6 +7,7 @@ use redis::{Cmd, Value};
 use tokio::sync::Notify;
 
 use super::dial::Dialer;
+use super::encode::millis;
 use super::fault;
 use super::link::{Failure, Link, Message};
 use super::script::{self, Script};
@@ -96,7 +97,7 @@ impl Node {
         if wanted > 0 {
             // Up to half the lease, and soon enough to be answered within the timeout.
             let wait = (patience * 2).min(self.timeout / 2);
-            pipeline.cmd("WAIT").arg(wanted).arg(script::millis(wait));
+            pipeline.cmd("WAIT").arg(wanted).arg(millis(wait));
             patience += wait;
         }
         let link = self.link(delivery);

@@ -4,8 +4,9 @@ use futures_util::future::join_all;
 use redis::Value;
 
 use super::Redis;
+use super::encode::{Order, Queues};
 use super::node::{Delivery, Node};
-use super::script::{self, BATCH, Order, Queues};
+use super::script::{self, BATCH};
 use crate::store::{ClientEvent, Fault};
 
 impl Redis {

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use redis::{Cmd, Value};
 
+use super::decode;
 use super::deployment::Deployment;
+use super::encode::{Order, Queues};
 use super::link::Failure;
 use super::node::{Delivery, Node};
-use super::script::{self, BATCH, Order, Queues, Script};
+use super::script::{BATCH, Script};
 use super::{Redis, fault};
 use crate::moment::Moment;
 use crate::store::{Action, Fault, Outcome, Request, all_failed};
@@ -119,7 +121,7 @@ impl Redis {
             reply => reply,
         };
         let unanswered = matches!(reply, Err(Failure::Other(_)));
-        let outcomes = script::outcomes(requests, reply.map_err(|failure| node.fault(failure)));
+        let outcomes = decode::outcomes(requests, reply.map_err(|failure| node.fault(failure)));
 
         // A final answer, such as NOPERM for one key, says nothing against the connection.
         breaker.record(sent, &outcomes, |fault| unanswered || fault.is_passing());

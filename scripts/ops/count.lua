@@ -4,18 +4,19 @@
 -- Args     ttl in ms to leave at least; kind; the count
 -- Replies  1, 0  set
 --          0, 0  not the caller's
+-- Uses     lib/holders.lua: find_hold extend_lease
 
 local function count(key, _, owner, ttl, kind, holds)
-  local field = holding(key, kind, owner)
+  local field = find_hold(key, kind, owner)
   if not field then
     return 0, 0
   end
   -- First, because a full server lets a script go on once it has written.
-  prolong(key, kind, owner, ttl)
+  extend_lease(key, kind, owner, ttl)
   if kind == 'exclusive' then
     redis.call('HSET', key, field, holds)
   else
-    redis.call('ZADD', key, -holds, 'count ' .. owner)
+    redis.call('ZADD', key, '-' .. holds, 'count ' .. owner)
   end
   return 1, 0
 end

@@ -1,6 +1,4 @@
--- Shared by every script. The last argument always starts with the calling client's id.
-
-local CLIENT = string.match(ARGV[#ARGV] or '', '^[^:]*:[^:]*:[^:]*')
+-- The clock, numbers, errors and new keys.
 
 -- The server's clock in microseconds, read on first use.
 local clock
@@ -33,7 +31,8 @@ local function unless_foreign(reply)
     if string.find(reply.err, 'WRONGTYPE', 1, true) then
       return false
     end
-    error(reply)
+    -- Redis 6.2 cannot report a table that nobody catches.
+    error(reply.err, 0)
   end
   return reply
 end
@@ -43,7 +42,12 @@ local function expire_new(key, ttl)
   local reply = redis.pcall('PEXPIRE', key, ttl)
   if reply ~= 1 then
     redis.call('DEL', key)
-    -- Redis 6.2 cannot report a table that nobody catches.
     error(reply.err, 0)
   end
+end
+
+-- Stores an exclusive lock at a free key.
+local function add_exclusive(key, owner, token, ttl)
+  redis.call('HSET', key, string.format('%s%d', owner, token), '1')
+  expire_new(key, ttl)
 end

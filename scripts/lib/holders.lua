@@ -7,26 +7,28 @@
 --   '<owner>'         when its lease ends, in ms
 --   'token <owner>'   minus its token
 --   'count <owner>'   minus its hold count, if it ever re-entered
+--
+-- Uses     lib/common.lua: now_ms decimal unless_foreign
 
 -- Returns the kind of lock at `key` ('foreign' for any other value, nil if free), and how many hold it.
-local function look(key)
+local function read_lock(key)
   local stored = redis.call('TYPE', key).ok
   if stored == 'none' then
     return nil, 0
   elseif stored == 'hash' then
     return 'exclusive', 1
   elseif stored == 'zset' then
-    local marker = redis.call('ZRANGEBYSCORE', key, 0, 0, 'LIMIT', 0, 1)[1] or ''
+    local marker = redis.call('ZRANGEBYSCORE', key, '0', '0', 'LIMIT', '0', '1')[1] or ''
     local kind = string.match(marker, '^lock (shared)$') or string.match(marker, '^lock (permits:%d+)$')
     if kind then
-      return kind, redis.call('ZCOUNT', key, now_ms() + 1, '+inf')
+      return kind, redis.call('ZCOUNT', key, decimal(now_ms() + 1), '+inf')
     end
   end
   return 'foreign', 1
 end
 
 -- Returns the field or member under which `owner` holds `key` now, or nil.
-local function holding(key, kind, owner)
+local function find_hold(key, kind, owner)
   if kind == 'exclusive' then
     local field = unless_foreign(redis.pcall('HRANDFIELD', key))
     if field and string.sub(field, 1, #owner) == owner then
@@ -42,22 +44,23 @@ end
 
 -- Leaves a holder at least `ttl` ms. It always writes: a demoted primary must refuse it, and WAIT
 -- must have something to wait for.
-local function prolong(key, kind, owner, ttl)
-  redis.call('PEXPIRE', key, math.max(redis.call('PTTL', key), tonumber(ttl)))
+local function extend_lease(key, kind, owner, ttl)
+  local left = redis.call('PTTL', key)
+  redis.call('PEXPIRE', key, left > tonumber(ttl) and decimal(left) or ttl)
   if kind ~= 'exclusive' then
-    redis.call('ZADD', key, 'GT', now_ms() + ttl, owner)
+    redis.call('ZADD', key, 'GT', decimal(now_ms() + ttl), owner)
   end
 end
 
-local function remove_member(key, owner)
+local function remove_from_group(key, owner)
   redis.call('ZREM', key, owner, 'token ' .. owner, 'count ' .. owner)
 end
 
 -- Has a group expire with the longest lease that is left in it.
-local function expire_with_members(key)
-  local left = redis.call('ZRANGE', key, -1, -1, 'WITHSCORES')[2] - now_ms()
+local function fit_group_expiry(key)
+  local left = redis.call('ZRANGE', key, '-1', '-1', 'WITHSCORES')[2] - now_ms()
   if left > 0 then
-    redis.call('PEXPIRE', key, left)
+    redis.call('PEXPIRE', key, decimal(left))
   else
     redis.call('UNLINK', key)
   end

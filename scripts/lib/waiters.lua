@@ -1,19 +1,26 @@
 -- Who in a queue may enter, and telling them.
+--
+-- Uses     lib/common.lua: now_ms decimal
+--          lib/queue.lua: HEARTBEAT_MS CLIENT heartbeat_left notify
+--          lib/holders.lua: read_lock
+
+-- A waiter asks at least this often.
+local POLL_MS = 1000
 
 -- Calls `visit(client, kind, ms left of its heartbeat)` for live entries in order, until it returns
--- true. Drops dead entries on the way, and the caller's own from before place `floor`.
+-- true. Drops dead entries on the way, and the caller's own with an id below `oldest_id`.
 -- Returns nil, or why it gave up early to keep the script short: 'live' or 'dead'.
-local function walk(queue, floor, visit)
+local function each_waiter(queue, oldest_id, visit)
   -- A caller that is queued shows by this call that it lives.
-  local left, live, dead, page = { [CLIENT] = floor > 0 and BEAT_MS }, 0, 0, 2
+  local left, live, dead, page = { [CLIENT] = oldest_id > 0 and HEARTBEAT_MS }, 0, 0, 2
   while live < 64 and dead < 512 do
-    local entries = redis.call('ZRANGEBYSCORE', queue, '(0', '+inf', 'LIMIT', live, page)
+    local entries = redis.call('ZRANGEBYSCORE', queue, '(0', '+inf', 'LIMIT', decimal(live), decimal(page))
     for _, entry in ipairs(entries) do
-      local client, place, kind = string.match(entry, '^(%S+) (%d+) (%S+)$')
+      local client, entry_id, kind = string.match(entry, '^(%S+) (%d+) (%S+)$')
       if client and not left[client] then
-        left[client] = time_left(queue, client)
+        left[client] = heartbeat_left(queue, client)
       end
-      if not client or left[client] <= 0 or (client == CLIENT and tonumber(place) < floor) then
+      if not client or left[client] <= 0 or (client == CLIENT and tonumber(entry_id) < oldest_id) then
         redis.call('ZREM', queue, entry)
         dead = dead + 1
       elseif visit(client, kind, left[client]) then
@@ -46,30 +53,31 @@ local function time_to_room(key, kind, held)
   if ttl == -1 then
     return nil
   elseif held == kind and kind ~= 'exclusive' then
-    local soonest = redis.call('ZRANGEBYSCORE', key, now_ms() + 1, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2]
-    ttl = soonest and soonest - now_ms() or 0
+    local now = now_ms()
+    local soonest = redis.call('ZRANGEBYSCORE', key, decimal(now + 1), '+inf', 'WITHSCORES', 'LIMIT', '0', '1')[2]
+    ttl = (soonest or now) - now
   end
   return ttl + 1
 end
 
 -- Whether an expiry, such as a placeholder's, may come before a waiter's next poll.
 local function has_room_soon(key, kind, held)
-  return (time_to_room(key, kind, held) or math.huge) <= 1000
+  return (time_to_room(key, kind, held) or math.huge) <= POLL_MS
 end
 
 -- Tells the clients at the head that can enter now, or else the first if it soon can: its reply
 -- will say when. Removes a queue that nobody is left in.
 local function wake(key, queue)
-  local told, first, room = {}, nil, nil
-  local gave_up = walk(queue, 0, function(client, kind)
-    if not first then
-      local held, holders = look(key)
-      first, room = kind, room_for(kind, held, holders)
+  local told, head_kind, room = {}, nil, nil
+  local gave_up = each_waiter(queue, 0, function(client, kind)
+    if not head_kind then
+      local held, holders = read_lock(key)
+      head_kind, room = kind, room_for(kind, held, holders)
       if room < 1 and has_room_soon(key, kind, held) then
         room = 1
       end
     end
-    if kind ~= first or room < 1 then
+    if kind ~= head_kind or room < 1 then
       return true
     end
     room = room - 1
@@ -79,7 +87,7 @@ local function wake(key, queue)
     end
     return room < 1
   end)
-  if not first and not gave_up then
+  if not head_kind and not gave_up then
     redis.call('DEL', queue)
   end
 end
@@ -91,12 +99,8 @@ local function wake_others(key, others)
   end
   local name = string.find(key, '{', 1, true) and key or '{' .. key .. '}'
   local channel = 'redisson_lock__channel:' .. name
-  redis.pcall('PUBLISH', channel, 0)
+  redis.pcall('PUBLISH', channel, '0')
   if others == 'redisson-cluster' then
-    redis.pcall('SPUBLISH', channel, 0)
+    redis.pcall('SPUBLISH', channel, '0')
   end
 end
-
--- The queues to wake once the batch is done, as queue -> lock. Waiting until then sends
--- one notice however many requests touched a lock, and none if it was taken again.
-local changed

@@ -1,4 +1,4 @@
-//! The script's short ways against its long way: the same calls must give the same replies, keys
+//! The script's fast paths against its general path: the same calls must give the same replies, keys
 //! and notices.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -7,12 +7,7 @@ use fastrand::Rng;
 use lock_tests::Server;
 use redis::{Connection, Value};
 
-const SHORT_WAYS: [&str; 3] = [
-    include_str!("../../../scripts/lone.lua"),
-    include_str!("../../../scripts/uniform.lua"),
-    include_str!("../../../scripts/turn.lua"),
-];
-const LONG_WAY: &str = include_str!("../../../scripts/batch.lua");
+const GENERAL_PATH: &str = include_str!("../../../scripts/batch.lua");
 
 /// Both are so long that nothing expires while the test runs.
 const LEASE_MS: i64 = 1_000_000_000;
@@ -20,6 +15,7 @@ const BEAT_MS: i64 = 2_500_000;
 
 const LOCKS: [&str; 3] = ["lock:x", "lock:y", "lock:z"];
 const COUNTER: &[u8] = b"lock:\xFFtoken";
+const PLAIN_RELEASE: &str = "plain-release";
 
 /// The script in a database of its own, with a clock that the test sets and notices that stay.
 struct Side {
@@ -29,11 +25,11 @@ struct Side {
 
 impl Side {
     fn new(server: &Server, database: u32, edits: &[(&str, &str)]) -> Self {
-        let beat = format!("BEAT_MS = {BEAT_MS}");
+        let beat = format!("HEARTBEAT_MS = {BEAT_MS}");
         let common = [
             ("redis.call('TIME')", "redis.call('LRANGE', 'clock', 0, 1)"),
             ("redis.pcall('PUBLISH'", "redis.pcall('RPUSH'"),
-            ("BEAT_MS = 2500", &beat),
+            ("HEARTBEAT_MS = 2500", &beat),
         ];
         let mut text = lock_scripts::BATCH.to_owned();
         for (old, new) in edits.iter().chain(&common) {
@@ -54,22 +50,24 @@ impl Side {
     }
 
     /// A status and a value for each request.
-    fn run(&mut self, requests: &[Request]) -> Vec<(i64, i64)> {
+    fn run(&mut self, tag: &str, requests: &[Request]) -> Vec<(i64, i64)> {
         let locks = requests.iter().map(|request| request.lock.as_bytes());
-        let queues = locks
-            .clone()
-            .map(|lock| [b"lock:\xFFqueue:", lock].concat());
-        let mut keys = Vec::from_iter(locks.map(Vec::from).chain(queues));
+        let with_queue = |lock: &[u8]| [lock.to_vec(), [b"lock:\xFFqueue:", lock].concat()];
+        let mut keys = Vec::from_iter(locks.flat_map(with_queue));
         if requests.iter().any(Request::acquires) {
             keys.push(COUNTER.into());
         }
         let mut call = redis::cmd("EVALSHA");
-        call.arg(&self.sha).arg(keys.len()).arg(keys);
-        for alike in requests.chunk_by(|one, next| one.order == next.order) {
-            call.arg(&alike[0].order);
-            for request in alike {
-                call.arg(&request.owner);
-            }
+        call.arg(&self.sha).arg(keys.len()).arg(keys).arg(tag);
+        let mut header = PLAIN_RELEASE;
+        if tag.starts_with("single") || tag.starts_with("batch") {
+            header = &requests[0].header;
+            call.arg(requests[0].acquires().then_some(LEASE_MS));
+        }
+        for request in requests {
+            call.arg((request.header != header).then_some(&request.header));
+            call.arg(&request.owner);
+            header = &request.header;
         }
         let replies: Vec<(i64, i64)> = match call.query(&mut self.connection).unwrap() {
             Value::Int(0) => vec![(1, 0); requests.len()],
@@ -107,14 +105,32 @@ impl Side {
 #[derive(Debug)]
 struct Request {
     lock: &'static str,
-    order: String,
+    header: String,
     owner: String,
     serial: u32,
 }
 
 impl Request {
     fn acquires(&self) -> bool {
-        self.order.starts_with("acquire")
+        self.header.contains("acquire")
+    }
+}
+
+/// The tag that a client would give the batch.
+fn tag(batch: &[Request]) -> String {
+    let headers = Vec::from_iter(batch.iter().map(|request| request.header.as_str()));
+    let size = if batch.len() == 1 { "single" } else { "batch" };
+    let all = |header: &str| headers.iter().all(|other| *other == header);
+    let plain = |header: &str| header.starts_with("plain-acquire");
+    match headers[..] {
+        _ if all(PLAIN_RELEASE) => format!("{size} release"),
+        _ if all(&format!("plain-acquire {LEASE_MS} 1")) => format!("{size} acquire"),
+        _ if all(&format!("acquire {LEASE_MS} exclusive 1 0 0 0")) => format!("{size} try"),
+        [only] if plain(only) => "handoff acquire".into(),
+        [PLAIN_RELEASE, next] if plain(next) && batch[0].lock == batch[1].lock => {
+            "handoff both".into()
+        }
+        _ => "general".into(),
     }
 }
 
@@ -132,6 +148,7 @@ struct Client {
     id: String,
     bids: BTreeMap<&'static str, Bid>,
     serials: u32,
+    tries_in_twelve: u8,
 }
 
 impl Client {
@@ -140,20 +157,20 @@ impl Client {
         let bid = *self.bids.entry(lock).or_insert(Bid {
             serial: self.serials,
             kind: ["shared", "exclusive"][usize::from(rng.u8(..12) > 0)],
-            queues: rng.u8(..12) > 0,
+            queues: rng.u8(..12) >= self.tries_in_twelve,
             token: None,
         });
         let Bid { serial, kind, .. } = bid;
-        let order = match (bid.queues, kind, rng.u8(1..=3)) {
+        let header = match (bid.queues, kind, rng.u8(1..=3)) {
             (false, ..) => format!("acquire {LEASE_MS} {kind} 1 0 0 0"),
-            (true, "exclusive", 1 | 2) => format!("acquire {LEASE_MS}"),
-            (true, "exclusive", _) => format!("acquire {LEASE_MS} {kind} 50 {serial} {serial} 0"),
+            (true, "exclusive", 1 | 2) => format!("plain-acquire {LEASE_MS} 1"),
+            (true, "exclusive", _) => format!("plain-acquire {LEASE_MS} 50"),
             (true, ..) => format!("acquire {LEASE_MS} {kind} 1 {serial} {serial} 0"),
         };
         let owner = format!("{}:{serial}:", self.id);
         Request {
             lock,
-            order,
+            header,
             owner,
             serial,
         }
@@ -167,13 +184,13 @@ impl Client {
             ..
         } = self.bids.remove(lock)?;
         let owner = format!("{}:{serial}:", self.id);
-        let (order, owner) = match token.filter(|_| kind == "exclusive") {
-            Some(token) => ("release plain".into(), format!("{owner}{token}")),
+        let (header, owner) = match token.filter(|_| kind == "exclusive") {
+            Some(token) => (PLAIN_RELEASE.into(), format!("{owner}{token}")),
             None => (format!("release {kind} {serial} 0 nobody"), owner),
         };
         Some(Request {
             lock,
-            order,
+            header,
             owner,
             serial,
         })
@@ -209,7 +226,8 @@ impl Client {
 fn disturb(sides: &mut [Side; 2], rng: &mut Rng, micros: &mut i64) {
     *micros += match rng.u8(..40) {
         0 => BEAT_MS * 1000,
-        1..10 => rng.i64(0..30),
+        // No call is quicker than the microsecond that it counts for each entry it adds.
+        1..10 => rng.i64(LOCKS.len() as i64..30),
         _ => rng.i64(0..1_000_000),
     };
     let (event, lock) = (rng.u8(..60), LOCKS[rng.usize(..LOCKS.len())]);
@@ -227,14 +245,14 @@ fn disturb(sides: &mut [Side; 2], rng: &mut Rng, micros: &mut i64) {
 }
 
 #[test]
-fn each_short_way_does_what_the_long_way_would() {
+fn each_fast_path_does_what_the_general_path_would() {
     let server = Server::start();
-    let marked = format!("redis.call('SET', 'long', 1)\n{LONG_WAY}");
+    let marked = format!("redis.call('SET', 'general', 1)\n{GENERAL_PATH}");
     let mut sides = [
-        Side::new(&server, 0, &[(LONG_WAY, &marked)]),
-        Side::new(&server, 1, &SHORT_WAYS.map(|text| (text, ""))),
+        Side::new(&server, 0, &[(GENERAL_PATH, &marked)]),
+        Side::new(&server, 1, &[]),
     ];
-    let mut served_short = BTreeSet::new();
+    let mut served_fast = BTreeSet::new();
     for seed in 0..30 {
         server.run("FLUSHALL");
         let (mut rng, mut micros) = (Rng::with_seed(seed), 1_800_000_000_000_000);
@@ -242,6 +260,7 @@ fn each_short_way_does_what_the_long_way_would() {
             id: format!("host:{number}:ab"),
             bids: BTreeMap::new(),
             serials: 0,
+            tries_in_twelve: if seed % 5 == 0 { 10 } else { 1 },
         }));
         for _ in 0..60 {
             disturb(&mut sides, &mut rng, &mut micros);
@@ -250,15 +269,15 @@ fn each_short_way_does_what_the_long_way_would() {
             if batch.is_empty() {
                 continue;
             }
-            let [short, long] = sides
-                .each_mut()
-                .map(|side| (side.run(&batch), side.contents()));
-            assert_eq!(short, long, "seed {seed}: {batch:?}");
-            for (request, reply) in batch.iter().zip(&short.0) {
+            let tag = tag(&batch);
+            let fast = (sides[0].run(&tag, &batch), sides[0].contents());
+            let general = (sides[1].run("general", &batch), sides[1].contents());
+            assert_eq!(fast, general, "seed {seed}: {batch:?}");
+            for (request, reply) in batch.iter().zip(&fast.0) {
                 client.hear(request, *reply);
             }
-            if !sides[0].query::<bool>(("DEL", "long")) {
-                served_short.insert(shape(&batch, &short.0, &short.1));
+            if !sides[0].query::<bool>(("DEL", "general")) {
+                served_fast.extend([shape(&batch, &fast.0, &fast.1), tag]);
             }
         }
     }
@@ -271,8 +290,16 @@ fn each_short_way_does_what_the_long_way_would() {
         "busy, with a queue",
         "released, with a queue",
         "released busy, with a queue",
+        "single acquire",
+        "single try",
+        "single release",
+        "batch acquire",
+        "batch try",
+        "batch release",
+        "handoff acquire",
+        "handoff both",
     ] {
-        assert!(served_short.contains(shape), "{shape} in {served_short:?}");
+        assert!(served_fast.contains(shape), "{shape} in {served_fast:?}");
     }
 }
 

@@ -1,0 +1,400 @@
+//! Requests as the keys and arguments of a script call. `scripts/batch.lua` describes the form.
+
+use std::time::{Duration, SystemTime};
+
+use redis::{Cmd, RedisWrite};
+
+use super::layout::Layout;
+use super::script::{BATCH, Script};
+use crate::moment::Moment;
+use crate::store::{Action, Place, Request, Turn};
+use crate::terms::Kind;
+
+/// Whose clock orders the queues.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Order {
+    /// The server's, at arrival.
+    Arrival,
+    /// This client's, which read `wall` at `at`. The nodes of a quorum then agree on who is next.
+    Client { wall: SystemTime, at: Moment },
+}
+
+impl Order {
+    pub(crate) fn by_this_clock() -> Self {
+        Self::Client {
+            wall: SystemTime::now(),
+            at: Moment::now(),
+        }
+    }
+
+    fn arrival(self, place: Place) -> u128 {
+        let Self::Client { wall, at } = self else {
+            return 0;
+        };
+        let wall = wall
+            .duration_since(SystemTime::UNIX_EPOCH)
+            .unwrap_or_default();
+        wall.saturating_sub(at - place.since).as_micros().max(1)
+    }
+}
+
+/// Whether releases declare their queue.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Queues {
+    Declared,
+    /// A migrating slot serves a script only if all its keys exist, and most queues don't.
+    LeftOut,
+}
+
+/// Builds script calls for one client.
+#[derive(Debug)]
+pub(super) struct Encoder {
+    pub(super) layout: Layout,
+    client: String,
+    /// Who else is told of releases.
+    pub(super) others: &'static str,
+}
+
+const NOBODY: &str = "nobody";
+
+impl Encoder {
+    pub(super) fn new(layout: Layout, client: &str, redisson: bool) -> Self {
+        let others = match (redisson, layout.is_sharded()) {
+            (false, _) => NOBODY,
+            (true, false) => "redisson",
+            (true, true) => "redisson-cluster",
+        };
+        Self {
+            layout,
+            client: client.to_owned(),
+            others,
+        }
+    }
+
+    /// A call of a script whose keys are one lock and its queue, and whose last argument names the client.
+    pub(super) fn about(&self, script: &Script, name: &str, arguments: &[&[u8]]) -> Cmd {
+        let (layout, mut queue) = (&self.layout, Vec::new());
+        layout.write_queue(&mut queue, layout.shard_of(name), name);
+        let mut call = redis::cmd("EVALSHA");
+        call.arg((&script.sha, 2, layout.key(name), queue));
+        call.arg(arguments).arg(format!("{}:0:", self.client));
+        call
+    }
+
+    /// A call of `batch.lua`.
+    pub(super) fn batch(&self, requests: &[Request], order: Order, queues: Queues) -> Cmd {
+        let mut call = Cmd::with_capacity(5 + 4 * requests.len(), 128 + 144 * requests.len());
+        self.write_batch(requests, order, queues, |argument| call.write_arg(argument));
+        call
+    }
+
+    /// The same call in RESP, for a single request that would spend much of its time building a `Cmd`.
+    pub(super) fn pack_batch(&self, requests: &[Request], packed: &mut Vec<u8>) {
+        let (mut digits, mut arguments) = (itoa::Buffer::new(), 0usize);
+        self.write_batch(requests, Order::Arrival, Queues::Declared, |argument| {
+            arguments += 1;
+            let length = digits.format(argument.len()).as_bytes();
+            for part in [b"$", length, b"\r\n", argument, b"\r\n"] {
+                packed.extend_from_slice(part);
+            }
+        });
+        let body = packed.len();
+        for part in ["*", digits.format(arguments), "\r\n"] {
+            packed.extend_from_slice(part.as_bytes());
+        }
+        let header = packed.len() - body;
+        packed.rotate_right(header);
+    }
+
+    fn write_batch(
+        &self,
+        requests: &[Request],
+        order: Order,
+        queues: Queues,
+        mut write_argument: impl FnMut(&[u8]),
+    ) {
+        let shard = requests
+            .first()
+            .map(|first| self.layout.shard_of(&first.name));
+        let shard = shard.unwrap_or_default();
+        let has_queue = |request: &Request| match request.action {
+            Action::Acquire { .. } | Action::Join { .. } => true,
+            Action::Release { .. } => queues == Queues::Declared,
+            Action::Count { .. } | Action::Renew { .. } => false,
+        };
+        let needs_counter = requests.iter().any(|request| match request.action {
+            Action::Renew { tokens, .. } => tokens.is_some(),
+            action => matches!(action, Action::Acquire { .. }),
+        });
+
+        let with_queue = requests.iter().filter(|request| has_queue(request));
+        let keys = requests.len() + with_queue.count() + usize::from(needs_counter);
+        write_argument(b"EVALSHA");
+        write_argument(BATCH.sha.as_bytes());
+        write_argument(itoa::Buffer::new().format(keys).as_bytes());
+        let mut text = Vec::with_capacity(128);
+        let mut push = |write: &dyn Fn(&mut Vec<u8>)| {
+            text.clear();
+            write(&mut text);
+            write_argument(&text);
+        };
+        for request in requests {
+            push(&|text| self.layout.write_key(text, &request.name));
+            if has_queue(request) {
+                push(&|text| self.layout.write_queue(text, shard, &request.name));
+            }
+        }
+        if needs_counter {
+            push(&|text| self.layout.write_counter(text, shard));
+        }
+
+        let form_of = |request: &Request| self.form(request, order, queues);
+        let (tag, mut previous) = tag(requests, form_of);
+        push(&|text| text.extend_from_slice(tag.as_bytes()));
+        if let Form::PlainAcquire(ttl, _) | Form::Try(ttl) = previous {
+            push(&|text| write_number(text, millis(ttl)));
+        }
+        for request in requests {
+            let form = form_of(request);
+            if form == Form::Other || form != previous {
+                push(&|text| text.extend(self.header(request, order, queues).as_bytes()));
+            }
+            previous = form;
+            push(&|text| {
+                text.extend_from_slice(self.client.as_bytes());
+                text.push(b':');
+                write_number(text, request.owner.0);
+                text.push(b':');
+                if let (Form::PlainRelease, Action::Release { token, .. }) = (form, request.action)
+                {
+                    write_number(text, token.unwrap_or_default());
+                }
+            });
+        }
+    }
+
+    fn form(&self, request: &Request, order: Order, queues: Queues) -> Form {
+        // In a plain form, the owner's serial is the entry's id, and the server times its arrival.
+        let is_plain = |id| id == request.owner && matches!(order, Order::Arrival);
+        match request.action {
+            Action::Renew { ttl, tokens, .. } if tokens.is_none() => Form::Renew(request.kind, ttl),
+            _ if request.kind != Kind::Exclusive => Form::Other,
+            Action::Acquire {
+                ttl, tokens, turn, ..
+            } => match turn {
+                Turn::Queue { place, floor } if is_plain(place.id) && is_plain(floor) => {
+                    Form::PlainAcquire(ttl, tokens)
+                }
+                Turn::Skip if tokens == 1 => Form::Try(ttl),
+                _ => Form::Other,
+            },
+            _ if self.others != NOBODY || queues == Queues::LeftOut => Form::Other,
+            Action::Release { token, place, keep }
+                if token.is_some() && place.is_some_and(is_plain) && keep.is_zero() =>
+            {
+                Form::PlainRelease
+            }
+            _ => Form::Other,
+        }
+    }
+
+    /// The operation's name and its arguments.
+    fn header(&self, request: &Request, order: Order, queues: Queues) -> String {
+        match self.form(request, order, queues) {
+            Form::PlainAcquire(ttl, n) => return format!("plain-acquire {} {n}", millis(ttl)),
+            Form::PlainRelease => return "plain-release".into(),
+            _ => {}
+        }
+        let kind = request.kind;
+        match request.action {
+            Action::Acquire {
+                ttl, tokens, turn, ..
+            } => {
+                let (entry, oldest, arrival) = match turn {
+                    Turn::Skip => (0, 0, 0),
+                    Turn::GiveWay => (0, 1, 0),
+                    Turn::Queue { place, floor } => (place.id.0, floor.0, order.arrival(place)),
+                };
+                let ttl = millis(ttl);
+                format!("acquire {ttl} {kind} {tokens} {entry} {oldest} {arrival}")
+            }
+            Action::Join { place } => {
+                format!("join {kind} {} {}", place.id.0, order.arrival(place))
+            }
+            Action::Count { count, ttl } => format!("count {} {kind} {count}", millis(ttl)),
+            Action::Renew { ttl, tokens, .. } => {
+                let (first, last) = tokens.map_or((0, 0), |tokens| (tokens.first, tokens.last()));
+                format!("renew {} {kind} {first} {last}", millis(ttl))
+            }
+            Action::Release { place, keep, .. } => {
+                let name = match queues {
+                    Queues::Declared => "release",
+                    Queues::LeftOut => "release-without-queue",
+                };
+                let entry = place.map_or(0, |place| place.0);
+                format!("{name} {kind} {entry} {} {}", millis(keep), self.others)
+            }
+        }
+    }
+}
+
+/// Neighbours of one form, unless it is `Other`, share a header.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Form {
+    /// With the number of tokens wanted.
+    PlainAcquire(Duration, u32),
+    Try(Duration),
+    PlainRelease,
+    Renew(Kind, Duration),
+    Other,
+}
+
+/// Which fast path may serve a call, and the form that needs no header right after that tag.
+/// See `scripts/fast/tags.lua`.
+fn tag(requests: &[Request], form: impl Fn(&Request) -> Form) -> (&'static str, Form) {
+    use Form::{PlainAcquire, PlainRelease, Try};
+    let first = requests.first().map_or(Form::Other, &form);
+    let alike = || requests.iter().all(|request| form(request) == first);
+    let asks = |next: &Request| matches!(form(next), PlainAcquire(..));
+    match (first, requests) {
+        (PlainRelease, [_]) => ("single release", first),
+        (PlainAcquire(_, 1), [_]) => ("single acquire", first),
+        (Try(_), [_]) => ("single try", first),
+        (PlainRelease, _) if alike() => ("batch release", first),
+        (PlainAcquire(_, 1), _) if alike() => ("batch acquire", first),
+        (Try(_), _) if alike() => ("batch try", first),
+        (PlainAcquire(..), [_]) => ("handoff acquire", PlainRelease),
+        (PlainRelease, [a, b]) if a.name == b.name && asks(b) => ("handoff both", first),
+        _ => ("general", PlainRelease),
+    }
+}
+
+fn write_number(text: &mut Vec<u8>, number: u64) {
+    text.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+/// Rounded up, so that Redis never keeps less than was asked.
+pub(super) fn millis(duration: Duration) -> u64 {
+    u64::try_from(duration.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::Id;
+
+    const TTL: Duration = Duration::from_secs(30);
+
+    fn request(name: &str, action: Action) -> Request {
+        Request {
+            name: name.into(),
+            kind: Kind::Exclusive,
+            owner: Id(7),
+            sender: Id(7),
+            action,
+        }
+    }
+
+    fn ask(name: &str, tokens: u32, turn: Turn) -> Request {
+        request(
+            name,
+            Action::Acquire {
+                ttl: TTL,
+                lease: TTL,
+                tokens,
+                turn,
+            },
+        )
+    }
+
+    fn acquire(name: &str, tokens: u32) -> Request {
+        let place = Place {
+            id: Id(7),
+            since: Moment::START,
+        };
+        ask(
+            name,
+            tokens,
+            Turn::Queue {
+                place,
+                floor: Id(7),
+            },
+        )
+    }
+
+    fn release(name: &str) -> Request {
+        request(
+            name,
+            Action::Release {
+                token: Some(99),
+                place: Some(Id(7)),
+                keep: Duration::ZERO,
+            },
+        )
+    }
+
+    /// The call's keys and its arguments.
+    fn encode(requests: &[Request], redisson: bool) -> (String, String) {
+        let encoder = Encoder::new(Layout::new("", false).unwrap(), "c", redisson);
+        let mut words = Vec::new();
+        encoder.write_batch(requests, Order::Arrival, Queues::Declared, |word| {
+            words.push(String::from_utf8_lossy(word).replace('\u{FFFD}', ""));
+        });
+        let (keys, arguments) = words[3..].split_at(words[2].parse().unwrap());
+        (keys.join("|"), arguments.join("|"))
+    }
+
+    #[test]
+    fn each_call_has_the_tag_of_its_fast_path() {
+        let attempt = |name| ask(name, 1, Turn::Skip);
+        for (requests, arguments) in [
+            (vec![], "general"),
+            (vec![release("a")], "single release|c:7:99"),
+            (vec![acquire("a", 1)], "single acquire|30000|c:7:"),
+            (vec![attempt("a")], "single try|30000|c:7:"),
+            (
+                vec![release("a"), release("b")],
+                "batch release|c:7:99|c:7:99",
+            ),
+            (
+                vec![acquire("a", 1), acquire("b", 1)],
+                "batch acquire|30000|c:7:|c:7:",
+            ),
+            (
+                vec![attempt("a"), attempt("b")],
+                "batch try|30000|c:7:|c:7:",
+            ),
+            (
+                vec![acquire("a", 8)],
+                "handoff acquire|plain-acquire 30000 8|c:7:",
+            ),
+            (
+                vec![release("a"), acquire("a", 1)],
+                "handoff both|c:7:99|plain-acquire 30000 1|c:7:",
+            ),
+            (
+                vec![release("a"), acquire("b", 1)],
+                "general|c:7:99|plain-acquire 30000 1|c:7:",
+            ),
+            (
+                vec![attempt("a"), release("b")],
+                "general|acquire 30000 exclusive 1 0 0 0|c:7:|plain-release|c:7:99",
+            ),
+        ] {
+            assert_eq!(encode(&requests, false).1, arguments);
+        }
+    }
+
+    #[test]
+    fn a_release_that_tells_redisson_takes_no_fast_path() {
+        let (_, arguments) = encode(&[release("a")], true);
+        assert_eq!(arguments, "general|release exclusive 7 0 redisson|c:7:");
+    }
+
+    #[test]
+    fn each_lock_is_followed_by_its_queue_if_it_uses_one() {
+        let count = request("b", Action::Count { count: 2, ttl: TTL });
+        let (keys, _) = encode(&[release("a"), count, acquire("c", 1)], false);
+        assert_eq!(keys, "a|queue:a|b|c|queue:c|token");
+    }
+}

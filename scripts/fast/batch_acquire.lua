@@ -1,0 +1,29 @@
+-- Takes several exclusive locks, none of which anybody holds or awaits. It also takes a single one
+-- when the token counter is ahead of the clock.
+--
+-- Keys     each lock and its queue; then the counter
+-- Args     'batch acquire' or 'batch try'; ttl in ms; the owners
+-- Reply    the first of their consecutive tokens, as text
+-- Uses     fast/tags.lua: tag
+--          fast/single_acquire.lua: existing
+--          lib/tokens.lua: open_counter
+--          lib/common.lua: now_us decimal add_exclusive
+
+if tag == 'batch acquire' or tag == 'batch try' or existing == 0 then
+  local keys, args, locks, distinct = KEYS, ARGV, #ARGV - 2, true
+  for index = 3, 2 * locks, 2 do
+    -- Requests for one lock are neighbours.
+    distinct = distinct and keys[index] ~= keys[index - 2]
+  end
+  if distinct and (existing or redis.call('EXISTS', unpack(keys, 1, 2 * locks))) == 0 then
+    local take_tokens, save_counter = open_counter(true)
+    local ok, _, first = pcall(take_tokens, now_us(), locks, locks)
+    save_counter()
+    if ok then
+      for index = 1, locks do
+        add_exclusive(keys[2 * index - 1], args[index + 2], first + (index - 1), args[2])
+      end
+      return decimal(first)
+    end
+  end
+end

@@ -1,0 +1,26 @@
+-- Takes one exclusive lock that nobody holds or awaits.
+--
+-- Keys     lock, queue, counter
+-- Args     'single acquire' or 'single try'; ttl in ms; owner
+-- Reply    the token, as text
+-- Uses     fast/tags.lua: tag
+--          lib/tokens.lua: take_clock_token
+
+-- How many of the lock and its queue exist, so that later fast paths need not ask again.
+local existing
+
+if tag == 'single acquire' or tag == 'single try' then
+  local key = KEYS[1]
+  existing = redis.call('EXISTS', key, KEYS[2])
+  local token = existing == 0 and take_clock_token()
+  if token then
+    -- As add_exclusive, which is not defined yet.
+    redis.call('HSET', key, ARGV[3] .. token, '1')
+    local reply = redis.pcall('PEXPIRE', key, ARGV[2])
+    if reply ~= 1 then
+      redis.call('DEL', key)
+      error(reply.err, 0)
+    end
+    return token
+  end
+end

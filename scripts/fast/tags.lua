@@ -1,0 +1,19 @@
+-- The first argument of a call is a tag. It says which fast path may serve the call.
+--
+-- A fast path gives the result that batch.lua would, or changes nothing and leaves the call to it.
+-- Redis defines every function anew on each call, so each fast path stands as early as it can.
+--
+-- Tag              Further arguments
+-- single release   field
+-- batch release    field...
+-- single acquire   ttl, owner
+-- batch acquire    ttl, owner...
+-- single try       ttl, owner
+-- batch try        ttl, owner...
+-- handoff acquire  'plain-acquire <ttl> <tokens wanted>', owner
+-- handoff both     field, and the same two, for one lock
+-- general          see batch.lua
+--
+-- All but the last are for the plain forms in ops/acquire.lua and ops/release.lua.
+
+local tag = ARGV[1]

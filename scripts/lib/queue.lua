@@ -1,0 +1,63 @@
+-- The queue of one lock: a sorted set of entries and heartbeats.
+--   '<client> <entry id> <kind>'   when it arrived, in microseconds
+--   'beat <client>'                minus the time, in ms, until which that client's entries count
+--
+-- Heartbeats are per client, so any number of dead waiters lapse together.
+--
+-- Uses     lib/common.lua: clock now_ms decimal expire_new
+
+local HEARTBEAT_MS = 2500
+
+-- The caller. In every script the last argument is one of its owners, or a field.
+local CLIENT = string.match(ARGV[#ARGV], '^(.*):%d+:')
+
+local function entry_name(entry_id, kind)
+  return CLIENT .. ' ' .. entry_id .. ' ' .. kind
+end
+
+-- The first two entries, live or not. A key of another type has none.
+local function first_entries(queue)
+  return redis.pcall('ZRANGEBYSCORE', queue, '(0', '+inf', 'LIMIT', '0', '2')
+end
+
+local function heartbeat(queue)
+  local now = now_ms()
+  local added = redis.call('ZADD', queue, decimal(-(now + HEARTBEAT_MS)), 'beat ' .. CLIENT)
+  expire_new(queue, decimal(HEARTBEAT_MS))
+  if added == 1 then
+    redis.call('ZREMRANGEBYSCORE', queue, decimal(-now), '(0')
+  end
+end
+
+-- The ms for which a client's entries still count.
+local function heartbeat_left(queue, client)
+  return -(redis.call('ZSCORE', queue, 'beat ' .. client) or 0) - now_ms()
+end
+
+-- `arrival` is '0' for "now". The servers of a quorum are all given one time, so that they agree.
+local function enqueue(queue, kind, entry_id, arrival)
+  heartbeat(queue)
+  if arrival == '0' then
+    -- One tick per entry keeps the order of a batch.
+    clock = clock + 1
+    redis.call('ZADD', queue, 'NX', decimal(clock), entry_name(entry_id, kind))
+  else
+    redis.call('ZADD', queue, arrival, entry_name(entry_id, kind))
+  end
+end
+
+-- Removes the caller's entry as it enters.
+local function dequeue(queue, entry, others_wait)
+  if others_wait then
+    redis.call('ZREM', queue, entry)
+    -- The client's other entries live on this heartbeat.
+    heartbeat(queue)
+  else
+    redis.call('DEL', queue)
+  end
+end
+
+local function notify(client, key, queue)
+  -- A user without channels still releases; its waiters poll.
+  redis.pcall('PUBLISH', string.match(queue, '^[^\255]*') .. 'wake:' .. client, key)
+end

@@ -1,0 +1,84 @@
+-- Fencing tokens. No other file touches the counter, which is the call's last key and holds the last
+-- token given out. The next token is the clock in microseconds, or the last plus one if that is more.
+
+-- The usual case: one token, with the counter behind the clock. Returns it as text, or changes
+-- nothing and returns nil. It avoids numbers and patterns, which would add a tenth to an acquire.
+local function take_clock_token()
+  local time = redis.call('TIME')
+  local seconds, micros = time[1], time[2]
+  local token = seconds .. (#micros == 6 and micros or string.sub('00000' .. micros, -6))
+  local last = redis.pcall('SET', KEYS[#KEYS], token, 'GET')
+  -- What starts with this very second needs no closer look.
+  if not last or #last == #token and last < token and (last > seconds or string.find(last, '^%d+$')) then
+    return token
+  elseif type(last) == 'string' then
+    redis.call('SET', KEYS[#KEYS], last)
+  end
+end
+
+-- Every other case. Returns the three functions below, which read the counter once between them.
+-- `once` says that the call takes tokens only once, so one command can both read and write it.
+local function open_counter(once)
+  local key = KEYS[#KEYS]
+  -- The last token given out, and what the counter holds now.
+  local last, stored
+
+  local function refuse(problem)
+    local name = string.gsub(key, '\255', '\\xff')
+    error('LOCKCORE the token counter ' .. name .. problem .. '; delete it, and tokens go on from the clock', 0)
+  end
+
+  local function read(likely)
+    local text
+    if likely then
+      text = redis.pcall('SET', key, string.format('%d', likely), 'GET') or '0'
+    else
+      text = redis.pcall('GET', key) or '0'
+    end
+    if type(text) == 'table' and string.find(text.err, 'WRONGTYPE', 1, true) then
+      refuse(' is not a string')
+    elseif type(text) == 'table' then
+      error(text)
+    end
+    local number = string.find(text, '^%d+$') and tonumber(text)
+    if not number or number >= 2 ^ 53 then
+      redis.call('SET', key, text)
+      refuse(' is not a whole number below 2^53')
+    end
+    last, stored = number, likely or number
+  end
+
+  -- Takes `wanted` consecutive tokens, or only `needed` while the counter is ahead of the clock:
+  -- more would outrun the clock, and repeat after a loss of data. Returns how many, and the first.
+  local function take_tokens(now, wanted, needed)
+    if not last then
+      read(once and now + wanted - 1)
+    end
+    local first = now
+    if last >= now then
+      first, wanted = last + 1, needed
+      if wanted > 2 ^ 53 - first then
+        refuse(' has reached 2^53')
+      end
+    end
+    last = first + (wanted - 1)
+    return wanted, first
+  end
+
+  -- Must run before the call ends, even if a request failed.
+  local function save_counter()
+    if last ~= stored then
+      redis.call('SET', key, string.format('%d', last))
+    end
+  end
+
+  -- Makes all later tokens exceed `token`.
+  local function skip_tokens(token)
+    if not last then
+      read()
+    end
+    last = math.max(last, token)
+  end
+
+  return take_tokens, save_counter, skip_tokens
+end

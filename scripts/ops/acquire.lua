@@ -1,0 +1,128 @@
+-- acquire: takes the lock, or keeps the caller's entry in its queue.
+--
+-- Keys     lock, queue, counter
+-- Args     ttl in ms
+--          kind
+--          tokens wanted: an exclusive holder may get only one
+--          entry id, or '0' for a zero wait, which never queues
+--          oldest id: the caller's entries below it are left-overs. A zero wait gives '1' to yield
+--            to all waiters. With '0', it passes them all if exclusive, or else those of its kind.
+--          arrival in microseconds, or '0' for now
+-- Replies  n, token   granted, with n tokens from `token` up
+--          0, ms      busy; it may be free in `ms` without a notice
+--          -1, 0      busy, and the key has no expiry
+--          -2, limit  its holders use another number of permits
+--
+-- plain-acquire: the same for an exclusive lock, with the owner's serial as both ids.
+-- Args     ttl in ms; tokens wanted
+--
+-- Uses     lib/common.lua: clock now_us now_ms decimal expire_new add_exclusive
+--          lib/queue.lua: HEARTBEAT_MS CLIENT entry_name first_entries enqueue dequeue
+--          lib/holders.lua: read_lock find_hold extend_lease remove_from_group
+--          lib/waiters.lua: each_waiter room_for time_to_room has_room_soon
+--          lib/call.lua: take_tokens to_wake
+
+-- Returns nil if the waiters ahead leave room for one more `kind`, or else the ms until they may.
+-- A client's entries are interchangeable: its own queue decides who uses the first.
+local function waiters_ahead(queue, kind, room, queued, oldest_id)
+  local delay
+  local gave_up = each_waiter(queue, queued and tonumber(oldest_id) or 0, function(client, their_kind, alive_for)
+    if queued and client == CLIENT then
+      return true
+    end
+    room = room - 1
+    if their_kind ~= kind or room < 1 then
+      delay = alive_for
+      return true
+    end
+  end)
+  return delay or (gave_up == 'dead' and 0) or (gave_up and HEARTBEAT_MS)
+end
+
+-- Decides on a lock that is held or awaited. Returns the reply, or nil if the caller may enter.
+local function contend(key, queue, owner, ttl, kind, entry_id, oldest_id, arrival)
+  local held, holders = read_lock(key)
+  local field = held == kind and find_hold(key, kind, owner)
+  if field then
+    -- This request has run before.
+    extend_lease(key, kind, owner, ttl)
+    if kind == 'exclusive' then
+      return 1, tonumber(string.sub(field, #owner + 1))
+    end
+    return 1, -redis.call('ZSCORE', key, 'token ' .. owner)
+  end
+
+  local limit = held and held ~= kind and string.find(kind, '^permits') and string.match(held, '%d+')
+  if limit then
+    return -2, tonumber(limit)
+  end
+
+  local queued, room = entry_id ~= '0', room_for(kind, held, holders)
+  local status, delay = 0, nil
+  if room < 1 then
+    delay = time_to_room(key, kind, held)
+    status, delay = delay and 0 or -1, delay or 0
+  elseif queued or oldest_id == '1' then
+    if arrival ~= '0' then
+      -- Its own time may put it ahead of those whom it would otherwise wait for.
+      enqueue(queue, kind, entry_id, arrival)
+    end
+    delay = waiters_ahead(queue, kind, room, queued, oldest_id)
+  elseif kind ~= 'exclusive' then
+    -- A waiter of another kind needs the key empty, which passing it could put off for ever.
+    delay = waiters_ahead(queue, kind, math.huge)
+  end
+  if delay then
+    if queued then
+      enqueue(queue, kind, entry_id, arrival)
+    end
+    return status, delay
+  end
+
+  if queued then
+    local entry, entries = entry_name(entry_id, kind), first_entries(queue)
+    local others_wait = entries[2] or (entries[1] and entries[1] ~= entry)
+    dequeue(queue, entry, others_wait)
+    local next_may_enter = others_wait and (room > 1 or held and has_room_soon(key, kind, held))
+    to_wake[queue] = next_may_enter and key or nil
+  end
+end
+
+local function add_to_group(key, owner, token, ttl, kind)
+  local left, now = redis.call('PTTL', key), now_ms()
+  redis.call('ZADD', key, '0', 'lock ' .. kind, decimal(now + ttl), owner, decimal(-token), 'token ' .. owner)
+  if left < 0 then
+    return expire_new(key, ttl)
+  end
+  redis.call('PEXPIRE', key, left > tonumber(ttl) and decimal(left) or ttl)
+  for _, expired in ipairs(redis.call('ZRANGEBYSCORE', key, '(0', decimal(now), 'LIMIT', '0', '8')) do
+    remove_from_group(key, expired)
+  end
+end
+
+local function acquire(key, queue, owner, ttl, kind, wanted, entry_id, oldest_id, arrival)
+  if redis.call('EXISTS', key, queue) > 0 then
+    local status, value = contend(key, queue, owner, ttl, kind, entry_id, oldest_id, arrival)
+    if status then
+      return status, value
+    end
+  end
+
+  wanted = tonumber(wanted)
+  if wanted > 1 then
+    -- The call's earlier tokens may have passed the clock as it was first read.
+    clock = nil
+  end
+  local tokens, token = take_tokens(now_us(), wanted, kind == 'exclusive' and 1 or wanted)
+  if kind == 'exclusive' then
+    add_exclusive(key, owner, token, ttl)
+  else
+    add_to_group(key, owner, token, ttl, kind)
+  end
+  return tokens, token
+end
+
+local function plain_acquire(key, queue, owner, ttl, wanted)
+  local serial = string.match(owner, '^.*:(%d+):$')
+  return acquire(key, queue, owner, ttl, 'exclusive', wanted, serial, serial, '0')
+end

@@ -1,0 +1,63 @@
+-- release: gives up the caller's hold and its entry in the queue, whichever it has.
+--
+-- Keys     lock, queue
+-- Args     kind
+--          entry id, or '0'
+--          ms for which a placeholder, 'kept <owner>', must keep the lock taken, or '0'
+--          who else is told: see wake_others
+-- Replies  1, 0  released
+--          0, 0  not the caller's
+--
+-- release-without-queue: the same with only the lock's key, for a slot that is migrating. It wakes
+-- none of the queue.
+--
+-- plain-release: the same for an exclusive lock, with the owner's serial as the entry id, no
+-- placeholder and nobody else to tell. It has no arguments, and takes the lock's field for the owner.
+--
+-- Uses     lib/common.lua: now_ms decimal
+--          lib/queue.lua: entry_name
+--          lib/holders.lua: find_hold remove_from_group fit_group_expiry
+--          lib/waiters.lua: wake_others
+--          lib/call.lua: to_wake
+
+local function release_exclusive(key, field, keep)
+  if keep == '0' then
+    redis.call('DEL', key)
+  else
+    redis.call('PEXPIRE', key, keep)
+    redis.call('HSET', key, 'kept ' .. field, '0')
+    redis.call('HDEL', key, field)
+  end
+end
+
+local function release_from_group(key, owner, keep)
+  local token = keep ~= '0' and redis.call('ZSCORE', key, 'token ' .. owner)
+  remove_from_group(key, owner)
+  if token then
+    redis.call('ZADD', key, decimal(now_ms() + keep), 'kept ' .. owner, token, 'token kept ' .. owner)
+  end
+  fit_group_expiry(key)
+end
+
+local function release(key, queue, owner, kind, entry_id, keep, others)
+  local field = find_hold(key, kind, owner)
+  if field and kind == 'exclusive' then
+    release_exclusive(key, field, keep)
+    wake_others(key, others)
+  elseif field then
+    release_from_group(key, owner, keep)
+  end
+
+  if queue and redis.call('EXISTS', queue) == 1 then
+    local left_queue = entry_id ~= '0' and redis.call('ZREM', queue, entry_name(entry_id, kind)) == 1
+    if field or left_queue then
+      to_wake[queue] = key
+    end
+  end
+  return field and 1 or 0, 0
+end
+
+local function plain_release(key, queue, field)
+  local owner, serial = string.match(field, '^(.*:(%d+):)%d+$')
+  return release(key, queue, owner, 'exclusive', serial, '0', 'nobody')
+end

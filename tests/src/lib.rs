@@ -16,19 +16,21 @@ mod sentinel;
 mod server;
 #[cfg(feature = "tls")]
 mod tls;
+mod tripwire;
 mod wait;
 
 pub use cluster::{Cluster, Migration};
 pub use deployment::{Deployment, Kind, unique_prefix};
 pub use logs::Logs;
 pub use notice::assert_woken_by_notice;
-pub use proxy::{Aftermath, Proxy, Trap};
+pub use proxy::{Aftermath, Proxy, Times, Trap};
 pub use quorum::Quorum;
 pub use replicated::Replicated;
 pub use sentinel::Sentinel;
 pub use server::{Route, Server};
 #[cfg(feature = "tls")]
 pub use tls::{Authority, Identity, TlsServer};
+pub use tripwire::{Mishap, Tripwire, Tripwires};
 pub use wait::{PATIENCE, eventually, eventually_async, soon, wait_until};
 
 /// Makes doctests of the manual's Rust snippets.

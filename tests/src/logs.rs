@@ -3,7 +3,10 @@ use std::sync::{Mutex, Once};
 
 use tracing::Level;
 
+use crate::{Mishap, Tripwire, Tripwires};
+
 static RECORDED: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+static TRIPWIRES: Tripwires = Tripwires::new();
 
 /// What the whole process has logged, at every level, since [`Logs::capture`].
 ///
@@ -14,9 +17,6 @@ pub struct Logs {
 }
 
 impl Logs {
-    /// The subscriber panics on any line with this word.
-    pub const POISON: &str = "panic-on-this-line";
-
     /// Installs the global subscriber on first use.
     pub fn capture() -> Self {
         static INSTALL: Once = Once::new();
@@ -29,6 +29,11 @@ impl Logs {
         Self {
             start: RECORDED.lock().unwrap().len(),
         }
+    }
+
+    /// Makes the subscriber block or panic on each line that contains every one of `words`.
+    pub fn tripwire(&self, mishap: Mishap, words: &[&str]) -> Tripwire {
+        TRIPWIRES.set(mishap, words)
     }
 
     pub fn text(&self) -> String {
@@ -54,7 +59,7 @@ struct Recorder;
 
 impl Write for Recorder {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        assert!(!String::from_utf8_lossy(bytes).contains(Logs::POISON));
+        TRIPWIRES.pass(&String::from_utf8_lossy(bytes));
         RECORDED.lock().unwrap().write(bytes)
     }
 

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use lock_core::{Client, Error, OnLost, distributed_lock};
-use lock_tests::{Logs, Route, Server, eventually, soon};
+use lock_tests::{Logs, Route, Server, eventually, soon, wait_until};
 
 use crate::{LEASE, connect};
 
@@ -11,6 +11,14 @@ const THRESHOLD: Duration = Duration::from_millis(50);
 fn assert_once(logs: &Logs, words: &[&str]) {
     let lines = logs.lines_with(words);
     assert_eq!(lines.len(), 1, "{words:?}: {lines:#?}");
+}
+
+/// Warnings are written by a thread of their own, so they may come after the call has returned.
+#[track_caller]
+fn assert_warns_once(logs: &Logs, words: &[&str]) {
+    let words = [&["WARN"], words].concat();
+    wait_until(&format!("{words:?}"), || logs.contains(&words));
+    assert_once(logs, &words);
 }
 
 #[tokio::test]
@@ -87,10 +95,9 @@ async fn waiting_for_oneself_warns_in_the_wait_span() {
     let lock = client.lock("itself").wait(THRESHOLD);
     let _guard = lock.acquire().await.unwrap();
     lock.acquire().await.unwrap_err();
-    assert_once(
+    assert_warns_once(
         &logs,
         &[
-            "WARN",
             r#"lock.wait{key="itself" label="unlabelled"}"#,
             "a lock that it holds",
         ],
@@ -130,7 +137,7 @@ async fn a_long_hold_warns_once_even_if_the_holder_blocks() {
         .unwrap();
 
     let warning = ["WARN", "still holding", r#"key="lingering""#, "held="];
-    lock_tests::wait_until("the warning", || logs.contains(&warning));
+    wait_until("the warning", || logs.contains(&warning));
     assert!(guard.is_held());
     guard.extend(LEASE).await.unwrap();
     guard.release().await.unwrap();
@@ -141,11 +148,17 @@ async fn a_long_hold_warns_once_even_if_the_holder_blocks() {
 async fn nothing_warns_below_the_thresholds() {
     let logs = Logs::capture();
     let hour = Duration::from_secs(3600);
-    let (client, _) = connect(Client::builder().warn_wait(hour).warn_hold(hour)).await;
+    let (client, delete) = connect(Client::builder().warn_wait(hour).warn_hold(hour)).await;
     let lock = client.lock("prompt");
     let work = || lock.run(|_| tokio::time::sleep(THRESHOLD));
     tokio::try_join!(work(), work()).unwrap();
     assert_eq!(logs.lines_with(&["released", r#"key="prompt""#]).len(), 2);
+
+    // Warnings are written in order, so any earlier one comes before this.
+    let guard = client.lock("after-prompt").acquire().await.unwrap();
+    delete("after-prompt");
+    guard.release().await.unwrap_err();
+    assert_warns_once(&logs, &["after-prompt"]);
     assert!(!logs.contains(&["WARN", r#"key="prompt""#]));
 }
 
@@ -169,8 +182,8 @@ async fn a_loss_warns_once_however_it_is_found() {
         .await
         .unwrap();
 
-    for key in [r#"key="lost-at-renewal""#, r#"key="lost-at-release""#] {
-        assert_once(&logs, &["WARN", "lock lost", key, "was deleted"]);
+    for key in [r#"key="lost-at-release""#, r#"key="lost-at-renewal""#] {
+        assert_warns_once(&logs, &["lock lost", key, "was deleted"]);
     }
 }
 
@@ -188,9 +201,9 @@ async fn renewal_trouble_warns_once_and_then_the_loss() {
     })
     .await;
     assert!(!guard.is_held());
-    assert_once(&logs, &["WARN", "renewal failed", key, &server.address()]);
+    assert_warns_once(&logs, &["renewal failed", key, &server.address()]);
     assert!(logs.contains(&["DEBUG", "renewal failed again", key, "in_a_row=2"]));
-    assert_once(&logs, &["WARN", "no wake-up notices", &server.address()]);
+    assert_warns_once(&logs, &["no wake-up notices", &server.address()]);
     server.proxy().heal();
 }
 

@@ -1,5 +1,6 @@
 //! Log events, spans and metrics, as an application's subscriber and recorder receive them.
 
+mod blocking;
 mod events;
 #[cfg(feature = "metrics")]
 mod metrics;

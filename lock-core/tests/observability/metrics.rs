@@ -4,10 +4,18 @@ use futures_util::future::try_join_all;
 use lock_core::{Client, Error, distributed_lock};
 use lock_tests::{Route, Server, eventually, soon};
 
-use crate::recorder::{install, mentions, total, values};
+use crate::recorder::{exists, install, mentions, total, values};
 use crate::{LEASE, connect};
 
 const PAUSE: Duration = Duration::from_millis(100);
+const OUTCOMES: [&str; 6] = [
+    "acquired",
+    "busy",
+    "cancelled",
+    "rejected",
+    "unavailable",
+    "closed",
+];
 
 #[tokio::test]
 async fn series_are_named_by_template_or_label_and_never_by_key() {
@@ -85,14 +93,7 @@ async fn every_wait_is_counted_under_its_outcome() {
     let (closed, ()) = tokio::join!(biased; waiter.acquire(), client.close(Duration::ZERO));
     closed.unwrap_err();
 
-    for outcome in [
-        "acquired",
-        "busy",
-        "cancelled",
-        "rejected",
-        "unavailable",
-        "closed",
-    ] {
+    for outcome in OUTCOMES {
         let series = format!("lock_acquires_total lock=outcomes outcome={outcome}");
         assert_eq!(total(&series), 1.0, "{outcome}");
     }
@@ -124,7 +125,8 @@ async fn losses_and_failed_renewals_are_counted() {
     let guard = lock.acquire().await.unwrap();
     server.run(("DEL", "lock:troubled"));
     guard.release().await.unwrap_err();
-    assert_eq!(total("lock_losses_total lock=troubled"), 1.0);
+    let losses = || total("lock_losses_total lock=troubled");
+    eventually("the loss is counted", || losses() == 1.0).await;
 
     let guard = lock.acquire().await.unwrap();
     server.proxy().refuse();
@@ -135,7 +137,26 @@ async fn losses_and_failed_renewals_are_counted() {
         total("lock_held lock=troubled") == 0.0
     })
     .await;
-    let losses = || total("lock_losses_total lock=troubled");
     eventually("the second loss is counted", || losses() == 2.0).await;
     assert!(total("lock_renewal_failures_total lock=troubled") >= 1.0);
+}
+
+#[tokio::test]
+async fn counters_start_at_zero_so_that_their_first_rise_shows() {
+    install();
+    let (client, _) = connect(Client::builder()).await;
+    let _guard = client.lock("new").label("new").acquire().await.unwrap();
+
+    let failures = OUTCOMES[1..]
+        .iter()
+        .map(|outcome| format!("lock_acquires_total lock=new outcome={outcome}"));
+    let troubles = [
+        "lock_losses_total lock=new",
+        "lock_renewal_failures_total lock=new",
+    ];
+    for series in failures.chain(troubles.map(String::from)) {
+        assert!(exists(&series), "{series} is missing");
+        assert_eq!(total(&series), 0.0, "{series}");
+    }
+    assert_eq!(total("lock_acquires_total lock=new outcome=acquired"), 1.0);
 }

@@ -1,7 +1,9 @@
 //! A recorder that keeps every value.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, Once};
 
+use lock_tests::Tripwires;
 use metrics::{
     Counter, CounterFn, Gauge, GaugeFn, Histogram, HistogramFn, Key, KeyName, Metadata, Recorder,
     SharedString, Unit,
@@ -9,6 +11,9 @@ use metrics::{
 
 /// Each series, written as `name label=value…`, with an observation or a change of it.
 static RECORDED: Mutex<Vec<(String, f64)>> = Mutex::new(Vec::new());
+static REGISTERED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+/// They see each value as `SERIES VALUE`.
+pub static TRIPWIRES: Tripwires = Tripwires::new();
 
 pub fn install() {
     static INSTALL: Once = Once::new();
@@ -24,6 +29,11 @@ pub fn values(series: &str) -> Vec<f64> {
 /// The value of a counter or a gauge.
 pub fn total(series: &str) -> f64 {
     values(series).iter().sum()
+}
+
+/// Whether an exporter would list the series.
+pub fn exists(series: &str) -> bool {
+    REGISTERED.lock().unwrap().contains(series)
 }
 
 pub fn mentions(text: &str) -> bool {
@@ -61,12 +71,15 @@ impl Series {
         let labels = key
             .labels()
             .map(|label| format!(" {}={}", label.key(), label.value()));
-        Arc::new(Self(key.name().to_owned() + &labels.collect::<String>()))
+        let series = key.name().to_owned() + &labels.collect::<String>();
+        REGISTERED.lock().unwrap().insert(series.clone());
+        Arc::new(Self(series))
     }
 }
 
 impl HistogramFn for Series {
     fn record(&self, value: f64) {
+        TRIPWIRES.pass(&format!("{} {value}", self.0));
         RECORDED.lock().unwrap().push((self.0.clone(), value));
     }
 }

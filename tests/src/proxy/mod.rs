@@ -36,6 +36,13 @@ pub enum Aftermath {
     Silence,
 }
 
+/// How many of the matching requests meet a fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Times {
+    Once,
+    UntilHealed,
+}
+
 /// A fault that waits for its request.
 pub struct Trap(Arc<AtomicBool>);
 
@@ -140,11 +147,17 @@ impl Proxy {
         self.change(|state| state.reply_delay = delay);
     }
 
+    /// Requests run at once, but what the server sends passes byte by byte.
+    pub fn trickle_replies(&self, per_byte: Duration) {
+        self.change(|state| state.reply_byte_time = per_byte);
+    }
+
     /// Ends every fault, and disarms the traps. Delayed traffic in flight stays late.
     pub fn heal(&self) {
         self.change(|state| {
             (state.refusing, state.silent) = (false, false);
             (state.request_delay, state.reply_delay) = (Duration::ZERO, Duration::ZERO);
+            state.reply_byte_time = Duration::ZERO;
             state.traps.clear();
             for link in state.links.values_mut() {
                 (link.silent, link.reply_trap) = (false, None);
@@ -155,12 +168,22 @@ impl Proxy {
     /// Keeps from the server the next request that has `word` as its command or as a whole
     /// argument. With [`Aftermath::Silence`], `heal` delivers it late.
     pub fn swallow_request(&self, word: &str, aftermath: Aftermath) -> Trap {
-        self.arm(word, Effect::LoseRequest(aftermath))
+        self.arm(word, Effect::LoseRequest(aftermath), Times::Once)
     }
 
     /// Lets the next request that has `word` run, and keeps the reply from the client.
     pub fn swallow_reply(&self, word: &str, aftermath: Aftermath) -> Trap {
-        self.arm(word, Effect::LoseReply(aftermath))
+        self.arm(word, Effect::LoseReply(aftermath), Times::Once)
+    }
+
+    /// Answers a request that has `word` with `error`, and keeps it from the server.
+    pub fn fail_request(&self, word: &str, error: &'static str, times: Times) -> Trap {
+        self.arm(word, Effect::FailRequest(error), times)
+    }
+
+    /// Lets a request that has `word` run, and puts `error` in the place of its reply.
+    pub fn fail_reply(&self, word: &str, error: &'static str, times: Times) -> Trap {
+        self.arm(word, Effect::FailReply(error), times)
     }
 
     pub fn open_connections(&self) -> usize {
@@ -199,11 +222,12 @@ impl Proxy {
             .unwrap_or(0)
     }
 
-    fn arm(&self, word: &str, effect: Effect) -> Trap {
+    fn arm(&self, word: &str, effect: Effect, times: Times) -> Trap {
         let sprung = Arc::new(AtomicBool::new(false));
         let trap = Armed {
             word: word.to_owned(),
             effect,
+            times,
             sprung: Arc::clone(&sprung),
         };
         self.change(|state| state.traps.push(trap));

@@ -8,7 +8,7 @@ use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::request::Request;
 use super::state::{Link, LinkId, State};
@@ -63,9 +63,9 @@ impl Relay {
         // What a client sent before it hung up still arrives, as on a real network.
         tokio::join!(
             self.read_requests(from_client, requests),
-            self.deliver(requests_due, to_server),
+            self.deliver(requests_due, to_server, |_| Duration::ZERO),
             self.read_replies(from_server, replies),
-            self.deliver(replies_due, to_client),
+            self.deliver(replies_due, to_client, |state| state.reply_byte_time),
         );
         Ok(())
     }
@@ -73,15 +73,17 @@ impl Relay {
     async fn read_requests(&self, mut client: ReadHalf<'_>, parcels: UnboundedSender<Parcel>) {
         let mut buffer = Vec::new();
         while read_more(&mut client, &mut buffer).await {
-            let mut whole = 0;
+            let (mut whole, mut passed) = (0, Vec::new());
             self.state.send_modify(|state| {
                 while let Some(request) = Request::first_in(&buffer[whole..]) {
-                    state.observe(self.id, &request);
+                    let substitute = state.observe(self.id, &request);
+                    passed.extend_from_slice(substitute.as_deref().unwrap_or(request.bytes));
                     whole += request.bytes.len();
                 }
             });
             let delay = self.state.borrow().request_delay;
-            post(&parcels, delay, buffer.drain(..whole).collect());
+            buffer.drain(..whole);
+            post(&parcels, delay, passed);
         }
     }
 
@@ -94,7 +96,12 @@ impl Relay {
         }
     }
 
-    async fn deliver(&self, mut parcels: UnboundedReceiver<Parcel>, mut socket: WriteHalf<'_>) {
+    async fn deliver(
+        &self,
+        mut parcels: UnboundedReceiver<Parcel>,
+        mut socket: WriteHalf<'_>,
+        byte_time: fn(&State) -> Duration,
+    ) {
         let passable =
             |state: &State| state.links.contains_key(&self.id) && !state.holds_back(self.id);
         while let Some((due, bytes)) = parcels.recv().await {
@@ -102,13 +109,31 @@ impl Relay {
                 sleep_until(due).await;
             }
             self.until(passable).await;
-            if socket.write_all(&bytes).await.is_err() {
+            if self.write(&mut socket, &bytes, byte_time).await.is_err() {
                 break;
             }
         }
         self.until(passable).await;
         // Fails only if the peer has gone already.
         let _ = socket.shutdown().await;
+    }
+
+    async fn write(
+        &self,
+        socket: &mut WriteHalf<'_>,
+        mut bytes: &[u8],
+        byte_time: fn(&State) -> Duration,
+    ) -> io::Result<()> {
+        while let Some((first, rest)) = bytes.split_first() {
+            let pause = byte_time(&self.state.borrow());
+            if pause.is_zero() {
+                break;
+            }
+            sleep(pause).await;
+            socket.write_u8(*first).await?;
+            bytes = rest;
+        }
+        socket.write_all(bytes).await
     }
 
     async fn until(&self, condition: impl FnMut(&State) -> bool) {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::Aftermath;
 use super::request::Request;
+use super::{Aftermath, Times};
 
 pub(super) type LinkId = u64;
 
@@ -17,6 +17,7 @@ pub(super) struct State {
     pub silent: bool,
     pub request_delay: Duration,
     pub reply_delay: Duration,
+    pub reply_byte_time: Duration,
     pub traps: Vec<Armed>,
     pub links: HashMap<LinkId, Link>,
     pub accepted: u64,
@@ -34,9 +35,11 @@ pub(super) struct Link {
     pub reply_trap: Option<(Aftermath, Arc<AtomicBool>)>,
 }
 
+#[derive(Clone)]
 pub(super) struct Armed {
     pub word: String,
     pub effect: Effect,
+    pub times: Times,
     pub sprung: Arc<AtomicBool>,
 }
 
@@ -44,11 +47,14 @@ pub(super) struct Armed {
 pub(super) enum Effect {
     LoseRequest(Aftermath),
     LoseReply(Aftermath),
+    FailRequest(&'static str),
+    FailReply(&'static str),
 }
 
 impl State {
-    /// Counts a request, and springs the first trap that it matches.
-    pub fn observe(&mut self, id: LinkId, request: &Request) {
+    /// Counts a request, and springs the first trap that it matches. Returns what the server gets
+    /// in the place of the request, if the trap changes that.
+    pub fn observe(&mut self, id: LinkId, request: &Request) -> Option<Vec<u8>> {
         self.requests += 1;
         // Names and owner ids would make the table grow without end.
         let plain_words = request.words.iter();
@@ -58,20 +64,31 @@ impl State {
                 .entry(word.to_ascii_lowercase())
                 .or_default() += 1;
         }
-        let Some(link) = self.links.get_mut(&id) else {
-            return;
-        };
+        let link = self.links.get_mut(&id)?;
         link.subscriber |= request.subscribes();
         if link.silent || link.reply_trap.is_some() {
-            return;
+            return None;
         }
-        if let Some(index) = self.traps.iter().position(|trap| request.has(&trap.word)) {
-            let trap = self.traps.remove(index);
-            match trap.effect {
-                Effect::LoseRequest(aftermath) => self.spring(id, aftermath, &trap.sprung),
-                Effect::LoseReply(aftermath) => link.reply_trap = Some((aftermath, trap.sprung)),
+        let index = self.traps.iter().position(|trap| request.has(&trap.word))?;
+        let trap = match self.traps[index].times {
+            Times::Once => self.traps.remove(index),
+            Times::UntilHealed => self.traps[index].clone(),
+        };
+        // The server itself gives the error, which keeps the replies in order.
+        let raise = |error| {
+            trap.sprung.store(true, Ordering::SeqCst);
+            packed(("EVAL", "return {err = ARGV[1]}", 0, error))
+        };
+        match trap.effect {
+            Effect::LoseRequest(aftermath) => self.spring(id, aftermath, &trap.sprung),
+            Effect::LoseReply(aftermath) => link.reply_trap = Some((aftermath, trap.sprung)),
+            Effect::FailRequest(error) => return Some(raise(error)),
+            Effect::FailReply(error) => {
+                let mute = packed(("CLIENT", "REPLY", "SKIP"));
+                return Some([&mute, request.bytes, &raise(error)].concat());
             }
         }
+        None
     }
 
     /// Springs the trap that waits for this link's next reply, if there is one.
@@ -99,4 +116,8 @@ impl State {
         }
         sprung.store(true, Ordering::SeqCst);
     }
+}
+
+fn packed(command: impl redis::ToRedisArgs) -> Vec<u8> {
+    redis::Cmd::new().arg(command).get_packed_command()
 }

@@ -53,6 +53,7 @@ mod room;
 mod shared;
 mod simulator;
 mod support;
+mod unpolled;
 mod waiting;
 mod world;
 

@@ -12,7 +12,7 @@ use crate::support::*;
 const MANUAL: &str = include_str!("../../../docs/deployment.md");
 const OPTIONAL: &str = "The eviction warning";
 const NAME: &str = "account";
-const LOGIN: &str = "://locks:PASSWORD@";
+pub const LOGIN: &str = "://locks:PASSWORD@";
 
 /// The words of the manual's line that starts with `start`.
 fn documented(start: &str) -> Vec<&'static str> {
@@ -20,7 +20,7 @@ fn documented(start: &str) -> Vec<&'static str> {
     line.expect("the manual has the line").split(' ').collect()
 }
 
-fn least_acl() -> Vec<&'static str> {
+pub fn least_acl() -> Vec<&'static str> {
     documented("ACL SETUSER locks on ")
 }
 

@@ -174,6 +174,46 @@ async fn locks_in_one_slot_are_renewed_while_it_is_split() {
     staying.release().await.unwrap();
 }
 
+/// Moves every `step`th of many locks in one slot, and leaves the migration unfinished.
+async fn a_crowded_slot_is_renewed_while_it_migrates(step: usize) {
+    let cluster = Cluster::start(Route::Direct);
+    let client = connect(&cluster.url()).await;
+    let names = (0..1_500).map(|n| format!("{{show}}{n}"));
+    let guards = join_all(names.map(async |name| hold(&client, &name).await)).await;
+    let migration = cluster.begin_migration(&key("{show}"));
+    for guard in guards.iter().step_by(step) {
+        migration.move_key(key(guard.key()));
+    }
+    tokio::time::sleep(LEASE * 3 / 2).await;
+    let kept = guards.iter().filter(|guard| guard.is_held()).count();
+    assert_eq!(kept, guards.len());
+}
+
+#[tokio::test]
+async fn many_locks_of_one_slot_are_renewed_once_all_have_moved() {
+    a_crowded_slot_is_renewed_while_it_migrates(1).await;
+}
+
+#[tokio::test]
+async fn many_locks_of_one_slot_are_renewed_once_half_have_moved() {
+    a_crowded_slot_is_renewed_while_it_migrates(2).await;
+}
+
+#[tokio::test]
+async fn a_single_attempt_works_after_the_nodes_have_closed_idle_connections() {
+    let cluster = Cluster::start_with(Route::Direct, &["--timeout", "1"]);
+    let client = connect(&cluster.url()).await;
+    let names = name_on_each_primary(&cluster);
+    for name in &names {
+        take_turn(&client, name).await;
+    }
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    for name in &names {
+        let guard = client.lock(name).try_acquire().await.unwrap();
+        guard.expect("it is free").release().await.unwrap();
+    }
+}
+
 #[tokio::test]
 async fn a_release_and_an_acquire_in_a_split_slot_go_through_once_it_has_moved() {
     let cluster = Cluster::start(Route::Direct);

@@ -2,7 +2,8 @@
 
 use lock_core::{Client, Error, Lock};
 use lock_tests::{
-    Aftermath, Deployment, Kind, Proxy, Route, Server, Trap, eventually, eventually_async,
+    Aftermath, Deployment, Kind, Logs, Mishap, Proxy, Route, Server, Trap, eventually,
+    eventually_async,
 };
 
 use crate::support::*;
@@ -179,4 +180,16 @@ async fn a_waiter_enters_though_its_subscriber_was_killed() {
 #[tokio::test]
 async fn a_waiter_enters_though_its_subscriber_fell_silent() {
     the_subscription_comes_back_after(Proxy::silence_subscribers).await;
+}
+
+#[tokio::test]
+async fn notices_come_back_though_the_log_panics_on_their_loss() {
+    let server = Server::start();
+    let proxy = Proxy::start(&server);
+    let (holder, other) = (connect(&server.url()).await, connect(&proxy.url()).await);
+    let warning = ["no wake-up notices", &proxy.address()];
+    let tripwire = Logs::capture().tripwire(Mishap::Panic, &warning);
+    proxy.cut_subscribers();
+    tripwire.tripped().await;
+    assert_notices_arrive(&holder, &other, NAME).await;
 }

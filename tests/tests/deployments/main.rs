@@ -1,6 +1,7 @@
 //! The library on each kind of deployment, and under the faults that each can suffer.
 
 mod access;
+mod backlogs;
 mod cluster;
 mod connecting;
 mod cut_off;
@@ -10,6 +11,7 @@ mod quorum;
 mod quorum_races;
 mod renewal;
 mod replicas;
+mod roles;
 mod scale;
 mod sentinel;
 mod server_state;

@@ -94,3 +94,17 @@ fn waits_on_five_thousand_names_leave_nothing_behind() {
     assert!(server.channels(PREFIX).len() <= 1);
     assert!(server.proxy().open_connections() <= 3);
 }
+
+#[tokio::test]
+async fn a_wait_for_many_keys_is_busy_only_if_somebody_is_in_the_way() {
+    let deployment = Deployment::start(Kind::Standalone, Route::Proxied);
+    let (server, client) = (&deployment.servers()[0], connect_to(&deployment).await);
+    server.proxy().delay_replies(Duration::from_millis(10));
+    let names = (0..1_000).map(|n| n.to_string());
+    let lock = client.lock_all(names).lease(LONG_LEASE).wait(TIMEOUT);
+    assert_error!(failure(lock.clone()).await, Unavailable);
+    assert_nothing_left(&deployment).await;
+
+    server.run(("SET", key("1"), "theirs"));
+    assert_error!(failure(lock).await, Busy);
+}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lock_tests::{Deployment, Kind, Route, Sentinel, Server, eventually, soon};
+use lock_tests::{Deployment, Kind, Logs, Mishap, Route, Sentinel, Server, eventually, soon};
 
 use crate::support::*;
 
@@ -46,6 +46,21 @@ async fn an_idle_client_takes_its_next_lock_on_the_new_primary() {
     let guard = hold(&client, NAME).await;
     assert!(new.exists(&key(NAME)), "the old primary granted the lock");
     assert!(guard.token() > before);
+}
+
+#[tokio::test]
+async fn a_failover_is_followed_after_the_log_has_panicked() {
+    let set = Sentinel::start(Route::Proxied);
+    let client = connect(&set.url()).await;
+    let old = set.primary();
+    let warning = ["no wake-up notices", &old.address()];
+    let tripwire = Logs::capture().tripwire(Mishap::Panic, &warning);
+    old.proxy().cut_subscribers();
+    tripwire.tripped().await;
+
+    let new = set.fail_over();
+    let _guard = hold(&client, NAME).await;
+    assert!(new.exists(&key(NAME)), "the old primary granted the lock");
 }
 
 async fn a_hold_and_a_wait_outlast(fault: fn(&Server)) {

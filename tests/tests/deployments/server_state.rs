@@ -1,10 +1,10 @@
-//! The server is full, evicts, or has lost its data.
+//! The server is full, busy, evicts, or has lost its data.
 
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use lock_core::Client;
-use lock_tests::{Logs, Server, soon};
+use lock_tests::{Logs, Route, Server, eventually, eventually_async, soon};
 
 use crate::support::*;
 
@@ -74,10 +74,10 @@ async fn an_evicting_server_is_warned_about_at_connect() {
     for policy in ["volatile-lru", "allkeys-lfu"] {
         let server = Server::start_with(&["--maxmemory", "100mb", "--maxmemory-policy", policy]);
         let client = connect(&server.url()).await;
-        assert!(
-            logs.contains(&["WARN", policy]),
-            "no warning names {policy}"
-        );
+        eventually(&format!("a warning names {policy}"), || {
+            logs.contains(&["WARN", policy])
+        })
+        .await;
         take_turn(&client, NAME).await;
     }
 }
@@ -87,4 +87,58 @@ async fn a_server_without_info_works() {
     let server = Server::start_with(&["--rename-command", "INFO", ""]);
     let (holder, other) = (connect(&server.url()).await, connect(&server.url()).await);
     assert_notices_arrive(&holder, &other, NAME).await;
+}
+
+/// Between `begin` and `end`, which last several timeouts, the server turns away each new connection.
+async fn a_wait_and_a_release_outlast(
+    server: &Server,
+    url: &str,
+    begin: impl AsyncFnOnce(),
+    end: impl FnOnce(),
+) {
+    let timeout = TIMEOUT / 2;
+    let client = builder().timeout(timeout).connect(url).await.unwrap();
+    let guard = hold_long(&client, "released").await;
+    begin().await;
+    server.proxy().cut();
+    drop(guard);
+    let waiter = Waiter::spawn(&client, NAME);
+    tokio::time::sleep(timeout * 3).await;
+    end();
+    waiter.enters().await.release().await.unwrap();
+    eventually_async("the release gets through", async || {
+        matches!(client.inspect("released").await, Ok(None))
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_busy_script_that_refuses_the_choice_of_a_database_is_an_outage() {
+    let server = Server::start_routed(Route::Proxied, &["--lua-time-limit", "10"]);
+    let begin = async || {
+        let (mut connection, mut script) = (server.connection(), redis::cmd("EVAL"));
+        std::thread::spawn(move || script.arg(("while true do end", 0)).exec(&mut connection));
+        eventually("the server is busy", || {
+            server.try_query::<()>("PING").is_err()
+        })
+        .await;
+    };
+    let end = || server.run(("SCRIPT", "KILL"));
+    a_wait_and_a_release_outlast(&server, &(server.url() + "1"), begin, end).await;
+}
+
+#[tokio::test]
+async fn too_many_clients_at_login_is_an_outage() {
+    let server = Server::start_routed(Route::Proxied, &["--requirepass", "secret"]);
+    let operator = std::cell::RefCell::new(server.connection());
+    let admit = |clients: u32| {
+        let mut config = redis::cmd("CONFIG");
+        config
+            .arg(("SET", "maxclients", clients))
+            .exec(&mut *operator.borrow_mut())
+            .unwrap();
+    };
+    let url = server.url().replace("://", "://:secret@");
+    a_wait_and_a_release_outlast(&server, &url, async || admit(1), || admit(100)).await;
+    assert_ne!(server.info("stats", "rejected_connections").unwrap(), "0");
 }

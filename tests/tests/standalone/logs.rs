@@ -1,6 +1,6 @@
 //! The warnings that the contract promises. The log is the whole process's, so each name is unique.
 
-use lock_tests::Logs;
+use lock_tests::{Logs, Mishap};
 
 use crate::prelude::*;
 
@@ -27,18 +27,19 @@ async fn a_loss_under_finish_is_logged(rig: Rig) {
     lock.run(async |_| rig.server.run(("DEL", format!("lock:{name}"))))
         .await
         .unwrap();
-    assert!(
-        logs.contains(&["WARN", &name, "lost"]),
-        "{:?}",
-        logs.lines_with(&[&name])
-    );
+    eventually("the loss is logged", async || {
+        logs.contains(&["WARN", &name, "lost"])
+    })
+    .await;
 }
 
 async fn a_subscriber_that_panics_stops_no_grant_or_release(rig: Rig) {
-    Logs::capture();
-    let lock = rig.a.lock(Logs::POISON);
+    let name = lock_tests::unique_prefix();
+    let tripwire = Logs::capture().tripwire(Mishap::Panic, &[&name]);
+    let lock = rig.a.lock(&name);
     for _ in 0..2 {
         take(&lock).await.release().await.unwrap();
     }
+    tripwire.tripped().await;
     rig.becomes_empty().await;
 }

@@ -16,6 +16,7 @@ macro_rules! cases {
 
 mod bad_neighbours;
 mod cancellation;
+mod crowds;
 mod fast_paths;
 mod forced_release;
 mod foreign_keys;
@@ -30,6 +31,7 @@ mod stored_form;
 mod support;
 mod token_counter;
 mod traffic;
+mod unknown_errors;
 
 mod prelude {
     pub use crate::rig::*;

@@ -1,8 +1,9 @@
-//! Holders and waiters in other processes, which exit or are killed.
+//! Holders and waiters in other processes, which exit, fork or are killed.
 
 use std::process::Stdio;
 
 use lock_core::distributed_lock;
+use lock_tests::Aftermath;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
@@ -13,22 +14,27 @@ cases!(EVERY_KIND, IDLE =>
     twenty_killed_waiters_cost_one_delay,
     the_queue_of_killed_waiters_expires,
     leaving_main_frees_the_key,
+    an_exit_waits_for_the_releases_of_the_global_default,
+    an_exit_frees_no_live_hold,
+    a_forked_child_can_neither_use_nor_free_what_it_inherits,
 );
 cases!(&[Kind::Shared], IDLE => a_killed_reader_expires_while_another_renews);
-cases!(PLAIN, IDLE => the_global_default_is_set_once_and_yields_to_with_default);
+cases!(PLAIN, IDLE =>
+    the_global_default_is_set_once_and_yields_to_with_default,
+    an_exit_gives_up_on_a_silent_server,
+);
 
-/// See `src/bin/lock-actor.rs` for the roles.
 fn actor(rig: &Rig, role: &str) -> Child {
+    actor_at(&direct_url(&rig.server), rig, role)
+}
+
+/// See `src/bin/lock-actor` for the roles.
+fn actor_at(url: &str, rig: &Rig, role: &str) -> Child {
     Command::new(env!("CARGO_BIN_EXE_lock-actor"))
-        .args([
-            &direct_url(&rig.server),
-            KEY,
-            &format!("{:?}", rig.kind),
-            role,
-        ])
+        .args([url, KEY, &format!("{:?}", rig.kind), role])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
-        .stderr(Stdio::null())
+        .stderr(Stdio::piped())
         .kill_on_drop(true)
         .spawn()
         .unwrap()
@@ -43,6 +49,16 @@ async fn holding_actor(rig: &Rig, role: &str) -> Child {
         "{role}"
     );
     child
+}
+
+/// Plays `role` behind the proxy, to its end.
+async fn assert_exits(rig: &Rig, role: &str, code: i32) {
+    let mut child = actor_at(&rig.server.url(), rig, role);
+    // Closing the pipe would end the actor at once.
+    let _stdin = child.stdin.take();
+    let output = soon(child.wait_with_output()).await.unwrap();
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(code), "{role}: {complaint}");
 }
 
 async fn a_killed_holder_is_succeeded_when_its_lease_ends(rig: Rig) {
@@ -104,6 +120,52 @@ async fn leaving_main_frees_the_key(rig: Rig) {
         );
         assert_eq!(rig.keys(), Vec::<Vec<u8>>::new(), "{role}");
     }
+}
+
+/// Slow enough that an exit which waits for nothing comes before its release arrives.
+const LATENCY: Duration = Duration::from_millis(50);
+
+async fn an_exit_waits_for_the_releases_of_the_global_default(rig: Rig) {
+    rig.proxy().delay(LATENCY);
+    for (role, code) in [
+        ("global-return", 0),
+        ("global-panic", 101),
+        ("global-exit", 3),
+    ] {
+        assert_exits(&rig, role, code).await;
+        assert_eq!(rig.keys(), Vec::<Vec<u8>>::new(), "{role}");
+    }
+}
+
+async fn an_exit_frees_no_live_hold(rig: Rig) {
+    rig.proxy().delay(LATENCY);
+    let connections = rig.proxy().open_connections();
+    for role in ["global-leak", "global-return-beside-a-thread"] {
+        assert_exits(&rig, role, 0).await;
+        assert!(!rig.server.exists("lock:ended"), "{role}");
+        eventually("all that it sent has arrived", async || {
+            rig.proxy().open_connections() <= connections
+        })
+        .await;
+        assert!(rig.server.exists(STORED_KEY), "{role}");
+        rig.server.run("FLUSHALL");
+    }
+}
+
+async fn an_exit_gives_up_on_a_silent_server(rig: Rig) {
+    let trap = rig.proxy().swallow_request("release", Aftermath::Silence);
+    tokio::join!(assert_exits(&rig, "global-return", 0), async {
+        soon(trap.sprung()).await;
+        rig.proxy().silence();
+    });
+}
+
+async fn a_forked_child_can_neither_use_nor_free_what_it_inherits(rig: Rig) {
+    assert_exits(&rig, "fork-after-burst", 0).await;
+    assert_exits(&rig, "fork", 0).await;
+    rig.proxy().delay(LATENCY);
+    assert_exits(&rig, "fork-global-with-a-release-pending", 0).await;
+    rig.becomes_empty().await;
 }
 
 async fn a_killed_reader_expires_while_another_renews(rig: Rig) {

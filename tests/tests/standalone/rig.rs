@@ -8,6 +8,8 @@ use crate::support::*;
 
 /// Where [`KEY`] is under the default prefix.
 pub const STORED_KEY: &str = "lock:report";
+/// The `timeout` of the clients.
+pub const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What the client did just before the case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,7 +125,7 @@ pub fn direct_url(server: &Server) -> String {
 
 pub async fn connect(url: &str) -> Client {
     Client::builder()
-        .timeout(SLACK / 3)
+        .timeout(TIMEOUT)
         .connect(url)
         .await
         .unwrap()

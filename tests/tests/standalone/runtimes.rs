@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
@@ -20,6 +21,8 @@ cases!(PLAIN, ANY_TRAFFIC =>
     runtimes_on_many_threads_share_one_client,
     dropping_the_last_handle_gives_up_on_a_silent_server,
 );
+// With dense traffic it is the caller's own runtime that wakes it.
+cases!(PLAIN, IDLE => a_waker_that_panics_stops_no_renewal);
 
 /// Runs `work` on a thread that knows nothing of Tokio.
 fn elsewhere<T: Send>(work: impl FnOnce() -> T + Send) -> T {
@@ -174,4 +177,47 @@ async fn runtimes_on_many_threads_share_one_client(rig: Rig) {
         })
     });
     rig.becomes_empty().await;
+}
+
+#[derive(Default)]
+struct Panicky {
+    woken: AtomicBool,
+}
+
+impl Wake for Panicky {
+    fn wake(self: Arc<Self>) {
+        self.woken.store(true, Ordering::SeqCst);
+        // Without the hook, whose backtrace would take long.
+        std::panic::resume_unwind(Box::new("panicking on purpose"));
+    }
+}
+
+/// Polls `future` once with a waker that panics, and sees `cause` wake it.
+async fn wake_with_a_panic(future: impl Future, cause: impl Future) {
+    let (panicky, mut future) = (Arc::<Panicky>::default(), pin!(future));
+    let waker = Waker::from(Arc::clone(&panicky));
+    let poll = future.as_mut().poll(&mut Context::from_waker(&waker));
+    assert!(poll.is_pending());
+    cause.await;
+    eventually("the waker panics", async || {
+        panicky.woken.load(Ordering::SeqCst)
+    })
+    .await;
+}
+
+async fn a_waker_that_panics_stops_no_renewal(rig: Rig) {
+    let kept = take(&rig.a.lock("kept").lease(LEASE)).await;
+    let (holder, lock) = (take(&rig.rival()).await, rig.lock().lease(LEASE));
+    rig.proxy().silence();
+    wake_with_a_panic(lock.acquire(), async {
+        rig.proxy().heal();
+        holder.release().await.unwrap();
+    })
+    .await;
+    let lost = take(&lock).await;
+    wake_with_a_panic(lost.lost(), rig.b.force_release(KEY)).await;
+
+    timeout(LEASE * 2, kept.lost()).await.unwrap_err();
+    kept.release().await.unwrap();
+    take(&lock).await.release().await.unwrap();
 }

@@ -2,6 +2,8 @@
 //!
 //! It prints a line once it holds the lock, and ends when its standard input closes.
 
+mod forking;
+
 use std::time::Duration;
 use std::{env, io, mem, process, thread};
 
@@ -43,8 +45,14 @@ async fn main() -> Result<()> {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
         process::exit(2);
     });
+    if role.starts_with("fork") {
+        return forking::play(url, name, kind, role).await;
+    }
     let client = Client::connect(url).await?;
     let mut lock = describe(&client, name, kind)?;
+    if role.starts_with("global") {
+        client.set_global_default()?;
+    }
     match role.as_str() {
         "hold" => lock = lock.lease(SHORT_LEASE),
         "queue" => {
@@ -67,9 +75,9 @@ async fn main() -> Result<()> {
     println!("held");
     match role.as_str() {
         "hold" => pending().await,
-        "return" | "return-after-burst" | "return-from-a-bare-runtime" => {}
+        "return" | "global-return" | "return-after-burst" | "return-from-a-bare-runtime" => {}
         "fail" => bail!("failing on purpose"),
-        "panic" => panic!("panicking on purpose"),
+        "panic" | "global-panic" => panic!("panicking on purpose"),
         "return-from-under-a-task" => drop(tokio::spawn(async move {
             guard.scope(pending::<()>()).await;
         })),
@@ -82,6 +90,22 @@ async fn main() -> Result<()> {
             client.set_global_default()?;
             mem::forget(guard);
             client.close(Duration::ZERO).await;
+        }
+        "global-exit" => {
+            drop(guard);
+            process::exit(3);
+        }
+        "global-leak" => {
+            mem::forget(guard);
+            drop(client.lock("ended").acquire().await?);
+        }
+        "global-return-beside-a-thread" => {
+            thread::spawn(move || {
+                while guard.is_held() {
+                    thread::park();
+                }
+            });
+            drop(client.lock("ended").acquire().await?);
         }
         _ => bail!("unknown role {role}"),
     }

@@ -1,0 +1,134 @@
+//! Calls keep coming while a server is in trouble. What the client sends it must not grow with them.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use lock_core::{Client, Error};
+use lock_tests::{Deployment, Kind, PATIENCE, Proxy, Route, Times, eventually_async, soon};
+use tokio::task::JoinSet;
+use tokio::time::interval;
+
+use crate::support::*;
+
+const TIMEOUT: Duration = Duration::from_secs(1);
+const CALLS: u64 = 1_000;
+/// The calls last for two timeouts.
+const SPACING: Duration = Duration::from_millis(2);
+
+async fn connect_to(deployment: &Deployment) -> Client {
+    let builder = deployment.builder().timeout(TIMEOUT).lease(LONG_LEASE);
+    // Else a busy machine would put many calls in the one batch that probes the server.
+    let builder = builder.sharded_endpoint();
+    builder.connect(&deployment.url()).await.unwrap()
+}
+
+/// Starts a steady stream of short waits, each for a key of its own.
+async fn stream(client: &Client, name: &str, calls: &mut JoinSet<Result<(), Error>>) {
+    let mut ticks = interval(SPACING);
+    for call in 0..CALLS {
+        ticks.tick().await;
+        let lock = client.lock(format!("{name}-{call}")).wait(TIMEOUT / 10);
+        calls.spawn(async move { lock.run(async |_| ()).await });
+    }
+}
+
+/// `fault` strikes the first server, or its replica, and `heal` ends it.
+async fn the_backlog_is_bounded(
+    deployment: &Deployment,
+    fault: impl FnOnce(&Proxy),
+    heal: impl FnOnce(&Proxy),
+) {
+    let (client, proxy) = (
+        connect_to(deployment).await,
+        deployment.servers()[0].proxy(),
+    );
+    let mut calls = JoinSet::new();
+    fault(proxy);
+    // It takes the client a timeout or two to notice.
+    stream(&client, "early", &mut calls).await;
+    let before = (proxy.total_connections(), proxy.count("acquire"));
+    stream(&client, "late", &mut calls).await;
+    let connections = proxy.total_connections() - before.0;
+    let acquires = proxy.count("acquire") - before.1;
+    assert!(
+        connections < CALLS / 10 && acquires < CALLS / 4,
+        "{connections} connections and {acquires} acquires for {CALLS} calls"
+    );
+    for outcome in soon("every call ends", calls.join_all()).await {
+        assert!(
+            matches!(outcome, Ok(()) | Err(Error::Unavailable { .. })),
+            "{outcome:?}"
+        );
+    }
+
+    heal(proxy);
+    eventually_async("service is back", async || {
+        client.lock("after").run(async |_| ()).await.is_ok()
+    })
+    .await;
+    assert_nothing_left(deployment).await;
+}
+
+fn one_server() -> Deployment {
+    Deployment::start(Kind::Standalone, Route::Proxied)
+}
+
+#[tokio::test]
+async fn while_connections_are_accepted_and_closed() {
+    the_backlog_is_bounded(&one_server(), Proxy::refuse, Proxy::heal).await;
+}
+
+#[tokio::test]
+async fn while_the_server_is_silent() {
+    the_backlog_is_bounded(&one_server(), Proxy::silence, Proxy::heal).await;
+}
+
+#[tokio::test]
+async fn while_every_reply_is_an_unknown_error() {
+    let fail = |proxy: &Proxy| {
+        proxy.fail_reply("evalsha", "upstream failure", Times::UntilHealed);
+    };
+    the_backlog_is_bounded(&one_server(), fail, Proxy::heal).await;
+}
+
+#[tokio::test]
+async fn while_a_node_of_a_quorum_is_slow() {
+    const TURNS: u64 = 1_000;
+    let deployment = Deployment::start(Kind::Quorum, Route::Proxied);
+    // No timeout relieves the slow node.
+    let builder = builder().timeout(PATIENCE).lease(LONG_LEASE);
+    let client = builder.connect(&deployment.url()).await.unwrap();
+    let slow = &deployment.servers()[0];
+    slow.proxy().trickle_replies(TIMEOUT / 10);
+    for turn in 0..TURNS {
+        take_turn(&client, &turn.to_string()).await;
+    }
+    let acquires = slow.proxy().count("acquire");
+    assert!(acquires < TURNS / 2, "{acquires} acquires in {TURNS} turns");
+
+    slow.proxy().heal();
+    assert_nothing_left(&deployment).await;
+    deployment.servers()[1].proxy().refuse();
+    take_turn(&client, "after").await;
+}
+
+#[tokio::test]
+async fn replies_that_trickle_keep_no_request_waiting_for_long() {
+    const REQUESTS: usize = 300;
+    let deployment = one_server();
+    let client = connect_to(&deployment).await;
+    // No reply is shorter than four bytes, so a timeout lasts for 25 at most.
+    deployment.servers()[0]
+        .proxy()
+        .trickle_replies(TIMEOUT / 100);
+    let outcomes = join_all((0..REQUESTS).map(|_| client.inspect("free")));
+    let outcomes = soon("every request ends", outcomes).await;
+    let answered = outcomes.iter().flatten().count();
+    assert!(
+        (1..REQUESTS / 3).contains(&answered),
+        "{answered} were answered"
+    );
+    for error in outcomes.into_iter().filter_map(Result::err) {
+        assert_error!(error, Unavailable);
+    }
+}

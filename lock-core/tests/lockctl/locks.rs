@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lock_core::Client;
-use lock_tests::{Cluster, Kind, Quorum, Route, Server, eventually, soon};
+use lock_tests::{Aftermath, Cluster, Kind, Quorum, Route, Server, eventually, soon};
 use serde_json::{Value, json};
 
 use crate::harness::{Ctl, on_every_deployment};
@@ -305,4 +305,24 @@ async fn a_pattern_in_the_place_of_a_name_gets_a_hint() {
     for command in ["show", "release"] {
         ctl.call(&[command, "stock:*"]).exits(1).complains("`list`");
     }
+}
+
+#[tokio::test]
+async fn release_does_not_call_a_lock_free_that_has_a_new_holder() {
+    let server = Server::start_routed(Route::Proxied, &[]);
+    let ctl = Ctl::at(server.url());
+    let unproxied = format!("redis://127.0.0.1:{}/", server.port());
+    let client = Client::builder().prefix(&ctl.prefix);
+    let lock = client.connect(&unproxied).await.unwrap().lock("job");
+    let first = lock.acquire().await.unwrap();
+
+    // Only the removal, which follows the look, says who else is told.
+    let trap = server.proxy().swallow_request("nobody", Aftermath::Silence);
+    let release = ctl.start(&["release", "job"]);
+    trap.sprung().await;
+    first.release().await.unwrap();
+    let second = lock.acquire().await.unwrap();
+    server.proxy().heal();
+    assert!(release.end().exits(1).stdout.contains("new holder"));
+    second.release().await.unwrap();
 }

@@ -30,7 +30,7 @@ pub struct Site {
 }
 
 enum Fault {
-    Crash(PrivateRedis),
+    Crash(Box<PrivateRedis>),
     Network(Gateway, Network),
 }
 
@@ -42,7 +42,7 @@ impl Site {
             Form::Refused => Self {
                 url: server.url(),
                 replicas: 0,
-                fault: Fault::Crash(server),
+                fault: Fault::Crash(Box::new(server)),
                 _servers: Vec::new(),
             },
             Form::Closed => Self::behind_gateway(server, Network::Closing).await?,
@@ -69,7 +69,7 @@ impl Site {
                 Self {
                     url: server.url(),
                     replicas: 1,
-                    fault: Fault::Crash(replica),
+                    fault: Fault::Crash(Box::new(replica)),
                     _servers: vec![server],
                 }
             }

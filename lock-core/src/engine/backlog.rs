@@ -2,12 +2,15 @@
 
 use std::collections::VecDeque;
 
-use crate::name::Name;
-use crate::store::{Action, Request};
+use crate::model::Name;
+use crate::protocol::{Action, Request};
 
 /// More would only wait in the server's buffers, with their timeouts running.
 const MAX_ASKS: usize = 4096;
 const MAX_UPDATES: usize = 4 * MAX_ASKS;
+
+/// A round has at most this many releases, counts and zero waits each. Only crowds of readers near it.
+pub(super) const MAX_PER_ROUND: usize = 512;
 
 /// How soon a key's round should go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,6 +80,12 @@ impl Backlog {
     pub(super) fn shrink_to(&mut self, keys: usize) {
         self.asks.keys.shrink_to(keys);
         self.updates.keys.shrink_to(keys);
+    }
+
+    #[cfg(test)]
+    pub(super) fn priority_of(&self, name: &Name) -> Option<Priority> {
+        let update = self.updates.keys.contains(name).then_some(Priority::Update);
+        update.or(self.asks.keys.contains(name).then_some(Priority::Ask))
     }
 
     /// A renewal waits for nothing, but one that confirms a grant is part of an acquire.

@@ -1,139 +1,171 @@
-//! What the state machines of all keys share: the clock, the timers and the way out.
+//! What all keys share: the clock, the timers, the random generator and the ways out.
 
 use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::oneshot;
-
-use super::hold::Hold;
-use super::key::Key;
-use super::line::Line;
-use super::release::Release;
-use super::spares::Spares;
-use crate::error::Result;
-use crate::moment::Moment;
-use crate::name::Name;
-use crate::status::{End, Status};
-use crate::store::{Fault, Id, Request};
-use crate::telemetry::{Event, Label};
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Config {
-    pub(crate) timeout: Duration,
-    pub(crate) warn_wait: Duration,
-    pub(crate) warn_hold: Duration,
-    /// A grant counts only once a renewal confirms it (replicas, quorum).
-    pub(crate) confirm_grants: bool,
-    /// Redisson's clients compete for the same keys, outside our queue.
-    pub(crate) redisson: bool,
-}
+use super::interface::{Caller, Config, Confirmation, Effect, LockEvent};
+use crate::model::{HoldState, Label, Name, lease};
+use crate::protocol::{OwnerId, Request, WaiterId};
+use crate::util::Timestamp;
 
 /// Whose timer it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Timer {
-    Line(Id),
-    Waiter(Id),
-    Hold(Id),
-    Release(Id),
+    /// A local queue goes by the waiter that started it.
+    Queue(WaiterId),
+    Waiter(WaiterId),
+    Hold(WaiterId),
+    Release(OwnerId),
 }
 
-pub(crate) type Answer<T> = oneshot::Sender<T>;
+/// When a timer is set for. Only [`Context::set_timer`] changes it.
+#[derive(Debug, Default)]
+pub(super) struct Alarm(Option<Timestamp>);
+
+/// A hold of another key, which ends when this one is lost.
+pub(super) type Follower = (WaiterId, Arc<HoldState>);
 
 #[derive(Debug)]
-pub(crate) struct Grant {
-    pub(crate) status: Arc<Status>,
-    /// Somebody was in the way at first.
-    pub(crate) contended: bool,
-}
-
-/// What came of a release, a change of the hold count or an extension.
-pub(crate) type Confirmation = Result<(), Unconfirmed>;
-
-#[derive(Clone, Debug)]
-pub(crate) enum Unconfirmed {
-    Ended(End),
-    Failed(Fault),
-}
-
-/// Something to do once the engine is unlocked, because waking a task can run any code.
-#[derive(Debug)]
-pub(crate) enum Effect {
-    Acquired(Answer<Result<Grant>>, Result<Grant>),
-    Finished(Answer<Confirmation>, Confirmation),
-    Ended(Arc<Status>),
-    Report(Name, Label, Event),
-}
-
-#[derive(Debug)]
-pub(super) struct Context {
+pub(super) struct Common {
     pub(super) config: Config,
-    pub(super) now: Moment,
-    pub(super) timers: BTreeMap<(Moment, Timer), Name>,
-    /// Renewals to send. They commute with every other request, so they wait for none.
+    pub(super) now: Timestamp,
+    pub(super) random: fastrand::Rng,
     pub(super) renewals: Vec<Request>,
     pub(super) effects: Vec<Effect>,
-    /// Keys for which to start or stop listening for Redisson's releases.
-    pub(super) watches: Vec<(Name, bool)>,
     /// Holds to end, because another key of their `lock_all` was lost.
-    pub(super) doomed: Vec<(Id, Arc<Status>)>,
+    pub(super) doomed: Vec<Follower>,
     pub(super) holds: usize,
-    /// Releases that no store has answered yet.
-    pub(super) unflushed: usize,
-    pub(super) spare_keys: Spares<Key>,
-    pub(super) spare_lines: Spares<Line>,
-    pub(super) spare_holds: Spares<Hold>,
-    pub(super) spare_releases: Spares<Release>,
+    /// Releases that the store has not answered yet.
+    pub(super) pending_releases: usize,
+    timers: BTreeMap<(Timestamp, Timer), Name>,
     last_id: u64,
 }
 
-impl Context {
+impl Common {
     pub(super) fn new(config: Config) -> Self {
         Self {
             config,
-            now: Moment::START,
-            timers: BTreeMap::new(),
+            now: Timestamp::START,
+            random: fastrand::Rng::with_seed(config.seed),
             renewals: Vec::new(),
             effects: Vec::new(),
-            watches: Vec::new(),
             doomed: Vec::new(),
             holds: 0,
-            unflushed: 0,
-            spare_keys: Spares::default(),
-            spare_lines: Spares::default(),
-            spare_holds: Spares::default(),
-            spare_releases: Spares::default(),
+            pending_releases: 0,
+            timers: BTreeMap::new(),
             last_id: 0,
         }
     }
 
-    pub(super) fn new_id(&mut self) -> Id {
+    pub(super) fn next_id(&mut self) -> u64 {
         self.last_id += 1;
-        Id(self.last_id)
+        self.last_id
     }
 
-    /// Moves `timer` from the moment in `slot` to `at`. [`Moment::NEVER`] stands for no timer.
-    pub(super) fn set_timer(&mut self, name: &Name, timer: Timer, slot: &mut Moment, at: Moment) {
-        let old = std::mem::replace(slot, at);
-        if old == at {
-            return;
-        }
-        if old != Moment::NEVER {
-            self.timers.remove(&(old, timer));
-        }
-        if at != Moment::NEVER {
-            self.timers.insert((at, timer), name.clone());
+    pub(super) fn next_timer(&self) -> Option<Timestamp> {
+        self.timers.first_key_value().map(|((at, _), _)| *at)
+    }
+
+    pub(super) fn pop_due_timer(&mut self) -> Option<(Name, Timer)> {
+        let first = self.timers.first_entry();
+        let ((_, timer), name) = first
+            .filter(|entry| entry.key().0 <= self.now)?
+            .remove_entry();
+        Some((name, timer))
+    }
+
+    pub(super) fn backoff(&mut self, failures: u32) -> Duration {
+        lease::backoff(failures, self.random.f32())
+    }
+
+    pub(super) fn confirm(&mut self, caller: Caller, confirmation: Confirmation) {
+        self.effects.push(Effect::Confirmed(caller, confirmation));
+    }
+}
+
+/// [`Common`], as the parts of one key see it.
+pub(super) struct Context<'a> {
+    pub(super) name: &'a Name,
+    common: &'a mut Common,
+}
+
+impl<'a> Context<'a> {
+    pub(super) fn new(name: &'a Name, common: &'a mut Common) -> Self {
+        Self { name, common }
+    }
+
+    pub(super) fn set_timer(&mut self, timer: Timer, alarm: &mut Alarm, at: Option<Timestamp>) {
+        let old = std::mem::replace(&mut alarm.0, at);
+        if old != at {
+            old.map(|old| self.common.timers.remove(&(old, timer)));
+            at.map(|at| self.common.timers.insert((at, timer), self.name.clone()));
         }
     }
 
-    pub(super) fn report(&mut self, name: &Name, label: Label, event: Event) {
-        if event.may_be_heard() {
-            self.effects
-                .push(Effect::Report(name.clone(), label, event));
-        }
+    pub(super) fn report(&mut self, label: Label, event: LockEvent) {
+        let report = Effect::Report(self.name.clone(), label, event);
+        self.effects.push(report);
     }
 
-    pub(super) fn finish(&mut self, answer: Answer<Confirmation>, result: Confirmation) {
-        self.effects.push(Effect::Finished(answer, result));
+    pub(super) fn watch(&mut self, watched: bool) {
+        let watch = Effect::Watch(self.name.clone(), watched);
+        self.effects.push(watch);
+    }
+}
+
+impl Deref for Context<'_> {
+    type Target = Common;
+
+    fn deref(&self) -> &Common {
+        self.common
+    }
+}
+
+impl DerefMut for Context<'_> {
+    fn deref_mut(&mut self) -> &mut Common {
+        self.common
+    }
+}
+
+/// What the keys say that they have, for checking the invariants.
+#[cfg(test)]
+#[derive(Default)]
+pub(super) struct Census {
+    pub(super) holds: usize,
+    pub(super) pending_releases: usize,
+    pub(super) callers: Vec<Caller>,
+    owners: std::collections::BTreeSet<OwnerId>,
+    timers: std::collections::BTreeSet<(Timestamp, Timer)>,
+}
+
+#[cfg(test)]
+impl Census {
+    pub(super) fn add_owner(&mut self, owner: OwnerId) {
+        assert!(self.owners.insert(owner), "{owner:?} is used twice");
+    }
+
+    /// Also checks that the timer is set for `latest` or sooner.
+    pub(super) fn add_timer(&mut self, timer: Timer, alarm: &Alarm, latest: Option<Timestamp>) {
+        let in_time = latest.is_none_or(|latest| alarm.0.is_some_and(|at| at <= latest));
+        assert!(in_time, "{timer:?} is set for {alarm:?}, after {latest:?}");
+        self.timers.extend(alarm.0.map(|at| (at, timer)));
+    }
+}
+
+#[cfg(test)]
+impl Common {
+    pub(super) fn check_invariants(&self, census: Census) -> Vec<Caller> {
+        assert!(
+            self.timers.keys().eq(&census.timers),
+            "{:?} and {:?}",
+            self.timers,
+            census.timers
+        );
+        assert_eq!(self.holds, census.holds);
+        assert_eq!(self.pending_releases, census.pending_releases);
+        assert!(self.doomed.is_empty());
+        census.callers
     }
 }

@@ -1,46 +1,61 @@
-//! The state of all waiters and holders of one client. It does no I/O and reads no clock: callers
-//! and the driver feed it events, and take requests and effects out of it.
+//! The state of all waiters and holders of one client, as a deterministic state machine.
+//!
+//! # How it works
+//!
+//! The engine does no I/O, reads no clock and wakes no task. Its owner sets the time, tells it what
+//! happened, and then takes out what to do:
+//!
+//! | In | Out |
+//! |---|---|
+//! | Calls: [`acquire`](Engine::acquire), [`cancel`](Engine::cancel), [`exit`](Engine::exit), … | [`poll_requests`](Engine::poll_requests): what to send to the store |
+//! | [`handle_replies`](Engine::handle_replies), [`handle_notice`](Engine::handle_notice) | [`poll_effects`](Engine::poll_effects): whom to answer, what to log |
+//! | [`handle_timers`](Engine::handle_timers) | [`next_timer`](Engine::next_timer): when to come back |
+//!
+//! Each name in use has a [`Key`], which goes from *waiters* to *holds* to *releases*:
+//!
+//! 1. A caller joins the key's local queue. Its head asks the store and, if the lock is busy, gets an
+//!    entry in the store's queue. It asks again on a notice, or when its poll is due.
+//! 2. A grant becomes a hold. Its deadline counts from when the request was *sent*, so it falls
+//!    before the store's expiry. Each confirmed renewal moves it; reaching it ends the hold.
+//! 3. When the last guard exits, the hold is handed to the next local waiter, or becomes a release.
+//!    So does anything else that the store may have of ours: a cancelled wait, a late grant.
+//!
+//! A key sends its requests in *rounds*: releases, then hold counts, then acquires. Renewals are
+//! outside the rounds, since their order doesn't matter. Every request is safe to run twice, so the
+//! answer to any doubt is to send it again.
+//!
+//! # Invariants
+//!
+//! The simulation checks these after every step, through `check_invariants`.
+//!
+//! 1. A key has at most one round in flight, so its requests never overtake each other.
+//! 2. A key exists exactly while it has a waiter, a hold, a release or a round in flight.
+//! 3. A key that could send a round is in the backlog, with that round's priority or a higher one.
+//! 4. The holds of a key admit each other: one writer, or only readers, or only permit holders.
+//! 5. An owner id belongs to one waiter, hold or release. A released owner never asks again, so a
+//!    late release can't free a later grant.
+//! 6. A hold's timer is set no later than its deadline, and its deadline is before the expiry that it
+//!    has asked for. A wait with an end has a timer. Every timer belongs to something that exists.
+//! 7. The totals of holds and of pending releases match the keys.
+//! 8. Each [`Caller`] is answered exactly once.
 
-mod attempts;
 mod backlog;
 mod context;
-mod hold;
-mod holding;
+mod interface;
 mod key;
-mod line;
-mod packer;
-mod release;
-#[cfg(test)]
-mod simulation;
-mod spares;
-mod table;
-mod turn;
-mod waiter;
-mod waiting;
 
 use std::sync::Arc;
-use std::time::Duration;
-
-use tokio::sync::oneshot;
 
 use self::backlog::Backlog;
-use self::context::Context;
-pub(crate) use self::context::{Answer, Config, Confirmation, Effect, Grant, Unconfirmed};
-pub(crate) use self::holding::Exit;
+use self::context::{Common, Context};
+pub(crate) use self::interface::*;
 use self::key::Key;
-use self::packer::Packer;
-pub(crate) use self::waiter::{Patience, Taker, Wish};
-use crate::error::{Error, Result};
-use crate::moment::Moment;
-use crate::name::{Name, NameMap};
-use crate::status::{End, Status};
-use crate::store::{Batch, Id, Notice, Outcome, Request, Shard};
-use crate::terms::Terms;
+use crate::model::{EndReason, Error, HoldState, LockOptions, Name, NameMap, Result};
+use crate::protocol::{Batch, Notice, Outcome, Request, WaiterId};
+use crate::util::Timestamp;
 
-/// Timers fired per turn, so that callers never wait long for the engine.
+/// Timers fired per call, so that callers never wait long for the engine.
 const MAX_TIMERS: usize = 1024;
-
-pub(crate) type Reply<T> = oneshot::Receiver<T>;
 
 #[derive(Debug)]
 pub(crate) struct Engine {
@@ -48,156 +63,103 @@ pub(crate) struct Engine {
     backlog: Backlog,
     /// What new waits get, once the client is closed.
     refusal: Option<Error>,
-    cx: Context,
+    common: Common,
 }
 
-/// What callers ask for.
+/// What callers ask for. A hold goes by the id of the waiter that it was granted to.
 impl Engine {
     pub(crate) fn new(config: Config) -> Self {
         Self {
             keys: NameMap::default(),
             backlog: Backlog::default(),
             refusal: None,
-            cx: Context::new(config),
+            common: Common::new(config),
         }
     }
 
-    /// Starts a wait. Its id also names the hold that it leads to.
+    /// Starts a wait, which ends in an [`Effect::WaitEnded`].
     pub(crate) fn acquire(
         &mut self,
         name: &Name,
-        wish: Wish,
-    ) -> Result<(Id, Reply<Result<Grant>>)> {
+        request: AcquireRequest,
+        caller: Caller,
+    ) -> Result<WaiterId> {
         self.check_open()?;
-        let (answer, reply) = oneshot::channel();
-        let key = self
-            .keys
-            .entry(name.clone())
-            .or_insert_with(|| self.cx.spare_keys.boxed(Key::new(name.clone())));
-        let id = key.arrive(&mut self.cx, wish, answer);
-        if settle(key, &mut self.cx, &mut self.backlog) {
-            self.forget(name);
-        }
-        Ok((id, reply))
+        let id = WaiterId(self.common.next_id());
+        self.keys.entry(name.clone()).or_default();
+        self.with_key(name, |key, cx| key.arrive(cx, id, request, caller));
+        Ok(id)
     }
 
-    /// Ends a wait whose future was dropped, and any grant that it has not seen.
-    pub(crate) fn cancel(&mut self, name: &Name, id: Id) {
-        self.with_key(name, |key, cx| {
-            key.leave(cx, id, None);
-            key.exit(cx, id, || None);
-        });
+    /// Ends a wait whose future was dropped, or the grant that it has not seen.
+    pub(crate) fn cancel(&mut self, name: &Name, id: WaiterId) {
+        self.with_key(name, |key, cx| key.cancel(cx, id));
     }
 
-    pub(crate) fn enter(&mut self, name: &Name, id: Id) {
+    /// Counts one more guard of a hold. Its caller has the count stored next.
+    pub(crate) fn enter(&mut self, name: &Name, id: WaiterId) {
         self.with_key(name, |key, _| key.enter(id));
     }
 
-    /// Ends one guard. If the store must be told, `answer` gives whom to report the result to.
-    pub(crate) fn exit(
-        &mut self,
-        name: &Name,
-        id: Id,
-        answer: impl FnOnce() -> Option<Answer<Confirmation>>,
-    ) -> Exit {
-        self.with_key(name, |key, cx| key.exit(cx, id, answer))
+    /// Ends one guard. `caller` is answered only if the result [says so](Exit::asks_the_store).
+    pub(crate) fn exit(&mut self, name: &Name, id: WaiterId, caller: Option<Caller>) -> Exit {
+        self.with_key(name, |key, cx| key.exit(cx, id, caller))
             .unwrap_or(Exit::Lost)
     }
 
-    /// Makes one attempt to store the hold count. The reply is dropped if the hold has ended.
-    pub(crate) fn store_count(&mut self, name: &Name, id: Id) -> Reply<Confirmation> {
-        let (answer, reply) = oneshot::channel();
-        self.with_key(name, |key, cx| key.store_count(cx, id, Some(answer)));
-        reply
+    /// Makes one attempt at a change to a hold, which ends in an [`Effect::Confirmed`].
+    pub(crate) fn update(&mut self, name: &Name, id: WaiterId, update: Update, caller: Caller) {
+        if self.with_key(name, |key, cx| key.update(cx, id, update, caller)) != Some(true) {
+            let ended = Effect::Confirmed(caller, Confirmation::HoldEnded);
+            self.common.effects.push(ended);
+        }
     }
 
-    /// Makes one attempt to leave the key `ttl`. The reply is dropped if the hold has ended.
-    pub(crate) fn extend(&mut self, name: &Name, id: Id, ttl: Duration) -> Reply<Confirmation> {
-        let (answer, reply) = oneshot::channel();
-        self.with_key(name, |key, cx| key.extend(cx, id, ttl, answer));
-        reply
-    }
-
-    pub(crate) fn start_terms(&mut self, name: &Name, id: Id, terms: Terms) {
-        self.with_key(name, |key, cx| key.start_terms(cx, id, terms));
+    /// Starts the clock of `options` on a hold that was taken without them.
+    pub(crate) fn start_timing(&mut self, name: &Name, id: WaiterId, options: LockOptions) {
+        self.with_key(name, |key, cx| key.start_timing(cx, id, options));
     }
 
     /// Makes `follower` end when the hold `id` is lost.
-    pub(crate) fn bind(&mut self, name: &Name, id: Id, follower: (Id, Arc<Status>)) {
-        self.with_key(name, |key, cx| {
-            if let Some(hold) = key.holds.get_mut(id) {
-                hold.followers
-                    .retain(|(_, status)| status.end(cx.now).is_none());
-                hold.followers.push(follower);
-            }
-        });
+    pub(crate) fn bind(&mut self, name: &Name, id: WaiterId, follower: (WaiterId, Arc<HoldState>)) {
+        self.with_key(name, |key, cx| key.bind(cx, id, follower));
     }
 
     /// Tells the local holders of `name` that the store has dropped them.
     pub(crate) fn displace(&mut self, name: &Name, up_to_token: u64) {
-        self.with_key(name, |key, cx| {
-            let displaced = key
-                .holds
-                .values()
-                .filter(|hold| hold.granted_token <= up_to_token);
-            for id in displaced.map(|hold| hold.id).collect::<Vec<_>>() {
-                key.lose(cx, id, End::Removed);
-            }
-            if let Some(line) = &mut key.line {
-                line.nudge(cx);
-            }
-        });
+        self.with_key(name, |key, cx| key.displace(cx, up_to_token));
     }
 
     /// How many local tasks wait for `name`, and the current token of the local hold that the store
     /// knows by `granted_token`.
     pub(crate) fn describe(&self, name: &Name, granted_token: Option<u64>) -> (usize, Option<u64>) {
-        let Some(key) = self.keys.get(name) else {
-            return (0, None);
-        };
-        let hold = key
-            .holds
-            .first()
-            .filter(|hold| Some(hold.granted_token) == granted_token);
-        (
-            key.line.as_ref().map_or(0, |line| line.waiters.len()),
-            hold.map(|hold| hold.status.token),
-        )
+        let key = self.keys.get(name);
+        key.map_or((0, None), |key| key.describe(granted_token))
     }
+}
 
+/// Shutting down.
+impl Engine {
     /// Refuses new waits, and ends the present ones.
     pub(crate) fn close(&mut self) {
         self.refusal.get_or_insert(Error::Closed {});
-        self.with_each_key(|key, cx| {
-            while let Some(id) = key
-                .tries
-                .first_id()
-                .or_else(|| key.line.as_ref()?.waiters.first_id())
-            {
-                key.leave(cx, id, Some(Error::Closed {}));
-            }
-        });
+        self.with_each_key(Key::end_waits);
     }
 
-    pub(crate) fn lose_all(&mut self) {
-        self.with_each_key(|key, cx| {
-            while let Some(id) = key.holds.first_id() {
-                key.lose(cx, id, End::Closed);
-            }
-        });
+    pub(crate) fn end_holds(&mut self) {
+        self.with_each_key(Key::end_holds);
     }
 
     /// Gives up all state, which a panic may have left in any shape, and refuses new waits with
-    /// `error`. Every hold ends, and its key is left to expire. Dropping the result ends every wait.
-    pub(crate) fn abort(&mut self, error: Error) -> Self {
-        let mut wreck = std::mem::replace(self, Self::new(self.cx.config));
+    /// `error`. Every hold ends, and its key is left to expire. No waiting caller is answered.
+    pub(crate) fn abort(&mut self, error: Error) {
+        let wreck = std::mem::replace(self, Self::new(self.common.config));
         self.refusal = Some(error);
-        self.cx.effects = std::mem::take(&mut wreck.cx.effects);
-        for hold in wreck.keys.values().flat_map(|key| key.holds.values()) {
-            hold.status.finish(wreck.cx.now, End::Defect);
-            self.cx.effects.push(Effect::Ended(hold.status.clone()));
+        self.common.effects = wreck.common.effects;
+        for state in wreck.keys.values().flat_map(|key| key.hold_states()) {
+            state.finish(wreck.common.now, EndReason::Defect);
+            self.common.effects.push(Effect::HoldEnded(state.clone()));
         }
-        wreck
     }
 
     pub(crate) fn check_open(&self) -> Result<()> {
@@ -209,18 +171,13 @@ impl Engine {
     }
 
     pub(crate) fn has_holds(&self) -> bool {
-        self.cx.holds > 0
+        self.common.holds > 0
     }
 
-    /// Whether the store has answered every release at least once.
-    pub(crate) fn is_flushed(&self) -> bool {
-        self.cx.unflushed == 0
-    }
-
-    /// Like `is_flushed`, for the releases that began no later than `moment`.
-    pub(crate) fn is_flushed_up_to(&self, moment: Moment) -> bool {
-        let mut releases = self.keys.values().flat_map(|key| key.releases.values());
-        self.is_flushed() || !releases.any(|release| release.is_pending_since(moment))
+    /// Whether the store has yet to answer a release that began by `time`.
+    pub(crate) fn has_pending_releases(&self, time: Timestamp) -> bool {
+        self.common.pending_releases > 0
+            && self.keys.values().any(|key| key.has_pending_releases(time))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -228,101 +185,31 @@ impl Engine {
     }
 }
 
-/// What the driver feeds in and takes out.
+/// What the owner feeds in and takes out.
 impl Engine {
-    pub(crate) fn set_time(&mut self, now: Moment) {
-        self.cx.now = self.cx.now.max(now);
+    pub(crate) fn set_time(&mut self, now: Timestamp) {
+        self.common.now = self.common.now.max(now);
     }
 
-    pub(crate) fn now(&self) -> Moment {
-        self.cx.now
+    pub(crate) fn now(&self) -> Timestamp {
+        self.common.now
     }
 
-    pub(crate) fn effects(&mut self) -> &mut Vec<Effect> {
-        &mut self.cx.effects
+    pub(crate) fn next_timer(&self) -> Option<Timestamp> {
+        self.common.next_timer()
     }
 
-    pub(crate) fn take_watches(&mut self) -> Vec<(Name, bool)> {
-        std::mem::take(&mut self.cx.watches)
-    }
-
-    pub(crate) fn next_timer(&self) -> Moment {
-        self.cx
-            .timers
-            .first_key_value()
-            .map_or(Moment::NEVER, |((at, _), _)| *at)
-    }
-
-    pub(crate) fn fire_timers(&mut self) {
+    pub(crate) fn handle_timers(&mut self) {
         for _ in 0..MAX_TIMERS {
-            let Some(due) = self
-                .cx
-                .timers
-                .first_entry()
-                .filter(|entry| entry.key().0 <= self.cx.now)
-            else {
+            let Some((name, timer)) = self.common.pop_due_timer() else {
                 return;
             };
-            let ((_, timer), name) = due.remove_entry();
             self.with_key(&name, |key, cx| key.on_timer(cx, timer));
         }
     }
 
-    pub(crate) fn has_requests(&self) -> bool {
-        !self.cx.renewals.is_empty() || self.backlog.has_work()
-    }
-
-    /// Whether `name` has work, and nothing else is going on.
-    pub(crate) fn has_lone_round(&self, name: &Name) -> bool {
-        self.backlog.has_only(name)
-    }
-
-    pub(crate) fn take_lone_round(&mut self) -> Option<Batch> {
-        let mut requests = Vec::with_capacity(2);
-        self.take_round(&mut requests);
-        (!requests.is_empty()).then_some(Batch {
-            requests,
-            sent: self.cx.now,
-        })
-    }
-
-    /// Takes what is ready to send.
-    pub(crate) fn take_batches(&mut self, shard_of: impl Fn(&str) -> Shard) -> Vec<Batch> {
-        let (mut packer, mut round) = (Packer::default(), Vec::new());
-        for renewal in std::mem::take(&mut self.cx.renewals) {
-            self.backlog.count_sent(&renewal);
-            round.push(renewal);
-            packer.add(&shard_of, &mut round);
-        }
-        while self.backlog.has_work() {
-            self.take_round(&mut round);
-            packer.add(&shard_of, &mut round);
-        }
-        let sent = self.cx.now;
-        packer
-            .finish()
-            .map(|requests| Batch { requests, sent })
-            .collect()
-    }
-
-    fn take_round(&mut self, round: &mut Vec<Request>) {
-        let Some(name) = self.backlog.pop() else {
-            return;
-        };
-        self.with_key(&name, |key, cx| {
-            key.listed = None;
-            if key.work(cx.now).is_some() {
-                key.take_round(cx, round);
-            }
-        });
-        round
-            .iter()
-            .for_each(|request| self.backlog.count_sent(request));
-    }
-
     /// Takes one outcome for each request of `batch`.
-    pub(crate) fn on_replies(&mut self, batch: &Batch, outcomes: Vec<Outcome>) {
-        self.cx.effects.reserve(outcomes.len());
+    pub(crate) fn handle_replies(&mut self, batch: &Batch, outcomes: Vec<Outcome>) {
         for (request, outcome) in batch.requests.iter().zip(outcomes) {
             self.backlog.count_answered(request);
             self.with_key(&request.name, |key, cx| {
@@ -331,19 +218,47 @@ impl Engine {
         }
     }
 
-    pub(crate) fn on_notice(&mut self, notice: &Notice) {
-        let nudge = |key: &mut Key, cx: &mut Context| {
-            if let Some(line) = &mut key.line {
-                line.nudge(cx);
-            }
-        };
+    pub(crate) fn handle_notice(&mut self, notice: &Notice) {
         match notice {
-            Notice::Free(name) => drop(self.with_key(name, nudge)),
-            Notice::Reconnected => self.with_each_key(|key, cx| {
-                nudge(key, cx);
-                key.line.iter_mut().for_each(|line| line.join_again());
-                key.verify_holds(cx);
-            }),
+            Notice::Free(name) => drop(self.with_key(name, Key::on_notice)),
+            Notice::Reconnected => self.with_each_key(Key::on_reconnect),
+        }
+    }
+
+    pub(crate) fn poll_effects(&mut self) -> impl ExactSizeIterator<Item = Effect> {
+        self.common.effects.drain(..)
+    }
+
+    pub(crate) fn has_requests(&self) -> bool {
+        !self.common.renewals.is_empty() || self.backlog.has_work()
+    }
+
+    /// Gives `send` each renewal, and then each round that may go. `send` empties what it is given.
+    pub(crate) fn poll_requests(&mut self, mut send: impl FnMut(&mut Vec<Request>)) {
+        let mut round = Vec::new();
+        for renewal in std::mem::take(&mut self.common.renewals) {
+            self.backlog.count_sent(&renewal);
+            round.push(renewal);
+            send(&mut round);
+        }
+        while self.backlog.has_work() {
+            self.poll_round(&mut round);
+            send(&mut round);
+        }
+    }
+
+    /// Whether `name` has a round to send, and no other round is due or in flight.
+    pub(crate) fn is_only_round(&self, name: &Name) -> bool {
+        self.backlog.has_only(name)
+    }
+
+    /// Fills the empty `round` from the next key in the backlog.
+    pub(crate) fn poll_round(&mut self, round: &mut Vec<Request>) {
+        if let Some(name) = self.backlog.pop() {
+            self.with_key(&name, |key, cx| key.take_round(cx, round));
+            round
+                .iter()
+                .for_each(|request| self.backlog.count_sent(request));
         }
     }
 }
@@ -356,8 +271,10 @@ impl Engine {
         change: impl FnOnce(&mut Key, &mut Context) -> T,
     ) -> Option<T> {
         let result = self.change_key(name, change);
-        while let Some((id, status)) = self.cx.doomed.pop() {
-            self.change_key(&status.name, |key, cx| key.lose(cx, id, End::OtherKeyLost));
+        while let Some((id, state)) = self.common.doomed.pop() {
+            self.change_key(&state.name, |key, cx| {
+                key.lose(cx, id, EndReason::OtherKeyLost)
+            });
         }
         result
     }
@@ -368,38 +285,54 @@ impl Engine {
         change: impl FnOnce(&mut Key, &mut Context) -> T,
     ) -> Option<T> {
         let key = self.keys.get_mut(name)?;
-        let result = change(key, &mut self.cx);
-        if settle(key, &mut self.cx, &mut self.backlog) {
+        let cx = &mut Context::new(name, &mut self.common);
+        let result = change(key, cx);
+        if let Some(priority) = key.settle(cx) {
+            self.backlog.push(name.clone(), priority);
+        } else if key.is_unused() {
             self.forget(name);
         }
         Some(result)
     }
 
     fn with_each_key(&mut self, change: impl Fn(&mut Key, &mut Context)) {
-        for name in self.keys.keys().cloned().collect::<Vec<_>>() {
+        let mut names = Vec::from_iter(self.keys.keys().cloned());
+        // The map's own order differs from one process to the next.
+        names.sort_unstable();
+        for name in names {
             self.with_key(&name, &change);
         }
     }
 
     fn forget(&mut self, name: &Name) {
-        self.cx.spare_keys.keep(self.keys.remove(name));
+        self.keys.remove(name);
         if self.keys.capacity() > 1024 && self.keys.len() < self.keys.capacity() / 8 {
             self.keys.shrink_to(self.keys.len() * 2);
             self.backlog.shrink_to(self.keys.len());
+            self.common.effects.shrink_to(self.keys.len());
         }
     }
 }
 
-/// Lists a key that has work. Returns whether it can be forgotten.
-fn settle(key: &mut Key, cx: &mut Context, backlog: &mut Backlog) -> bool {
-    key.settle(cx);
-    let unused = key.is_unused();
-    if let Some(priority) = key
-        .work(cx.now)
-        .filter(|priority| !unused && Some(*priority) > key.listed)
-    {
-        key.listed = Some(priority);
-        backlog.push(key.name.clone(), priority);
+#[cfg(test)]
+impl Engine {
+    pub(crate) fn requests_in_flight(&self) -> usize {
+        self.backlog.in_flight()
     }
-    unused
+
+    /// Checks the invariants 2 to 7, and returns the callers that have yet to be answered. Whoever
+    /// carries the requests and effects can see the other two.
+    pub(crate) fn check_invariants(&self) -> Vec<Caller> {
+        let mut census = context::Census::default();
+        for (name, key) in &self.keys {
+            assert!(!key.is_unused(), "{name:?} is kept for nothing");
+            let listed = self.backlog.priority_of(name);
+            assert!(
+                key.work(self.now()) <= listed,
+                "{name:?} is not in the backlog"
+            );
+            key.check_invariants(&mut census);
+        }
+        self.common.check_invariants(census)
+    }
 }

@@ -6,35 +6,35 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use tokio::sync::{Notify, Semaphore, SemaphorePermit};
+use tokio::sync::Notify;
 
-use crate::locked;
-use crate::moment::Moment;
-use crate::store::{Fault, Outcome};
+use crate::protocol::{Outcome, StoreError};
+use crate::util::{Timestamp, locked};
 
 /// Failures must go on for this long before acquires are turned away. One reset is no outage.
 const TRIPS_AFTER: Duration = Duration::from_millis(250);
 /// The pause between attempts is half the time that they have been failing, up to this.
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-/// How many batches of acquires may try a failing connection at once.
-const PROBES: usize = 4;
+pub(super) const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// How many batches of acquires may try a failing connection in each `TRIPS_AFTER`.
+const PROBES: u32 = 4;
 /// How long the others wait for a probe to succeed.
 const PROBE_WAIT: Duration = Duration::from_millis(40);
 
-pub(super) struct Breaker {
+pub(crate) struct Breaker {
     /// How long the last failure says something about the present.
     memory: Duration,
     failing: Mutex<Option<Failing>>,
-    probes: Semaphore,
     recovered: Notify,
 }
 
 /// The failures since the last success.
 struct Failing {
-    since: Moment,
-    latest: Moment,
-    fault: Fault,
-    retry_at: Moment,
+    since: Timestamp,
+    latest: Timestamp,
+    error: StoreError,
+    retry_at: Timestamp,
+    /// How many probes have passed, and since when.
+    probes: (u32, Timestamp),
 }
 
 impl Breaker {
@@ -42,38 +42,43 @@ impl Breaker {
         Self {
             memory: 2 * timeout + LONGEST_PAUSE,
             failing: Mutex::new(None),
-            probes: Semaphore::new(PROBES),
             recovered: Notify::new(),
         }
     }
 
-    /// Lets acquires pass, as a probe if need be, or gives the fault to answer them with.
-    pub(super) async fn admit(&self) -> Result<Option<SemaphorePermit<'_>>, Fault> {
+    /// Lets acquires pass, as a probe if need be, or gives the error to answer them with.
+    pub(super) async fn admit(&self) -> Result<(), StoreError> {
         let recovered = self.recovered.notified();
-        if self.tripped_by().is_none() {
-            return Ok(None);
+        if self.try_admit().is_err() {
+            let _ = tokio::time::timeout(PROBE_WAIT, recovered).await;
+            return self.try_admit();
         }
-        if let Ok(probe) = self.probes.try_acquire() {
-            return Ok(Some(probe));
-        }
-        let _ = tokio::time::timeout(PROBE_WAIT, recovered).await;
-        self.tripped_by().map_or(Ok(None), Err)
+        Ok(())
     }
 
-    fn tripped_by(&self) -> Option<Fault> {
-        let failing = locked(&self.failing);
-        let failing = failing.as_ref()?;
-        let tripped = failing.latest - failing.since >= TRIPS_AFTER
-            && Moment::now() - failing.latest < self.memory;
-        tripped.then(|| failing.fault.clone().before_sending())
+    fn try_admit(&self) -> Result<(), StoreError> {
+        let Some(failing) = &mut *locked(&self.failing) else {
+            return Ok(());
+        };
+        let now = Timestamp::now();
+        if now - failing.probes.1 >= TRIPS_AFTER {
+            failing.probes = (0, now);
+        }
+        let is_tripped =
+            failing.latest - failing.since >= TRIPS_AFTER && now - failing.latest < self.memory;
+        if is_tripped && failing.probes.0 == PROBES {
+            return Err(failing.error.clone().before_sending());
+        }
+        failing.probes.0 += u32::from(is_tripped);
+        Ok(())
     }
 
-    /// Waits until the next attempt is due.
-    pub(super) async fn pause(&self) {
+    /// Waits until the next attempt is due, but no longer than `limit`.
+    pub(super) async fn pause(&self, limit: Duration) {
         let recovered = self.recovered.notified();
         let retry_at = locked(&self.failing).as_ref().map(|state| state.retry_at);
-        if let Some(retry_at) = retry_at.filter(|at| *at > Moment::now()) {
-            let _ = tokio::time::timeout_at(retry_at.instant(), recovered).await;
+        if let Some(retry_at) = retry_at.filter(|at| *at > Timestamp::now()) {
+            let _ = tokio::time::timeout(limit.min(retry_at - Timestamp::now()), recovered).await;
         }
     }
 
@@ -81,16 +86,16 @@ impl Breaker {
         locked(&self.failing).is_some()
     }
 
-    /// Records a batch that was `sent` then. It failed if each request met a fault that `counts`.
+    /// Records a batch that was `sent` then. It failed if each request met an error that `counts`.
     pub(super) fn record(
         &self,
-        sent: Moment,
+        sent: Timestamp,
         outcomes: &[Outcome],
-        counts: impl Fn(&Fault) -> bool,
+        counts: impl Fn(&StoreError) -> bool,
     ) {
-        let failed = |outcome: &Outcome| outcome.fault().is_some_and(&counts);
-        match outcomes.first().and_then(Outcome::fault) {
-            Some(fault) if outcomes.iter().all(failed) => self.record_failure(sent, fault),
+        let failed = |outcome: &Outcome| outcome.error().is_some_and(&counts);
+        match outcomes.first().and_then(Outcome::error) {
+            Some(error) if outcomes.iter().all(failed) => self.record_failure(sent, error),
             _ => self.record_success(),
         }
     }
@@ -102,14 +107,16 @@ impl Breaker {
     }
 
     /// The length of the attempt itself counts as a pause.
-    fn record_failure(&self, sent: Moment, fault: &Fault) {
-        let (now, mut failing) = (Moment::now(), locked(&self.failing));
+    fn record_failure(&self, sent: Timestamp, error: &StoreError) {
+        let (now, mut failing) = (Timestamp::now(), locked(&self.failing));
         let since = failing.as_ref().map_or(sent, |failing| failing.since);
+        let probes = failing.as_ref().map_or((0, now), |failing| failing.probes);
         let pause = ((now - since) / 2).min(LONGEST_PAUSE);
         *failing = Some(Failing {
             since,
             latest: now,
-            fault: fault.clone(),
+            probes,
+            error: error.clone(),
             retry_at: sent + pause.mul_f32(0.5 + fastrand::f32() / 2.0),
         });
     }
@@ -119,21 +126,19 @@ impl Breaker {
 mod tests {
     use super::*;
 
-    #[tokio::test]
-    async fn only_a_lasting_failure_turns_acquires_away_and_only_beyond_the_probes() {
+    #[test]
+    fn only_a_lasting_failure_turns_acquires_away_and_only_beyond_the_probes() {
         let breaker = Breaker::new(Duration::from_secs(60));
-        let (first_sent, fault) = (Moment::now(), Fault::passing("reset").after_sending());
-        tokio::time::sleep(TRIPS_AFTER).await;
-        assert!(breaker.admit().await.unwrap().is_none());
+        let refusal = || (0..1000).find_map(|_| breaker.try_admit().err());
+        let (first_sent, error) = (Timestamp::now(), StoreError::timeout(TRIPS_AFTER));
+        std::thread::sleep(TRIPS_AFTER);
+        assert!(refusal().is_none());
 
-        breaker.record_failure(first_sent, &fault);
-        let mut probes = Vec::new();
-        for _ in 0..PROBES {
-            probes.push(breaker.admit().await.unwrap().unwrap());
-        }
-        assert!(!breaker.admit().await.unwrap_err().may_have_run);
+        breaker.record_failure(first_sent, &error);
+        assert!((0..PROBES).all(|_| breaker.try_admit().is_ok()));
+        assert!(!refusal().unwrap().may_have_run);
 
         breaker.record_success();
-        assert!(breaker.admit().await.unwrap().is_none());
+        assert!(refusal().is_none());
     }
 }

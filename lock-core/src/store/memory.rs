@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::{Action, Busy, Displaced, Fault, Id, Outcome, Request, Tokens, all_failed};
-use crate::info::{Holder, LockInfo, LockKind};
-use crate::locked;
-use crate::moment::Moment;
-use crate::name::Name;
-use crate::terms::Kind;
+use super::redis::host_name;
+use crate::model::{Holder, Kind, LockInfo, LockKind, Name};
+use crate::protocol::{
+    Action, Busy, Displaced, Outcome, OwnerId, Request, StoreError, Tokens, all_failed,
+};
+use crate::util::{Timestamp, locked};
 
 #[derive(Debug, Default)]
 pub(crate) struct Memory(Mutex<World>);
@@ -18,7 +18,7 @@ pub(crate) struct Memory(Mutex<World>);
 struct World {
     locks: HashMap<Name, Taken>,
     /// When each holder's lease ends, earliest first.
-    expiries: BTreeMap<(Moment, Id), Name>,
+    expiries: BTreeMap<(Timestamp, OwnerId), Name>,
     last_token: u64,
     /// Keys that a test has made busy.
     occupied: HashSet<Name>,
@@ -28,9 +28,9 @@ struct World {
 #[derive(Debug)]
 struct Taken {
     kind: Kind,
-    holders: BTreeMap<Id, Lease>,
+    holders: BTreeMap<OwnerId, Lease>,
     /// When their leases end, earliest first.
-    ends: BTreeSet<(Moment, Id)>,
+    ends: BTreeSet<(Timestamp, OwnerId)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -38,38 +38,38 @@ struct Lease {
     token: u64,
     /// 0 for the placeholder that `min_hold` leaves.
     count: u32,
-    since: Moment,
-    ends: Moment,
+    since: Timestamp,
+    ends: Timestamp,
 }
 
 impl Memory {
     pub(crate) fn execute(&self, requests: &[Request]) -> Vec<Outcome> {
-        self.execute_at(Moment::now(), requests)
+        self.execute_at(Timestamp::now(), requests)
     }
 
-    pub(crate) fn execute_at(&self, now: Moment, requests: &[Request]) -> Vec<Outcome> {
+    pub(crate) fn execute_at(&self, now: Timestamp, requests: &[Request]) -> Vec<Outcome> {
         let outcomes = self.visit(now, |world| {
             requests
                 .iter()
                 .map(|request| world.run(now, request))
                 .collect()
         });
-        outcomes.unwrap_or_else(|fault| all_failed(requests, fault))
+        outcomes.unwrap_or_else(|error| all_failed(requests, error))
     }
 
     #[cfg(test)]
-    pub(crate) fn is_empty_at(&self, now: Moment) -> bool {
+    pub(crate) fn is_empty_at(&self, now: Timestamp) -> bool {
         self.visit(now, |world| world.locks.is_empty())
             .is_ok_and(|empty| empty)
     }
 
-    pub(crate) fn inspect(&self, name: &Name) -> Result<Option<LockInfo>, Fault> {
-        let now = Moment::now();
+    pub(crate) fn inspect(&self, name: &Name) -> Result<Option<LockInfo>, StoreError> {
+        let now = Timestamp::now();
         self.visit(now, |world| world.describe(now, name))
     }
 
-    pub(crate) fn force_release(&self, name: &Name) -> Result<Displaced, Fault> {
-        self.visit(Moment::now(), |world| {
+    pub(crate) fn force_release(&self, name: &Name) -> Result<Displaced, StoreError> {
+        self.visit(Timestamp::now(), |world| {
             world
                 .evict(name)
                 .or(world.occupied.remove(name).then_some(0))
@@ -94,10 +94,14 @@ impl Memory {
         locked(&self.0).unavailable = unavailable;
     }
 
-    fn visit<T>(&self, now: Moment, visit: impl FnOnce(&mut World) -> T) -> Result<T, Fault> {
+    fn visit<T>(
+        &self,
+        now: Timestamp,
+        visit: impl FnOnce(&mut World) -> T,
+    ) -> Result<T, StoreError> {
         let mut world = locked(&self.0);
         if world.unavailable {
-            return Err(Fault::passing(
+            return Err(StoreError::transient(
                 "the simulator has made the store unavailable",
             ));
         }
@@ -114,7 +118,7 @@ impl Memory {
 }
 
 impl World {
-    fn run(&mut self, now: Moment, request: &Request) -> Outcome {
+    fn run(&mut self, now: Timestamp, request: &Request) -> Outcome {
         let Request {
             name, kind, owner, ..
         } = request;
@@ -184,7 +188,7 @@ impl World {
     }
 
     /// Why one more `kind` cannot enter, if it cannot.
-    fn refusal(&self, now: Moment, name: &Name, kind: Kind) -> Option<Outcome> {
+    fn refusal(&self, now: Timestamp, name: &Name, kind: Kind) -> Option<Outcome> {
         let busy = |free_in| {
             Some(Outcome::Busy(Busy {
                 free_in: Some(free_in),
@@ -198,7 +202,7 @@ impl World {
         match (taken.kind, kind) {
             (Kind::Shared, Kind::Shared) => None,
             (Kind::Permits(theirs), Kind::Permits(ours)) if theirs != ours => {
-                Some(Outcome::Failed(Fault::other_permits(theirs)))
+                Some(Outcome::Failed(StoreError::other_permits(theirs)))
             }
             (Kind::Permits(limit), Kind::Permits(_)) if taken.holders.len() < limit as usize => {
                 None
@@ -208,7 +212,7 @@ impl World {
         }
     }
 
-    fn remove(&mut self, name: &Name, owner: Id) {
+    fn remove(&mut self, name: &Name, owner: OwnerId) {
         let Some(taken) = self.locks.get_mut(name) else {
             return;
         };
@@ -228,7 +232,7 @@ impl World {
         Some(self.last_token)
     }
 
-    fn describe(&self, now: Moment, name: &Name) -> Option<LockInfo> {
+    fn describe(&self, now: Timestamp, name: &Name) -> Option<LockInfo> {
         let outsider = LockInfo {
             key: name.to_string(),
             kind: LockKind::Exclusive,
@@ -251,7 +255,7 @@ impl World {
             },
             holders: taken.holders.len().try_into().unwrap_or(u32::MAX),
             holder: Some(Holder {
-                host: super::redis::host_name(),
+                host: host_name(),
                 pid: std::process::id(),
                 age: now - latest.since,
             }),
@@ -264,7 +268,7 @@ impl World {
 }
 
 impl Lease {
-    fn lasting(self, until: Moment) -> Self {
+    fn lasting(self, until: Timestamp) -> Self {
         Self {
             ends: self.ends.max(until),
             ..self

@@ -1,39 +1,29 @@
 //! Where locks are kept: one Redis deployment, a quorum of servers, or memory.
 
 mod address;
+mod batcher;
 mod breaker;
-mod lag;
 mod memory;
 mod quorum;
-mod reader_tokens;
 pub(crate) mod redis;
-mod request;
 mod shed;
 
-use tokio::sync::mpsc;
+use std::sync::Arc;
 
 pub(crate) use self::address::Address;
+pub(crate) use self::batcher::{Batcher, Shard};
 pub(crate) use self::memory::Memory;
 use self::quorum::Quorum;
-pub(crate) use self::redis::Shard;
-use self::redis::{Direct, Redis};
-pub(crate) use self::request::*;
-use crate::error::{Error, Result};
-use crate::info::LockInfo;
-use crate::name::Name;
-use crate::settings::Settings;
-use crate::terms::{Kind, Terms};
-
-pub(crate) type Notices = mpsc::UnboundedSender<Notice>;
+pub(crate) use self::redis::{DirectReply, Receipt};
+use self::redis::{DirectSocket, Notices, QueueClock, Redis};
+use crate::model::{Error, Kind, LockInfo, LockOptions, Name, Result, Settings};
+use crate::protocol::{Displaced, Log, Outcome, Request, StoreError};
 
 pub(crate) enum Store {
-    Redis(std::sync::Arc<Redis>),
+    Redis(Arc<Redis>),
     Quorum(Quorum),
     Memory(Memory),
 }
-
-/// What a forced release removed: the holders up to this token. 0 for Redisson's.
-pub(crate) type Displaced = Option<u64>;
 
 impl Store {
     /// Connects and checks the servers. Their tasks run on the current runtime.
@@ -41,44 +31,52 @@ impl Store {
         address: Address,
         settings: &Settings,
         notices: Notices,
-        log: &Log,
+        log: Log,
     ) -> Result<Self> {
         let client = self::redis::new_client_id();
-        match address {
-            Address::Memory => Ok(Self::Memory(Memory::default())),
-            Address::Redis(target) => {
-                let redis = Redis::start(target, settings, &client, notices, log)?;
-                redis
-                    .check()
-                    .await
-                    .map_err(|fault| fault.error_while("cannot connect"))?;
-                Ok(Self::Redis(redis))
-            }
-            Address::Quorum(_) if settings.redisson => Err(Error::invalid(
-                "`redisson_compatible` needs one Redis deployment; Redisson's RLock has no quorum form",
-            )),
+        let start = |target| Redis::start(target, settings, &client, notices.clone(), &log);
+        let store = match address {
+            Address::Memory => Self::Memory(Memory::default()),
+            Address::Redis(target) => Self::Redis(start(target)?),
             Address::Quorum(targets) => {
-                let start = |target| Redis::start(target, settings, &client, notices.clone(), log);
-                let quorum = Quorum::new(
-                    targets.into_iter().map(start).collect::<Result<_>>()?,
-                    settings.timeout,
-                );
-                quorum
-                    .check()
-                    .await
-                    .map_err(|fault| fault.error_while("cannot connect"))?;
-                Ok(Self::Quorum(quorum))
+                settings.dialect.check_quorum()?;
+                let nodes = targets.into_iter().map(start).collect::<Result<_>>()?;
+                Self::Quorum(Quorum::new(nodes, settings.timeout))
             }
-        }
+        };
+        let checked = match &store {
+            Self::Redis(redis) => redis.check().await,
+            Self::Quorum(quorum) => quorum.check().await,
+            Self::Memory(_) => Ok(()),
+        };
+        checked.map_err(|error| error.error_while("cannot connect"))?;
+        Ok(store)
     }
 
     /// The Redis deployments behind this store.
-    pub(crate) fn nodes(&self) -> &[std::sync::Arc<Redis>] {
+    fn nodes(&self) -> &[Arc<Redis>] {
         match self {
             Self::Redis(redis) => std::slice::from_ref(redis),
             Self::Quorum(quorum) => quorum.nodes(),
             Self::Memory(_) => &[],
         }
+    }
+
+    pub(crate) fn memory(&self) -> Option<&Memory> {
+        match self {
+            Self::Memory(memory) => Some(memory),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn watch(&self, name: &Name, watched: bool) {
+        self.nodes()
+            .iter()
+            .for_each(|redis| redis.watch(name, watched));
+    }
+
+    pub(crate) fn disconnect(&self) {
+        self.nodes().iter().for_each(|redis| redis.disconnect());
     }
 
     /// Whether a grant counts only once a renewal has confirmed it.
@@ -90,27 +88,28 @@ impl Store {
         }
     }
 
-    /// Refuses terms that this store cannot keep.
-    pub(crate) fn check(&self, terms: &Terms) -> Result<()> {
-        match (self, terms.kind) {
+    /// Refuses options that this store cannot keep.
+    pub(crate) fn check(&self, options: &LockOptions, settings: &Settings) -> Result<()> {
+        settings.dialect.check_options(options)?;
+        match (self, options.kind) {
             (Self::Quorum(_), Kind::Permits(_)) => Err(Error::invalid(
                 "`permits` is not safe on a quorum: different majorities can admit more holders than the limit",
             )),
-            (Self::Quorum(_), _) if terms.fair => Err(Error::invalid(
+            (Self::Quorum(_), _) if options.fair => Err(Error::invalid(
                 "`fair` is not available on a quorum: its servers share no order of arrival",
             )),
             _ => Ok(()),
         }
     }
 
-    /// Requests for locks of one shard can share a batch.
-    pub(crate) fn shard_of(&self, name: &str) -> Shard {
-        self.nodes()
-            .first()
-            .map_or_else(Shard::default, |redis| redis.shard_of(name))
+    pub(crate) fn batcher(&self) -> Batcher<impl Fn(&str) -> Shard> {
+        let redis = self.nodes().first();
+        Batcher::new(move |name: &str| {
+            redis.map_or_else(Shard::default, |redis| redis.shard_of(name))
+        })
     }
 
-    pub(crate) fn direct(&self) -> Option<&Direct> {
+    pub(crate) fn direct(&self) -> Option<&DirectSocket> {
         match self {
             Self::Redis(redis) => redis.direct(),
             Self::Quorum(_) | Self::Memory(_) => None,
@@ -120,13 +119,13 @@ impl Store {
     /// Runs the requests in order, and returns one outcome for each.
     pub(crate) async fn execute(&self, requests: &[Request]) -> Vec<Outcome> {
         match self {
-            Self::Redis(redis) => redis.execute(requests, self::redis::Order::Arrival).await,
+            Self::Redis(redis) => redis.execute(requests, QueueClock::Server).await,
             Self::Quorum(quorum) => quorum.execute(requests).await,
             Self::Memory(memory) => memory.execute(requests),
         }
     }
 
-    pub(crate) async fn inspect(&self, name: &Name) -> Result<Option<LockInfo>, Fault> {
+    pub(crate) async fn inspect(&self, name: &Name) -> Result<Option<LockInfo>, StoreError> {
         match self {
             Self::Redis(redis) => redis.inspect(name).await,
             Self::Quorum(quorum) => quorum.inspect(name).await,
@@ -134,7 +133,7 @@ impl Store {
         }
     }
 
-    pub(crate) async fn force_release(&self, name: &Name) -> Result<Displaced, Fault> {
+    pub(crate) async fn force_release(&self, name: &Name) -> Result<Displaced, StoreError> {
         match self {
             Self::Redis(redis) => redis.force_release(name).await,
             Self::Quorum(quorum) => quorum.force_release(name).await,

@@ -1,6 +1,6 @@
 //! Keeping some requests of a batch from a server that is in trouble.
 
-use super::{Fault, Outcome, Request};
+use crate::protocol::{Outcome, Request, StoreError};
 
 pub(super) struct Shed {
     /// The requests that still go to the server.
@@ -16,12 +16,12 @@ impl Shed {
         }
     }
 
-    /// One outcome for each request of the batch: the server's for those kept, and `fault` for the rest.
-    pub(super) fn outcomes(&self, of_kept: Vec<Outcome>, fault: &Fault) -> Vec<Outcome> {
+    /// One outcome for each request of the batch: the server's for those kept, and `error` for the rest.
+    pub(super) fn outcomes(&self, of_kept: Vec<Outcome>, error: &StoreError) -> Vec<Outcome> {
         let mut of_kept = of_kept.into_iter();
         let outcome = |is_kept: &bool| {
             let answer = is_kept.then(|| of_kept.next()).flatten();
-            answer.unwrap_or_else(|| Outcome::Failed(fault.clone()))
+            answer.unwrap_or_else(|| Outcome::Failed(error.clone()))
         };
         self.is_kept.iter().map(outcome).collect()
     }

@@ -9,7 +9,7 @@ use redis::{ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo};
 
 use self::parameters::Query;
 pub(crate) use self::remarks::Remarks;
-use crate::error::{Error, Result};
+use crate::model::{Error, Result};
 
 #[allow(
     clippy::large_enum_variant,
@@ -96,9 +96,9 @@ fn as_named_user(login: RedisConnectionInfo) -> RedisConnectionInfo {
 }
 
 /// Errors show a socket's path and a service's name, so neither may have swallowed a password.
-fn refuse_stray_password(place: &str) -> Result<()> {
-    let place = place.to_ascii_lowercase();
-    if place.contains("pass=") || place.contains("password=") {
+fn refuse_stray_password(entry: &str) -> Result<()> {
+    let entry = entry.to_ascii_lowercase();
+    if entry.contains("pass=") || entry.contains("password=") {
         return Err(invalid("put a `?` before its first parameter"));
     }
     Ok(())

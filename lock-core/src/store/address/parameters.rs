@@ -1,13 +1,13 @@
 //! Checking a URL's parameters against what the rest of it says.
 //!
 //! Other clients take the database, the login or TLS from parameters. Ignoring one would lock in
-//! the wrong place or send a password in clear. Obeying it would part this client from those of
+//! the wrong entry or send a password in clear. Obeying it would part this client from those of
 //! earlier releases, which ignore it. So it must agree with the address, or the URL is refused.
 
 use redis::{ConnectionAddr, ConnectionInfo, RedisConnectionInfo};
 
 use super::{Address, Remarks, Target, decoded, invalid};
-use crate::error::Result;
+use crate::model::Result;
 
 /// What follows a URL's path, still encoded.
 pub(super) struct Query<'a> {
@@ -280,7 +280,7 @@ impl<'a> Facts<'a> {
                  with at most one sentinel_username and one sentinel_password"
             }
             _ if self.is_socket() => "a socket has no TLS; for that, write rediss://host",
-            _ if !self.is_tls() => "for TLS, write rediss:// in place of redis://",
+            _ if !self.is_tls() => "for TLS, write rediss:// in entry of redis://",
             Meaning::Tls => "rediss:// always uses TLS, and redis:// never does",
             Meaning::Verify | Meaning::SkipVerify => {
                 "the certificate is verified in full, unless the URL ends with #insecure"

@@ -1,6 +1,6 @@
 //! What there is to say about a URL that is valid, but may not be what its writer meant.
 
-use crate::error::Error;
+use crate::model::Error;
 
 pub(super) const USER_WITHOUT_PASSWORD: &str = "the URL names a user and no password: \
     write user:password@ before the host, or :password@ for a password alone";

@@ -229,7 +229,7 @@ fn only_a_refused_login_gets_the_advice() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(2000))]
+    #![proptest_config(crate::util::seeded(2000))]
 
     #[test]
     fn no_password_parameter_is_repeated(

@@ -4,17 +4,17 @@ use std::time::Duration;
 
 use redis::Value;
 
-use super::fault;
-use crate::store::{Action, Busy, Fault, Outcome, Request, Tokens, all_failed};
+use super::errors;
+use crate::protocol::{Action, Busy, Outcome, Request, StoreError, Tokens, all_failed};
 
 /// The scripts count in doubles, which are exact below this.
 const TOKEN_LIMIT: u64 = 1 << 53;
 
 /// One outcome for each request, whatever the reply.
-pub(super) fn outcomes(requests: &[Request], reply: Result<Value, Fault>) -> Vec<Outcome> {
+pub(super) fn outcomes(requests: &[Request], reply: Result<Value, StoreError>) -> Vec<Outcome> {
     let reply = match reply {
         Ok(reply) => reply,
-        Err(fault) => return all_failed(requests, fault),
+        Err(error) => return all_failed(requests, error),
     };
     let decode = |(index, request): (usize, &Request)| match (&reply, request.action) {
         (Value::Array(values), _) if values.len() == 2 * requests.len() => {
@@ -28,7 +28,7 @@ pub(super) fn outcomes(requests: &[Request], reply: Result<Value, Fault>) -> Vec
         }
         _ => None,
     };
-    let garbled = || Outcome::Failed(fault::garbled());
+    let garbled = || Outcome::Failed(errors::garbled());
     let decoded = requests.iter().enumerate().map(decode);
     Vec::from_iter(decoded.map(|outcome| outcome.unwrap_or_else(garbled)))
 }
@@ -46,8 +46,8 @@ fn outcome(request: &Request, pair: &[Value]) -> Option<Outcome> {
     };
     let (status, value) = match pair {
         [Value::Int(-3), Value::BulkString(error)] => {
-            let fault = fault::in_script(&String::from_utf8_lossy(error));
-            return Some(Outcome::Failed(fault));
+            let error = errors::in_script(&String::from_utf8_lossy(error));
+            return Some(Outcome::Failed(error));
         }
         [Value::Int(status), Value::Int(value)] => (*status, u64::try_from(*value).ok()?),
         _ => return None,
@@ -58,7 +58,7 @@ fn outcome(request: &Request, pair: &[Value]) -> Option<Outcome> {
         }
         (Action::Acquire { .. }, 0) => busy(Some(Duration::from_millis(value))),
         (Action::Acquire { .. }, -1) => busy(None),
-        (Action::Acquire { .. }, -2) => Outcome::Failed(Fault::other_permits(value)),
+        (Action::Acquire { .. }, -2) => Outcome::Failed(StoreError::other_permits(value)),
         (_, 1) => Outcome::Done,
         (_, 0) => Outcome::Gone,
         _ => return None,
@@ -70,18 +70,18 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::store::{Id, Turn};
-    use crate::terms::Kind;
+    use crate::model::Kind;
+    use crate::protocol::{OwnerId, Queueing, WaiterId};
 
     const ACQUIRE: Action = Action::Acquire {
         ttl: Duration::MAX,
         lease: Duration::MAX,
         tokens: 4,
-        turn: Turn::Skip,
+        queueing: Queueing::Skip,
     };
     const RELEASE: Action = Action::Release {
         token: None,
-        place: None,
+        entry: None,
         keep: Duration::ZERO,
     };
     const COUNT: Action = Action::Count {
@@ -93,8 +93,8 @@ mod tests {
         let request = |&action| Request {
             name: "a".into(),
             kind: Kind::Exclusive,
-            owner: Id(1),
-            sender: Id(1),
+            owner: OwnerId(1),
+            waiter: WaiterId(1),
             action,
         };
         outcomes(&Vec::from_iter(actions.iter().map(request)), Ok(reply))
@@ -104,10 +104,10 @@ mod tests {
         let describe = |outcome| match outcome {
             Outcome::Granted(tokens) => format!("{}..={}", tokens.first, tokens.last()),
             Outcome::Busy(busy) => format!("busy {:?}", busy.free_in),
-            Outcome::Failed(fault) if fault.to_string() == fault::garbled().to_string() => {
+            Outcome::Failed(error) if error.to_string() == errors::garbled().to_string() => {
                 "garbled".into()
             }
-            Outcome::Failed(fault) => format!("{:?}", fault.severity),
+            Outcome::Failed(error) => format!("{:?}", error.severity),
             other => format!("{other:?}"),
         };
         decode(actions, reply).into_iter().map(describe).collect()
@@ -191,7 +191,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(2000))]
+        #![proptest_config(crate::util::seeded(2000))]
 
         #[test]
         fn any_reply_gives_one_outcome_per_request(

@@ -1,4 +1,4 @@
-//! A socket that a lone caller writes to and reads from on its own thread.
+//! A socket that a client's only caller writes to and reads from on its own thread.
 //!
 //! Going through the driver costs two thread switches per request, which is as much as the request
 //! itself on a fast link. The socket does not block and belongs to no runtime, so the driver reads
@@ -19,15 +19,14 @@ use tokio::io::Interest;
 use tokio::runtime::{self, Handle};
 use tokio::sync::Notify;
 
-use super::decode;
-use super::dial::{Server, is_replica};
+use super::connection::{Dialer, Node, ROLE_CHECK_INTERVAL, Server, is_replica};
 use super::encode::Encoder;
-use super::fault;
-use crate::locked;
-use crate::moment::Moment;
-use crate::store::{Action, Batch, Fault, Outcome, Request, all_failed};
+use super::{decode, errors};
+use crate::model::Settings;
+use crate::protocol::{Action, Batch, Outcome, Request, StoreError, all_failed};
+use crate::util::{Timestamp, locked};
 
-/// The socket opens after this many lone requests within `IDLE`, and closes after `IDLE` with none.
+/// The socket opens after this many single requests within `IDLE`, and closes after `IDLE` with none.
 const DEMAND: u32 = 32;
 const IDLE: Duration = Duration::from_secs(1);
 /// How often the driver looks at the open socket.
@@ -37,7 +36,7 @@ const TICK: Duration = Duration::from_millis(25);
 const SHORTEST_LEASE: Duration = TICK.saturating_mul(4);
 
 /// What became of a batch that was given to the socket.
-pub(crate) enum Fate {
+pub(crate) enum DirectReply {
     Answered(Batch, Vec<Outcome>),
     /// It did not run, and must take the usual way.
     Returned(Batch),
@@ -47,7 +46,8 @@ pub(crate) enum Fate {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Receipt(u64);
 
-pub(crate) struct Direct {
+pub(crate) struct DirectSocket {
+    node: Arc<Node>,
     server: Server,
     encoder: Arc<Encoder>,
     timeout: Duration,
@@ -63,9 +63,9 @@ struct State {
     socket: Option<Socket>,
     in_flight: Option<Batch>,
     sends: u64,
-    last_send: Moment,
+    last_send: Timestamp,
     demand: u32,
-    demand_since: Moment,
+    demand_since: Timestamp,
     /// The runtimes that were found to have no I/O driver.
     without_io: Vec<runtime::Id>,
 }
@@ -83,34 +83,44 @@ struct Socket {
     readiness: Option<(runtime::Id, tokio::net::TcpStream)>,
 }
 
-impl Direct {
+impl DirectSocket {
     /// Only plain TCP can be read from any thread, and `Socket::register` must be able to unwind.
-    pub(super) fn new(server: &Server, encoder: &Arc<Encoder>, timeout: Duration) -> Option<Self> {
+    pub(super) fn new(
+        node: &Arc<Node>,
+        encoder: &Arc<Encoder>,
+        settings: &Settings,
+    ) -> Option<Self> {
+        let Dialer::Fixed(server, _) = &*node.dialer else {
+            return None;
+        };
+        let is_wanted = settings.direct_socket && settings.replicas == 0;
         let state = State {
             socket: None,
             in_flight: None,
             sends: 0,
-            last_send: Moment::START,
+            last_send: Timestamp::START,
             demand: 0,
-            demand_since: Moment::START,
+            demand_since: Timestamp::START,
             without_io: Vec::new(),
         };
-        (cfg!(panic = "unwind") && matches!(server.info().addr(), ConnectionAddr::Tcp(..))).then(
-            || Self {
-                server: server.clone(),
-                encoder: encoder.clone(),
-                timeout,
-                open: AtomicBool::new(false),
-                wanted: Notify::new(),
-                abandoned: AtomicU64::new(0),
-                abandonment: Notify::new(),
-                state: Mutex::new(state),
-            },
-        )
+        (is_wanted
+            && cfg!(panic = "unwind")
+            && matches!(server.info().addr(), ConnectionAddr::Tcp(..)))
+        .then(|| Self {
+            node: node.clone(),
+            server: server.clone(),
+            encoder: encoder.clone(),
+            timeout: settings.timeout,
+            open: AtomicBool::new(false),
+            wanted: Notify::new(),
+            abandoned: AtomicU64::new(0),
+            abandonment: Notify::new(),
+            state: Mutex::new(state),
+        })
     }
 
-    /// Whether a lone request should come this way. Asking often makes it so.
-    pub(crate) fn is_open_at(&self, now: Moment) -> bool {
+    /// Whether a single request should come this way. Asking often makes it so.
+    pub(crate) fn is_open_at(&self, now: Timestamp) -> bool {
         if self.open.load(Relaxed) {
             return true;
         }
@@ -154,7 +164,11 @@ impl Direct {
     }
 
     /// Reads the reply for `receipt`. `None` means that it is left to the driver.
-    pub(crate) fn poll_reply(&self, cx: &mut Context<'_>, receipt: Receipt) -> Poll<Option<Fate>> {
+    pub(crate) fn poll_reply(
+        &self,
+        cx: &mut Context<'_>,
+        receipt: Receipt,
+    ) -> Poll<Option<DirectReply>> {
         let mut guard = locked(&self.state);
         let state = &mut *guard;
         while state.is_due(receipt)
@@ -191,7 +205,7 @@ impl Direct {
         self.abandonment.notify_one();
     }
 
-    async fn read_abandoned(&self) -> Fate {
+    async fn read_abandoned(&self) -> DirectReply {
         loop {
             let receipt = Receipt(self.abandoned.load(Relaxed));
             if self.adopt(receipt)
@@ -212,7 +226,7 @@ impl Direct {
     }
 
     /// Makes sense of one read.
-    fn digest(&self, state: &mut State, read: io::Result<()>) -> Option<Fate> {
+    fn digest(&self, state: &mut State, read: io::Result<()>) -> Option<DirectReply> {
         let reply = match read {
             Err(error)
                 if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
@@ -234,12 +248,12 @@ impl Direct {
                 // The usual way notices an outage or a new primary.
                 if outcomes
                     .iter()
-                    .filter_map(Outcome::fault)
-                    .any(Fault::is_passing)
+                    .filter_map(Outcome::error)
+                    .any(StoreError::is_retryable)
                 {
                     self.close(state);
                 }
-                Some(Fate::Answered(batch, outcomes))
+                Some(DirectReply::Answered(batch, outcomes))
             }
             (reply, batch) => {
                 self.close(state);
@@ -251,35 +265,35 @@ impl Direct {
         }
     }
 
-    fn refused(&self, batch: Batch, reply: Value) -> Fate {
-        let fault = match reply.extract_error() {
-            Err(error) if error.code() == Some("NOSCRIPT") => return Fate::Returned(batch),
-            Err(error) => fault::of(&error, &self.server.address()),
-            Ok(_) => fault::garbled(),
+    fn refused(&self, batch: Batch, reply: Value) -> DirectReply {
+        let error = match reply.extract_error() {
+            Err(error) if error.code() == Some("NOSCRIPT") => return DirectReply::Returned(batch),
+            Err(error) => errors::of(&error, &self.server.address()),
+            Ok(_) => errors::garbled(),
         };
         // The usual way knows what to do about a refusal, but must not take a second run for the first.
-        if !fault.may_have_run {
-            return Fate::Returned(batch);
+        if !error.may_have_run {
+            return DirectReply::Returned(batch);
         }
-        let outcomes = all_failed(&batch.requests, fault);
-        Fate::Answered(batch, outcomes)
+        let outcomes = all_failed(&batch.requests, error);
+        DirectReply::Answered(batch, outcomes)
     }
 
-    fn unanswered(&self, batch: Batch, cause: impl std::fmt::Display) -> Fate {
-        let fault =
-            Fault::passing(format_args!("{}: {cause}", self.server.address())).after_sending();
-        let outcomes = decode::outcomes(&batch.requests, Err(fault));
-        Fate::Answered(batch, outcomes)
+    fn unanswered(&self, batch: Batch, cause: impl std::fmt::Display) -> DirectReply {
+        let error = StoreError::transient(format_args!("{}: {cause}", self.server.address()))
+            .after_sending();
+        let outcomes = decode::outcomes(&batch.requests, Err(error));
+        DirectReply::Answered(batch, outcomes)
     }
 
     fn close(&self, state: &mut State) {
         self.open.store(false, Relaxed);
         state.socket = None;
-        state.demand_since = Moment::START;
+        state.demand_since = Timestamp::START;
     }
 
     /// The driver's part: opens the socket on demand and looks after it. Runs until it is dropped.
-    pub(crate) async fn tend(&self, deliver: impl Fn(Fate)) {
+    pub(crate) async fn tend(&self, deliver: impl Fn(DirectReply)) {
         loop {
             // It is open at first only if this task was started anew.
             if !self.open.load(Relaxed) {
@@ -293,17 +307,27 @@ impl Direct {
                     buffer: Vec::new(),
                     readiness: None,
                 });
-                state.last_send = Moment::now();
+                state.last_send = Timestamp::now();
                 self.open.store(true, Relaxed);
             }
+            let (failovers, mut role_checked) = (self.node.dialer.failovers(), Timestamp::now());
             while self.open.load(Relaxed) {
+                if Timestamp::now() - role_checked > ROLE_CHECK_INTERVAL {
+                    // Any command makes the node's own connection ask for the server's role.
+                    let node = self.node.clone();
+                    tokio::spawn(async move { drop(node.send(&redis::cmd("TIME")).await) });
+                    role_checked = Timestamp::now();
+                }
                 let abandoned = tokio::time::timeout(TICK, self.read_abandoned()).await;
-                abandoned.ok().or_else(|| self.tick()).map(&deliver);
+                abandoned
+                    .ok()
+                    .or_else(|| self.tick(failovers))
+                    .map(&deliver);
             }
         }
     }
 
-    fn tick(&self) -> Option<Fate> {
+    fn tick(&self, failovers: u64) -> Option<DirectReply> {
         let mut guard = locked(&self.state);
         let state = &mut *guard;
         let socket = state.socket.as_mut()?;
@@ -316,14 +340,14 @@ impl Direct {
         } else {
             IDLE
         };
-        if Moment::now() - state.last_send < limit {
+        if Timestamp::now() - state.last_send < limit && self.node.dialer.failovers() == failovers {
             return None;
         }
         self.close(state);
         state
             .in_flight
             .take()
-            .map(|batch| self.unanswered(batch, Fault::timeout(self.timeout)))
+            .map(|batch| self.unanswered(batch, StoreError::timeout(self.timeout)))
     }
 
     async fn connect(&self) -> redis::RedisResult<TcpStream> {
@@ -360,7 +384,8 @@ impl Socket {
             .as_ref()
             .is_none_or(|(known, _)| *known != runtime)
         {
-            // Tokio offers no other way to learn that a runtime was built without I/O.
+            // Tokio offers no other way to learn that a runtime was built without I/O. The builder's
+            // `direct_socket(false)` is for programs that can't have this.
             let register =
                 AssertUnwindSafe(|| tokio::net::TcpStream::from_std(self.stream.try_clone()?));
             let registered = catch_unwind(register).map_err(|_| without_io.push(runtime));

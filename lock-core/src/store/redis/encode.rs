@@ -4,37 +4,40 @@ use std::time::{Duration, SystemTime};
 
 use redis::{Cmd, RedisWrite};
 
-use super::layout::Layout;
+use super::dialect::NOBODY;
+use super::keys::Layout;
 use super::script::{BATCH, Script};
-use crate::moment::Moment;
-use crate::store::{Action, Place, Request, Turn};
-use crate::terms::Kind;
+use crate::model::{Dialect, Kind};
+use crate::protocol::{Action, EntryId, QueueEntry, Queueing, Request};
+use crate::util::Timestamp;
 
 /// Whose clock orders the queues.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Order {
-    /// The server's, at arrival.
-    Arrival,
+pub(crate) enum QueueClock {
+    Server,
     /// This client's, which read `wall` at `at`. The nodes of a quorum then agree on who is next.
-    Client { wall: SystemTime, at: Moment },
+    Client {
+        wall: SystemTime,
+        at: Timestamp,
+    },
 }
 
-impl Order {
-    pub(crate) fn by_this_clock() -> Self {
+impl QueueClock {
+    pub(crate) fn of_this_client() -> Self {
         Self::Client {
             wall: SystemTime::now(),
-            at: Moment::now(),
+            at: Timestamp::now(),
         }
     }
 
-    fn arrival(self, place: Place) -> u128 {
+    fn arrival(self, entry: QueueEntry) -> u128 {
         let Self::Client { wall, at } = self else {
             return 0;
         };
         let wall = wall
             .duration_since(SystemTime::UNIX_EPOCH)
             .unwrap_or_default();
-        wall.saturating_sub(at - place.since).as_micros().max(1)
+        wall.saturating_sub(at - entry.since).as_micros().max(1)
     }
 }
 
@@ -55,15 +58,9 @@ pub(super) struct Encoder {
     pub(super) others: &'static str,
 }
 
-const NOBODY: &str = "nobody";
-
 impl Encoder {
-    pub(super) fn new(layout: Layout, client: &str, redisson: bool) -> Self {
-        let others = match (redisson, layout.is_sharded()) {
-            (false, _) => NOBODY,
-            (true, false) => "redisson",
-            (true, true) => "redisson-cluster",
-        };
+    pub(super) fn new(layout: Layout, client: &str, dialect: Dialect) -> Self {
+        let others = dialect.others(&layout);
         Self {
             layout,
             client: client.to_owned(),
@@ -82,16 +79,16 @@ impl Encoder {
     }
 
     /// A call of `batch.lua`.
-    pub(super) fn batch(&self, requests: &[Request], order: Order, queues: Queues) -> Cmd {
+    pub(super) fn batch(&self, requests: &[Request], clock: QueueClock, queues: Queues) -> Cmd {
         let mut call = Cmd::with_capacity(5 + 4 * requests.len(), 128 + 144 * requests.len());
-        self.write_batch(requests, order, queues, |argument| call.write_arg(argument));
+        self.write_batch(requests, clock, queues, |argument| call.write_arg(argument));
         call
     }
 
     /// The same call in RESP, for a single request that would spend much of its time building a `Cmd`.
     pub(super) fn pack_batch(&self, requests: &[Request], packed: &mut Vec<u8>) {
         let (mut digits, mut arguments) = (itoa::Buffer::new(), 0usize);
-        self.write_batch(requests, Order::Arrival, Queues::Declared, |argument| {
+        self.write_batch(requests, QueueClock::Server, Queues::Declared, |argument| {
             arguments += 1;
             let length = digits.format(argument.len()).as_bytes();
             for part in [b"$", length, b"\r\n", argument, b"\r\n"] {
@@ -109,7 +106,7 @@ impl Encoder {
     fn write_batch(
         &self,
         requests: &[Request],
-        order: Order,
+        clock: QueueClock,
         queues: Queues,
         mut write_argument: impl FnMut(&[u8]),
     ) {
@@ -148,7 +145,7 @@ impl Encoder {
             push(&|text| self.layout.write_counter(text, shard));
         }
 
-        let form_of = |request: &Request| self.form(request, order, queues);
+        let form_of = |request: &Request| self.form(request, clock, queues);
         let (tag, mut previous) = tag(requests, form_of);
         push(&|text| text.extend_from_slice(tag.as_bytes()));
         if let Form::PlainAcquire(ttl, _) | Form::Try(ttl) = previous {
@@ -157,7 +154,7 @@ impl Encoder {
         for request in requests {
             let form = form_of(request);
             if form == Form::Other || form != previous {
-                push(&|text| text.extend(self.header(request, order, queues).as_bytes()));
+                push(&|text| text.extend(self.header(request, clock, queues).as_bytes()));
             }
             previous = form;
             push(&|text| {
@@ -173,24 +170,27 @@ impl Encoder {
         }
     }
 
-    fn form(&self, request: &Request, order: Order, queues: Queues) -> Form {
+    fn form(&self, request: &Request, clock: QueueClock, queues: Queues) -> Form {
         // In a plain form, the owner's serial is the entry's id, and the server times its arrival.
-        let is_plain = |id| id == request.owner && matches!(order, Order::Arrival);
+        let is_plain = |id: EntryId| id.0 == request.owner.0 && matches!(clock, QueueClock::Server);
         match request.action {
             Action::Renew { ttl, tokens, .. } if tokens.is_none() => Form::Renew(request.kind, ttl),
             _ if request.kind != Kind::Exclusive => Form::Other,
             Action::Acquire {
-                ttl, tokens, turn, ..
-            } => match turn {
-                Turn::Queue { place, floor } if is_plain(place.id) && is_plain(floor) => {
+                ttl,
+                tokens,
+                queueing,
+                ..
+            } => match queueing {
+                Queueing::Queue { entry, floor } if is_plain(entry.id) && is_plain(floor) => {
                     Form::PlainAcquire(ttl, tokens)
                 }
-                Turn::Skip if tokens == 1 => Form::Try(ttl),
+                Queueing::Skip if tokens == 1 => Form::Try(ttl),
                 _ => Form::Other,
             },
             _ if self.others != NOBODY || queues == Queues::LeftOut => Form::Other,
-            Action::Release { token, place, keep }
-                if token.is_some() && place.is_some_and(is_plain) && keep.is_zero() =>
+            Action::Release { token, entry, keep }
+                if token.is_some() && entry.is_some_and(is_plain) && keep.is_zero() =>
             {
                 Form::PlainRelease
             }
@@ -199,8 +199,8 @@ impl Encoder {
     }
 
     /// The operation's name and its arguments.
-    fn header(&self, request: &Request, order: Order, queues: Queues) -> String {
-        match self.form(request, order, queues) {
+    fn header(&self, request: &Request, clock: QueueClock, queues: Queues) -> String {
+        match self.form(request, clock, queues) {
             Form::PlainAcquire(ttl, n) => return format!("plain-acquire {} {n}", millis(ttl)),
             Form::PlainRelease => return "plain-release".into(),
             _ => {}
@@ -208,30 +208,33 @@ impl Encoder {
         let kind = request.kind;
         match request.action {
             Action::Acquire {
-                ttl, tokens, turn, ..
+                ttl,
+                tokens,
+                queueing,
+                ..
             } => {
-                let (entry, oldest, arrival) = match turn {
-                    Turn::Skip => (0, 0, 0),
-                    Turn::GiveWay => (0, 1, 0),
-                    Turn::Queue { place, floor } => (place.id.0, floor.0, order.arrival(place)),
+                let (entry, oldest, arrival) = match queueing {
+                    Queueing::Skip => (0, 0, 0),
+                    Queueing::GiveWay => (0, 1, 0),
+                    Queueing::Queue { entry, floor } => (entry.id.0, floor.0, clock.arrival(entry)),
                 };
                 let ttl = millis(ttl);
                 format!("acquire {ttl} {kind} {tokens} {entry} {oldest} {arrival}")
             }
-            Action::Join { place } => {
-                format!("join {kind} {} {}", place.id.0, order.arrival(place))
+            Action::Join { entry } => {
+                format!("join {kind} {} {}", entry.id.0, clock.arrival(entry))
             }
             Action::Count { count, ttl } => format!("count {} {kind} {count}", millis(ttl)),
             Action::Renew { ttl, tokens, .. } => {
                 let (first, last) = tokens.map_or((0, 0), |tokens| (tokens.first, tokens.last()));
                 format!("renew {} {kind} {first} {last}", millis(ttl))
             }
-            Action::Release { place, keep, .. } => {
+            Action::Release { entry, keep, .. } => {
                 let name = match queues {
                     Queues::Declared => "release",
                     Queues::LeftOut => "release-without-queue",
                 };
-                let entry = place.map_or(0, |place| place.0);
+                let entry = entry.map_or(0, |entry| entry.0);
                 format!("{name} {kind} {entry} {} {}", millis(keep), self.others)
             }
         }
@@ -281,7 +284,7 @@ pub(super) fn millis(duration: Duration) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::Id;
+    use crate::protocol::{OwnerId, WaiterId};
 
     const TTL: Duration = Duration::from_secs(30);
 
@@ -289,35 +292,35 @@ mod tests {
         Request {
             name: name.into(),
             kind: Kind::Exclusive,
-            owner: Id(7),
-            sender: Id(7),
+            owner: OwnerId(7),
+            waiter: WaiterId(7),
             action,
         }
     }
 
-    fn ask(name: &str, tokens: u32, turn: Turn) -> Request {
+    fn ask(name: &str, tokens: u32, queueing: Queueing) -> Request {
         request(
             name,
             Action::Acquire {
                 ttl: TTL,
                 lease: TTL,
                 tokens,
-                turn,
+                queueing,
             },
         )
     }
 
     fn acquire(name: &str, tokens: u32) -> Request {
-        let place = Place {
-            id: Id(7),
-            since: Moment::START,
+        let entry = QueueEntry {
+            id: EntryId(7),
+            since: Timestamp::START,
         };
         ask(
             name,
             tokens,
-            Turn::Queue {
-                place,
-                floor: Id(7),
+            Queueing::Queue {
+                entry,
+                floor: EntryId(7),
             },
         )
     }
@@ -327,17 +330,17 @@ mod tests {
             name,
             Action::Release {
                 token: Some(99),
-                place: Some(Id(7)),
+                entry: Some(EntryId(7)),
                 keep: Duration::ZERO,
             },
         )
     }
 
     /// The call's keys and its arguments.
-    fn encode(requests: &[Request], redisson: bool) -> (String, String) {
-        let encoder = Encoder::new(Layout::new("", false).unwrap(), "c", redisson);
+    fn encode(requests: &[Request], dialect: Dialect) -> (String, String) {
+        let encoder = Encoder::new(Layout::new("", false).unwrap(), "c", dialect);
         let mut words = Vec::new();
-        encoder.write_batch(requests, Order::Arrival, Queues::Declared, |word| {
+        encoder.write_batch(requests, QueueClock::Server, Queues::Declared, |word| {
             words.push(String::from_utf8_lossy(word).replace('\u{FFFD}', ""));
         });
         let (keys, arguments) = words[3..].split_at(words[2].parse().unwrap());
@@ -346,7 +349,7 @@ mod tests {
 
     #[test]
     fn each_call_has_the_tag_of_its_fast_path() {
-        let attempt = |name| ask(name, 1, Turn::Skip);
+        let attempt = |name| ask(name, 1, Queueing::Skip);
         for (requests, arguments) in [
             (vec![], "general"),
             (vec![release("a")], "single release|c:7:99"),
@@ -381,20 +384,20 @@ mod tests {
                 "general|acquire 30000 exclusive 1 0 0 0|c:7:|plain-release|c:7:99",
             ),
         ] {
-            assert_eq!(encode(&requests, false).1, arguments);
+            assert_eq!(encode(&requests, Dialect::Native).1, arguments);
         }
     }
 
     #[test]
     fn a_release_that_tells_redisson_takes_no_fast_path() {
-        let (_, arguments) = encode(&[release("a")], true);
+        let (_, arguments) = encode(&[release("a")], Dialect::Redisson);
         assert_eq!(arguments, "general|release exclusive 7 0 redisson|c:7:");
     }
 
     #[test]
     fn each_lock_is_followed_by_its_queue_if_it_uses_one() {
         let count = request("b", Action::Count { count: 2, ttl: TTL });
-        let (keys, _) = encode(&[release("a"), count, acquire("c", 1)], false);
+        let (keys, _) = encode(&[release("a"), count, acquire("c", 1)], Dialect::Native);
         assert_eq!(keys, "a|queue:a|b|c|queue:c|token");
     }
 }

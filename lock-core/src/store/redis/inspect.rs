@@ -5,9 +5,9 @@ use std::time::Duration;
 use redis::Value;
 
 use super::script::{FORCE_RELEASE, INSPECT};
-use super::{Redis, fault};
-use crate::info::{Holder, LockInfo, LockKind};
-use crate::store::{Displaced, Fault};
+use super::{Redis, errors};
+use crate::model::{Holder, LockInfo, LockKind};
+use crate::protocol::{Displaced, StoreError};
 
 /// The reply of `inspect.lua`: kind, holders, holder, hold count, PTTL, the time, waiters.
 type Reply = (String, u32, Vec<u8>, u32, i64, u64, u32);
@@ -21,19 +21,19 @@ pub(crate) struct SeenHolder {
 }
 
 impl Redis {
-    pub(crate) async fn inspect(&self, name: &str) -> Result<Option<LockInfo>, Fault> {
+    pub(crate) async fn inspect(&self, name: &str) -> Result<Option<LockInfo>, StoreError> {
         Ok(self.look(name).await?.map(|(info, _)| info))
     }
 
     /// Looks first and deletes only what it saw, so that a repeated request hits no later holder.
-    pub(crate) async fn force_release(&self, name: &str) -> Result<Displaced, Fault> {
+    pub(crate) async fn force_release(&self, name: &str) -> Result<Displaced, StoreError> {
         let seen = self.latest_holder(name).await?;
         self.remove_holders(name, seen.as_slice()).await
     }
 
-    pub(crate) async fn latest_holder(&self, name: &str) -> Result<Option<SeenHolder>, Fault> {
+    pub(crate) async fn latest_holder(&self, name: &str) -> Result<Option<SeenHolder>, StoreError> {
         match self.look(name).await? {
-            Some((info, _)) if info.kind == LockKind::Foreign => Err(Fault::not_a_lock()),
+            Some((info, _)) if info.kind == LockKind::Foreign => Err(StoreError::not_a_lock()),
             view => Ok(view.map(|(info, stored)| SeenHolder {
                 stored,
                 token: info.token.unwrap_or(0),
@@ -46,7 +46,7 @@ impl Redis {
         &self,
         name: &str,
         seen: &[SeenHolder],
-    ) -> Result<Displaced, Fault> {
+    ) -> Result<Displaced, StoreError> {
         let Some(token) = seen.iter().map(|holder| holder.token).max() else {
             return Ok(None);
         };
@@ -55,15 +55,15 @@ impl Redis {
         let call = self.encoder.about(&FORCE_RELEASE, name, &arguments);
         match self.run(&FORCE_RELEASE, name, &call).await? {
             Value::Int(removed) => Ok((removed > 0).then_some(token)),
-            _ => Err(fault::garbled()),
+            _ => Err(errors::garbled()),
         }
     }
 
-    async fn look(&self, name: &str) -> Result<Option<(LockInfo, Vec<u8>)>, Fault> {
+    async fn look(&self, name: &str) -> Result<Option<(LockInfo, Vec<u8>)>, StoreError> {
         let reply = self
             .run(&INSPECT, name, &self.encoder.about(&INSPECT, name, &[]))
             .await?;
-        let reply: Option<Reply> = redis::from_redis_value(reply).map_err(|_| fault::garbled())?;
+        let reply: Option<Reply> = redis::from_redis_value(reply).map_err(|_| errors::garbled())?;
         let Some((kind, holders, holder, hold_count, ttl, now, waiters)) = reply else {
             return Ok(None);
         };

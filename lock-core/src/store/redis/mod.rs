@@ -1,47 +1,37 @@
 //! The store on one Redis deployment: a server, a Sentinel service or a Cluster.
 
-mod cluster;
+pub(crate) mod connection;
 mod decode;
-pub(crate) mod deployment;
-pub(crate) mod dial;
+mod dialect;
 mod direct;
 mod encode;
-mod fault;
+mod errors;
 mod inspect;
-pub(crate) mod layout;
-mod link;
-pub(crate) mod node;
+pub(crate) mod keys;
+mod notices;
 mod probe;
 mod redirects;
 pub(crate) mod script;
-mod sentinel;
 mod sharded_notices;
-mod subscriber;
-#[cfg(feature = "tls")]
-mod tls;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::task::JoinSet;
 
-use self::deployment::Deployment;
-use self::dial::Dialer;
-pub(crate) use self::direct::{Direct, Fate, Receipt};
+use self::connection::{Delivery, Deployment, Node};
+pub(crate) use self::direct::{DirectReply, DirectSocket, Receipt};
 use self::encode::Encoder;
-pub(crate) use self::encode::Order;
-use self::layout::Layout;
-pub(crate) use self::layout::Shard;
-use self::node::{Delivery, Node};
-use self::subscriber::Subscriber;
+pub(crate) use self::encode::QueueClock;
+use self::keys::Layout;
+pub(crate) use self::notices::Notices;
+use self::notices::Subscriber;
 use super::address::Target;
+use super::batcher::Shard;
 use super::shed::Shed;
-use super::{Action, ClientEvent, Log, Notices, Outcome, Request, all_failed};
-use crate::error::Result;
-use crate::locked;
-use crate::name::Name;
-use crate::settings::Settings;
-use crate::supervise::supervise;
+use crate::model::{Dialect, Name, Result, Settings};
+use crate::protocol::{Action, ClientEvent, Log, Outcome, Request, all_failed};
+use crate::util::{locked, supervise};
 
 /// This host's name, without the characters that separate the parts of an id.
 pub(super) fn host_name() -> String {
@@ -56,12 +46,13 @@ pub(super) fn new_client_id() -> String {
 }
 
 pub(crate) struct Redis {
-    deployment: Deployment,
+    deployment: Arc<Deployment>,
+    dialect: Dialect,
     encoder: Arc<Encoder>,
     subscriber: Arc<Subscriber>,
     timeout: Duration,
     replicas: u32,
-    direct: Option<Direct>,
+    direct: Option<DirectSocket>,
     log: Log,
     tasks: Mutex<JoinSet<()>>,
 }
@@ -75,19 +66,17 @@ impl Redis {
         notices: Notices,
         log: &Log,
     ) -> Result<Arc<Self>> {
-        let deployment = Deployment::new(target, settings)?;
-        let cluster = matches!(deployment, Deployment::Cluster(_));
+        let deployment = Arc::new(Deployment::new(target, settings)?);
+        let cluster = matches!(*deployment, Deployment::Cluster(_));
         let layout = Layout::new(settings.prefix(), cluster || settings.sharded_endpoint)?;
         let channel = layout.channel_start() + client;
-        let encoder = Arc::new(Encoder::new(layout, client, settings.redisson));
+        let encoder = Arc::new(Encoder::new(layout, client, settings.dialect));
         let redis = Arc::new(Self {
-            direct: match &deployment {
-                Deployment::Single(node) if settings.replicas == 0 => match &*node.dialer {
-                    Dialer::Fixed(server, _) => Direct::new(server, &encoder, settings.timeout),
-                    Dialer::Sentinel(_) => None,
-                },
-                _ => None,
+            direct: match &*deployment {
+                Deployment::Single(node) => DirectSocket::new(node, &encoder, settings),
+                Deployment::Cluster(_) => None,
             },
+            dialect: settings.dialect,
             subscriber: Arc::new(Subscriber::new(channel, notices, log.clone())),
             timeout: settings.timeout,
             replicas: settings.replicas,
@@ -103,10 +92,14 @@ impl Redis {
             let layout = &redis.encoder.layout;
             redis.subscriber.listen(&redis.deployment, layout).await
         });
-        if cluster && settings.redisson {
+        if cluster && settings.dialect.has_sharded_channels() {
             let settings = settings.clone();
             redis.spawn("sharded notices", move |redis| {
-                sharded_notices::listen(redis, settings.clone())
+                sharded_notices::listen(
+                    redis.subscriber.clone(),
+                    redis.deployment.clone(),
+                    settings.clone(),
+                )
             });
         }
         Ok(redis)
@@ -129,12 +122,12 @@ impl Redis {
 
     /// Whether the latest attempts on a quorum's server have failed.
     pub(super) fn is_failing(&self) -> bool {
-        matches!(&self.deployment, Deployment::Single(node) if node.commands.breaker.is_failing())
+        matches!(&*self.deployment, Deployment::Single(node) if node.commands.breaker.is_failing())
     }
 
     /// The address of a quorum's server.
     pub(super) fn address(&self) -> Option<String> {
-        match &self.deployment {
+        match &*self.deployment {
             Deployment::Single(node) => Some(node.dialer.address()),
             Deployment::Cluster(_) => None,
         }
@@ -148,37 +141,37 @@ impl Redis {
         self.encoder.layout.shard_of(name)
     }
 
-    pub(super) fn direct(&self) -> Option<&Direct> {
+    pub(super) fn direct(&self) -> Option<&DirectSocket> {
         self.direct.as_ref()
     }
 
-    /// Starts or stops listening for Redisson's releases of a lock.
-    pub(crate) fn watch(&self, name: Name, watched: bool) {
-        self.subscriber.watch(
-            self.encoder.layout.redisson_channel(&name),
-            watched.then_some(name),
-        );
+    /// Starts or stops listening for another library's releases of a lock.
+    pub(super) fn watch(&self, name: &Name, watched: bool) {
+        if let Some(channel) = self.dialect.release_channel(&self.encoder.layout.key(name)) {
+            self.subscriber
+                .watch(channel, watched.then(|| name.clone()));
+        }
     }
 
-    pub(super) async fn execute(&self, requests: &[Request], order: Order) -> Vec<Outcome> {
+    pub(super) async fn execute(&self, requests: &[Request], clock: QueueClock) -> Vec<Outcome> {
         let node = match requests.first().map(|first| self.node_for(&first.name)) {
             Some(Ok(node)) => node,
-            Some(Err(fault)) => return all_failed(requests, fault),
+            Some(Err(error)) => return all_failed(requests, error),
             None => return Vec::new(),
         };
         if !requests.iter().any(|request| request.action.asks()) {
-            return self.execute_on(&node, requests, order).await;
+            return self.execute_on(&node, requests, clock).await;
         }
         // A grant is of no use while it can't be confirmed.
         let admission = async {
-            let probe = node.confirmations.breaker.admit().await?;
-            Ok((probe, node.commands.breaker.admit().await?))
+            node.confirmations.breaker.admit().await?;
+            node.commands.breaker.admit().await
         };
         match admission.await {
-            Ok(_probes) => self.execute_on(&node, requests, order).await,
-            Err(fault) => {
+            Ok(()) => self.execute_on(&node, requests, clock).await,
+            Err(error) => {
                 let shed = Shed::keeping(requests, |request| !request.action.asks());
-                shed.outcomes(self.execute_on(&node, &shed.kept, order).await, &fault)
+                shed.outcomes(self.execute_on(&node, &shed.kept, clock).await, &error)
             }
         }
     }
@@ -187,7 +180,7 @@ impl Redis {
         &self,
         node: &Arc<Node>,
         requests: &[Request],
-        order: Order,
+        clock: QueueClock,
     ) -> Vec<Outcome> {
         // Renewals are batched apart from other requests.
         let patience = requests.iter().map(|request| match request.action {
@@ -197,7 +190,7 @@ impl Redis {
         let Some(delivery) = patience.min().map(Delivery::plain) else {
             return Vec::new();
         };
-        let plain = self.send(node, requests, order, delivery);
+        let plain = self.send(node, requests, clock, delivery);
         if self.replicas == 0 || !matches!(requests[0].action, Action::Renew { .. }) {
             return plain.await;
         }
@@ -206,7 +199,7 @@ impl Redis {
             ..delivery
         };
         // The plain copy keeps the keys alive while an earlier WAIT blocks the other connection.
-        let confirmed = Box::pin(self.send(node, requests, order, replicated));
+        let confirmed = Box::pin(self.send(node, requests, clock, replicated));
         let (plain, confirmed) = tokio::join!(plain, confirmed);
         let either = |pair| match pair {
             (Outcome::Gone, _) => Outcome::Gone,

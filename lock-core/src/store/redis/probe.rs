@@ -3,21 +3,21 @@
 use futures_util::future::join_all;
 use redis::Value;
 
-use super::Redis;
-use super::encode::{Order, Queues};
-use super::node::{Delivery, Node};
-use super::script::{self, BATCH};
-use crate::store::{ClientEvent, Fault};
+use super::connection::{Delivery, Node};
+use super::encode::{QueueClock, Queues};
+use super::script::BATCH;
+use super::{Redis, script};
+use crate::protocol::{ClientEvent, StoreError};
 
 impl Redis {
     /// Connects, loads the scripts and proves that they can run. Some nodes of a Cluster may be down.
-    pub(crate) async fn check(&self) -> Result<(), Fault> {
+    pub(crate) async fn check(&self) -> Result<(), StoreError> {
         let primaries = self.deployment.discover().await?;
         let checks: Vec<_> = primaries.iter().map(|node| self.check_node(node)).collect();
         let results = join_all(checks).await;
-        let faults = results.iter().filter_map(|result| result.as_ref().err());
-        if let Some(worst) = faults.max_by_key(|fault| fault.severity)
-            && (!worst.is_passing() || results.iter().all(Result::is_err))
+        let errors = results.iter().filter_map(|result| result.as_ref().err());
+        if let Some(worst) = errors.max_by_key(|error| error.severity)
+            && (!worst.is_retryable() || results.iter().all(Result::is_err))
         {
             return Err(worst.clone());
         }
@@ -29,11 +29,11 @@ impl Redis {
     }
 
     /// Returns a warning, if the node may evict locks.
-    async fn check_node(&self, node: &Node) -> Result<Option<ClientEvent>, Fault> {
+    async fn check_node(&self, node: &Node) -> Result<Option<ClientEvent>, StoreError> {
         // Something small comes first: a server that wants a password hangs up on a long command.
         match node.send(&redis::cmd("TIME")).await {
             Err(failure) if matches!(failure.code(), None | Some("NOAUTH")) => {
-                return Err(node.fault(failure));
+                return Err(node.error(failure));
             }
             _ => {}
         }
@@ -42,11 +42,13 @@ impl Redis {
             node.send(load.arg("LOAD").arg(script.text)).await
         });
         let memory = async { node.send(redis::cmd("INFO").arg("memory")).await };
-        let empty_batch = self.encoder.batch(&[], Order::Arrival, Queues::Declared);
+        let empty_batch = self
+            .encoder
+            .batch(&[], QueueClock::Server, Queues::Declared);
         let call = node.call(&BATCH, &empty_batch, Delivery::plain(self.timeout));
         // Only the call must succeed: an ACL may deny the others.
         let (_, memory, call) = tokio::join!(biased; join_all(loads), memory, call);
-        call.map_err(|failure| node.fault(failure))?;
+        call.map_err(|failure| node.error(failure))?;
         let policy = memory.ok().and_then(eviction_policy);
         Ok(policy.map(|policy| ClientEvent::MayEvict {
             server: node.dialer.address(),

@@ -5,15 +5,12 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use redis::{Cmd, Value};
 
-use super::decode;
-use super::deployment::Deployment;
-use super::encode::{Order, Queues};
-use super::link::Failure;
-use super::node::{Delivery, Node};
+use super::connection::{Delivery, Deployment, Failure, Node};
+use super::encode::{QueueClock, Queues};
 use super::script::{BATCH, Script};
-use super::{Redis, fault};
-use crate::moment::Moment;
-use crate::store::{Action, Fault, Outcome, Request, all_failed};
+use super::{Redis, decode, errors};
+use crate::protocol::{Action, Outcome, Request, StoreError, all_failed};
+use crate::util::Timestamp;
 
 /// A slot may move on while a call follows it, but nodes that disagree would pass it round for ever.
 const MAX_REDIRECTS: usize = 3;
@@ -21,16 +18,16 @@ const MAX_REDIRECTS: usize = 3;
 /// The last node that a call went to, and what came of it.
 struct Arrival {
     node: Arc<Node>,
-    sent: Moment,
+    sent: Timestamp,
     reply: Result<Value, Failure>,
 }
 
 /// The call did not run, but its requests may run one by one.
-struct NotTogether(Fault);
+struct NotTogether(StoreError);
 
 impl Redis {
-    pub(super) fn node_for(&self, name: &str) -> Result<Arc<Node>, Fault> {
-        match &self.deployment {
+    pub(super) fn node_for(&self, name: &str) -> Result<Arc<Node>, StoreError> {
+        match &*self.deployment {
             Deployment::Single(node) => Ok(node.clone()),
             Deployment::Cluster(cluster) => cluster.owner_of(&self.encoder.layout.key(name)),
         }
@@ -42,13 +39,13 @@ impl Redis {
         script: &Script,
         name: &str,
         call: &Cmd,
-    ) -> Result<Value, Fault> {
+    ) -> Result<Value, StoreError> {
         let delivery = Delivery::plain(self.timeout);
         let arrival = self.route(self.node_for(name)?, script, call, delivery);
         let Arrival { node, reply, .. } = arrival.await;
         reply.map_err(|failure| match self.slot_moving(&failure) {
-            Some(NotTogether(fault)) => fault,
-            None => self.learn_from(&node, node.fault(failure)),
+            Some(NotTogether(error)) => error,
+            None => self.learn_from(&node, node.error(failure)),
         })
     }
 
@@ -57,16 +54,16 @@ impl Redis {
         &self,
         node: &Arc<Node>,
         requests: &[Request],
-        order: Order,
+        clock: QueueClock,
         delivery: Delivery,
     ) -> Vec<Outcome> {
-        let together = self.send_together(node, requests, order, Queues::Declared, delivery);
+        let together = self.send_together(node, requests, clock, Queues::Declared, delivery);
         if let Ok(outcomes) = together.await {
             return outcomes;
         }
         let rounds = requests.chunk_by(|one, next| one.name == next.name);
         let rounds: Vec<_> = rounds
-            .map(|round| self.send_singly(node, round, order, delivery))
+            .map(|round| self.send_singly(node, round, clock, delivery))
             .collect();
         join_all(rounds).await.concat()
     }
@@ -75,18 +72,25 @@ impl Redis {
         &self,
         node: &Arc<Node>,
         round: &[Request],
-        order: Order,
+        clock: QueueClock,
         delivery: Delivery,
     ) -> Vec<Outcome> {
         let mut outcomes = Vec::new();
         for request in round {
+            // Each could take a whole timeout, so they don't go on after one that may have been lost.
+            let last = outcomes.last().and_then(Outcome::error);
+            if let Some(error) = last.filter(|error| error.is_retryable() && error.may_have_run) {
+                let error = error.clone().before_sending();
+                outcomes.extend(all_failed(&round[outcomes.len()..], error));
+                break;
+            }
             let alone = std::slice::from_ref(request);
-            let send = |queues| self.send_together(node, alone, order, queues, delivery);
+            let send = |queues| self.send_together(node, alone, clock, queues, delivery);
             let mut result = send(Queues::Declared).await;
             if result.is_err() && matches!(request.action, Action::Release { .. }) {
                 result = send(Queues::LeftOut).await;
             }
-            outcomes.extend(result.unwrap_or_else(|NotTogether(fault)| all_failed(alone, fault)));
+            outcomes.extend(result.unwrap_or_else(|NotTogether(error)| all_failed(alone, error)));
         }
         outcomes
     }
@@ -95,13 +99,13 @@ impl Redis {
         &self,
         node: &Arc<Node>,
         requests: &[Request],
-        order: Order,
+        clock: QueueClock,
         queues: Queues,
         delivery: Delivery,
     ) -> Result<Vec<Outcome>, NotTogether> {
-        let call = self.encoder.batch(requests, order, queues);
+        let call = self.encoder.batch(requests, clock, queues);
         let Arrival { node, sent, reply } = self.route(node.clone(), &BATCH, &call, delivery).await;
-        let breaker = &node.link(delivery).breaker;
+        let breaker = &node.connection(delivery).breaker;
         if let Some(moving) = reply
             .as_ref()
             .err()
@@ -116,18 +120,18 @@ impl Redis {
                 if denial.code() == Some("NOPERM")
                     && requests.windows(2).any(|two| two[0].name != two[1].name) =>
             {
-                return Err(NotTogether(node.fault(denial)));
+                return Err(NotTogether(node.error(denial)));
             }
             reply => reply,
         };
         let unanswered = matches!(reply, Err(Failure::Other(_)));
-        let outcomes = decode::outcomes(requests, reply.map_err(|failure| node.fault(failure)));
+        let outcomes = decode::outcomes(requests, reply.map_err(|failure| node.error(failure)));
 
         // A final answer, such as NOPERM for one key, says nothing against the connection.
-        breaker.record(sent, &outcomes, |fault| unanswered || fault.is_passing());
-        let mut faults = outcomes.iter().filter_map(Outcome::fault);
-        if let Some(fault) = faults.find(|fault| fault.is_passing()) {
-            self.learn_from(&node, fault.clone());
+        breaker.record(sent, &outcomes, |error| unanswered || error.is_retryable());
+        let mut errors = outcomes.iter().filter_map(Outcome::error);
+        if let Some(error) = errors.find(|error| error.is_retryable()) {
+            self.learn_from(&node, error.clone());
         }
         Ok(outcomes)
     }
@@ -142,15 +146,19 @@ impl Redis {
     ) -> Arrival {
         let mut redirects = 0;
         loop {
-            node.link(delivery).breaker.pause().await;
-            let sent = Moment::now();
+            // A short lease makes for little patience, and its renewal can't pause for long.
+            node.connection(delivery)
+                .breaker
+                .pause(delivery.patience / 4)
+                .await;
+            let sent = Timestamp::now();
             let mut reply = node.call(script, call, delivery).await;
             if let (Deployment::Cluster(cluster), Err(Failure::Refused(error))) =
-                (&self.deployment, &reply)
+                (&*self.deployment, &reply)
                 && let Some((address, slot)) = error.redirect_node()
                 && redirects < MAX_REDIRECTS
             {
-                node.link(delivery).breaker.record_success();
+                node.connection(delivery).breaker.record_success();
                 match cluster.redirected(&node, address).await {
                     Ok(next) => {
                         delivery.asking = error.code() == Some("ASK");
@@ -160,7 +168,7 @@ impl Redis {
                         (node, redirects) = (next, redirects + 1);
                         continue;
                     }
-                    Err(fault) => reply = Err(Failure::Other(fault)),
+                    Err(error) => reply = Err(Failure::Other(error)),
                 }
             }
             return Arrival { node, sent, reply };
@@ -172,20 +180,20 @@ impl Redis {
             return None;
         };
         let moving = match error.code()? {
-            "MOVED" | "ASK" => matches!(self.deployment, Deployment::Cluster(_)),
+            "MOVED" | "ASK" => matches!(*self.deployment, Deployment::Cluster(_)),
             code => code == "TRYAGAIN",
         };
-        let fault = || Fault::passing(format_args!("its hash slot is moving: {error}"));
-        moving.then(|| NotTogether(fault()))
+        let error = || StoreError::transient(format_args!("its hash slot is moving: {error}"));
+        moving.then(|| NotTogether(error()))
     }
 
-    /// Looks for another primary, if `fault` says that `node` may no longer be one.
-    fn learn_from(&self, node: &Node, fault: Fault) -> Fault {
-        match &self.deployment {
-            Deployment::Cluster(cluster) if fault.is_passing() => cluster.suspect_change(),
-            Deployment::Single(_) if fault::is_from_replica(&fault) => node.dialer.found_demoted(),
+    /// Looks for another primary, if `error` says that `node` may no longer be one.
+    fn learn_from(&self, node: &Node, error: StoreError) -> StoreError {
+        match &*self.deployment {
+            Deployment::Cluster(cluster) if error.is_retryable() => cluster.suspect_change(),
+            Deployment::Single(_) if errors::is_from_replica(&error) => node.dialer.found_demoted(),
             _ => {}
         }
-        fault
+        error
     }
 }

@@ -1,4 +1,4 @@
-//! Hearing of Redisson's releases in a Cluster, where newer versions publish on sharded channels.
+//! Hearing of releases that another library announces on a Cluster's sharded channels.
 
 use std::collections::HashSet;
 use std::convert::Infallible;
@@ -10,24 +10,26 @@ use redis::{Msg, ProtocolVersion, PushInfo, PushKind};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinError;
 
-use super::deployment::Deployment;
-use super::dial::{tcp_settings, within};
-use super::subscriber::{DENIED_RETRY, Subscriber};
-use super::{Redis, fault};
-use crate::lease;
-use crate::settings::Settings;
-use crate::store::{ClientEvent, Fault};
+use super::connection::{Deployment, tcp_settings};
+use super::errors;
+use super::notices::{Subscriber, pause_after};
+use crate::model::Settings;
+use crate::protocol::StoreError;
 
 /// Runs until it is dropped, on a thread of its own: the `redis` crate's Cluster client calls the
 /// program's logger, which may block.
-pub(super) async fn listen(redis: Arc<Redis>, settings: Settings) {
+pub(super) async fn listen(
+    subscriber: Arc<Subscriber>,
+    deployment: Arc<Deployment>,
+    settings: Settings,
+) {
     let (_running, stopped) = oneshot::channel::<()>();
     let thread = tokio::task::spawn_blocking(move || {
         let mut builder = tokio::runtime::Builder::new_current_thread();
         let runtime = builder.enable_all().build().ok()?;
         runtime.block_on(async {
             tokio::select! {
-                () = keep_listening(&redis, &settings) => {}
+                () = keep_listening(&subscriber, &deployment, &settings) => {}
                 _ = stopped => {}
             }
         });
@@ -38,29 +40,27 @@ pub(super) async fn listen(redis: Arc<Redis>, settings: Settings) {
     }
 }
 
-async fn keep_listening(redis: &Redis, settings: &Settings) {
+async fn keep_listening(subscriber: &Subscriber, deployment: &Deployment, settings: &Settings) {
     loop {
-        let Err(fault) = session(redis, settings).await;
-        let pause = if fault.is_passing() {
-            lease::backoff(u32::MAX)
-        } else {
-            DENIED_RETRY
-        };
-        (redis.log)(ClientEvent::NoRedissonNotices(fault));
-        tokio::time::sleep(pause).await;
+        let Err(error) = session(subscriber, deployment, settings).await;
+        subscriber.log_polling(error.clone());
+        tokio::time::sleep(pause_after(&error, u32::MAX)).await;
     }
 }
 
-async fn session(redis: &Redis, settings: &Settings) -> Result<Infallible, Fault> {
+async fn session(
+    subscriber: &Subscriber,
+    deployment: &Deployment,
+    settings: &Settings,
+) -> Result<Infallible, StoreError> {
     let (sender, mut pushes) = mpsc::unbounded_channel();
-    let mut connection = connect(&redis.deployment, settings, sender).await?;
-    let subscriber = &redis.subscriber;
+    let mut connection = connect(deployment, settings, sender).await?;
     let (mut changes, mut subscribed) = (subscriber.changes(), HashSet::new());
     loop {
         let channel = tokio::select! {
             Some(channel) = changes.recv() => channel,
             push = pushes.recv() => {
-                let push = push.ok_or_else(|| Fault::passing("the connection was closed"))?;
+                let push = push.ok_or_else(|| StoreError::transient("the connection was closed"))?;
                 match on_push(subscriber, push).and_then(|dropped| subscribed.take(&dropped)) {
                     Some(dropped) => dropped,
                     None => continue,
@@ -72,7 +72,7 @@ async fn session(redis: &Redis, settings: &Settings) -> Result<Infallible, Fault
             false if subscribed.remove(&channel) => connection.sunsubscribe(&channel).await,
             _ => Ok(()),
         };
-        result.map_err(|error| fault::of(&error, "cluster"))?;
+        result.map_err(|error| errors::of(&error, "cluster"))?;
         subscriber.notify_watcher(&channel);
     }
 }
@@ -90,7 +90,7 @@ async fn connect(
     deployment: &Deployment,
     settings: &Settings,
     pushes: mpsc::UnboundedSender<PushInfo>,
-) -> Result<ClusterConnection, Fault> {
+) -> Result<ClusterConnection, StoreError> {
     let seed = deployment.node_for_notices()?.dialer.server().await?;
     // A silent node is waited for twice, as a seed and as a slot's owner.
     let builder = ClusterClient::builder([seed.info().clone()])
@@ -103,7 +103,7 @@ async fn connect(
         .use_protocol(ProtocolVersion::RESP3)
         .push_sender(pushes);
     #[cfg(feature = "tls")]
-    let builder = super::tls::configure_cluster(builder, settings);
+    let builder = super::connection::tls::configure_cluster(builder, settings);
     let connect = async { builder.build()?.get_async_connection().await };
-    within(settings.timeout, &seed.address(), connect).await
+    seed.within(connect).await
 }

@@ -1,0 +1,155 @@
+//! One count of one key's hold, which is given back however its owner ends.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::scope::{Level, Scope};
+use crate::engine::{Confirmation, Exit, Update, Wait};
+use crate::model::{EndReason, Error, HoldState, Result, lease};
+use crate::protocol::{StoreError, UnknownErrors};
+use crate::runtime::{Answer, Driver};
+use crate::util::{NonEmpty, Timestamp};
+
+pub(crate) struct KeyGuard {
+    pub(super) driver: Arc<Driver>,
+    pub(super) level: Arc<Level>,
+    released: bool,
+}
+
+impl KeyGuard {
+    pub(super) fn new(driver: &Arc<Driver>, level: Arc<Level>) -> Self {
+        Self {
+            driver: driver.clone(),
+            level,
+            released: false,
+        }
+    }
+
+    pub(crate) fn state(&self) -> &Arc<HoldState> {
+        &self.level.state
+    }
+
+    /// A scope in which `guards` are held, inside that of the running future.
+    pub(crate) fn scope_of(guards: &NonEmpty<Self>) -> Arc<Scope> {
+        Scope::new(
+            &guards.first.driver,
+            guards.map(|guard| guard.level.clone()),
+        )
+    }
+
+    /// One more guard beside this one.
+    pub(crate) async fn duplicate(&self, wait: Wait) -> Result<Self> {
+        Self::reenter(&self.driver, self.level.clone(), wait).await
+    }
+
+    /// Adds one to the hold count. Transient errors are retried until `wait` ends.
+    pub(super) async fn reenter(
+        driver: &Arc<Driver>,
+        level: Arc<Level>,
+        wait: Wait,
+    ) -> Result<Self> {
+        driver.check_process()?;
+        driver.change(|engine| engine.enter(&level.state.name, level.id));
+        let guard = Self::new(driver, level);
+        guard.confirm("re-enter", Update::Count, None, wait).await?;
+        Ok(guard)
+    }
+
+    /// Has the store leave the key at least `ttl`.
+    pub(crate) async fn extend(&self, ttl: Duration) -> Result<()> {
+        self.driver.check_process()?;
+        self.confirm("extend", Update::Extend(ttl), None, self.one_timeout())
+            .await
+    }
+
+    pub(crate) async fn release(mut self) -> Result<()> {
+        self.released = true;
+        let (name, id) = (&self.state().name, self.level.id);
+        if self.driver.is_inherited() {
+            return Err(EndReason::Forked.error(name, true));
+        }
+        match self.driver.exit(name, id) {
+            (Exit::HandedOver, _) => return Ok(()),
+            (Exit::Releasing, Some(answer)) => {
+                return match answer.await {
+                    Some(Confirmation::Done) => Ok(()),
+                    Some(Confirmation::Failed(error)) => Err(error.error_while(format_args!(
+                        "the release of lock {name:?} goes on in the background"
+                    ))),
+                    Some(_) => Err(EndReason::Removed.error(name, true)),
+                    None => Err(self.driver.why_unanswered()),
+                };
+            }
+            (Exit::StillHeld, sent) => {
+                match Box::pin(self.confirm("release", Update::Count, sent, self.one_timeout()))
+                    .await
+                {
+                    Err(Error::Lost { .. }) => {}
+                    result => return result,
+                }
+            }
+            _ => {}
+        }
+        match self.state().end(Timestamp::now()) {
+            // The last other guard was released meanwhile.
+            Some(EndReason::Released) | None => Ok(()),
+            Some(reason) => Err(reason.error(name, true)),
+        }
+    }
+
+    fn one_timeout(&self) -> Wait {
+        Wait::Until(Timestamp::now() + self.driver.settings.timeout)
+    }
+
+    /// Repeats `update` until the store confirms it. The first attempt may have been `sent` already,
+    /// and only it may run past the end of `wait`.
+    async fn confirm<'a>(
+        &'a self,
+        verb: &str,
+        update: Update,
+        mut sent: Option<Answer<'a, Confirmation>>,
+        wait: Wait,
+    ) -> Result<()> {
+        let (driver, state, timeout) = (&self.driver, self.state(), self.driver.settings.timeout);
+        let mut limit = wait
+            .deadline()
+            .map(|deadline| deadline.max(Timestamp::now() + timeout));
+        let (mut error, mut unknown_errors) =
+            (StoreError::timeout(timeout), UnknownErrors::default());
+        for failures in 1.. {
+            let Some(answer) = sent
+                .take()
+                .or_else(|| driver.update(&state.name, self.level.id, update))
+            else {
+                break;
+            };
+            let answer = driver.before(limit, answer).await.flatten();
+            let now = Timestamp::now();
+            match (state.end(now), answer) {
+                (Some(reason), _) => return Err(reason.error(&state.name, false)),
+                (None, Some(Confirmation::Done)) => return Ok(()),
+                (None, Some(Confirmation::Failed(latest))) => error = latest,
+                (None, _) => break,
+            }
+            let retry_at = now + lease::backoff(failures, fastrand::f32());
+            if !error.is_retryable()
+                || wait.is_over(retry_at)
+                || unknown_errors.record(&error, now) >= timeout
+            {
+                break;
+            }
+            driver.sleep_until(retry_at).await;
+            limit = wait.deadline();
+        }
+        Err(error.to_error(verb, &state.name))
+    }
+}
+
+impl Drop for KeyGuard {
+    fn drop(&mut self) {
+        if !self.released && !self.driver.is_inherited() {
+            self.driver
+                .change(|engine| engine.exit(&self.state().name, self.level.id, None));
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Taking the keys of a lock: each anew, or by re-entering a scope that holds it.
+
+mod key_guard;
+mod one_key;
+mod scope;
+mod several_keys;
+
+use std::sync::Arc;
+
+pub(crate) use self::key_guard::KeyGuard;
+pub(crate) use self::scope::Scope;
+use crate::engine::AcquireRequest;
+use crate::model::{Name, Result};
+use crate::runtime::Driver;
+use crate::util::NonEmpty;
+
+pub(crate) async fn acquire(
+    driver: &Arc<Driver>,
+    names: &NonEmpty<Name>,
+    request: &AcquireRequest,
+) -> Result<NonEmpty<KeyGuard>> {
+    // The rarer ways are boxed, to keep the future of every plain waiter small.
+    if !names.is_one() {
+        return Box::pin(several_keys::acquire(driver, names, request)).await;
+    }
+    let guard = match scope::find(driver, &names.first) {
+        Some(outer) => Box::pin(one_key::reenter(driver, &outer, request)).await?,
+        None => one_key::acquire(driver, &names.first, request).await?.0,
+    };
+    Ok(NonEmpty::one(guard))
+}

@@ -1,0 +1,131 @@
+//! Waiting for one key: for a new hold, or for admission to the hold of an enclosing scope.
+
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use super::key_guard::KeyGuard;
+use super::scope::Level;
+use crate::engine::{AcquireRequest, Grant, LockEvent, Wait};
+use crate::model::{EndReason, Error, Interest, Label, Name, Obstacle, Result};
+use crate::protocol::{StoreError, WaiterId};
+use crate::runtime::Driver;
+use crate::util::Timestamp;
+
+/// A wait in the engine. Dropping it cancels the wait, or the grant that it led to.
+struct Waiting<'a> {
+    driver: &'a Driver,
+    name: &'a Name,
+    label: Label,
+    since: Timestamp,
+    id: WaiterId,
+}
+
+impl Waiting<'_> {
+    fn report(&self, event: LockEvent) {
+        self.driver
+            .reporter
+            .lock_event(self.name, self.label, event);
+    }
+
+    fn report_failure(&self, error: Option<&Error>) {
+        let outcome = match error {
+            None => "cancelled",
+            Some(Error::Busy { .. }) => "busy",
+            Some(Error::Closed { .. }) => "closed",
+            Some(Error::Rejected { .. } | Error::Invalid { .. }) => "rejected",
+            Some(Error::Unavailable { .. } | Error::Lost { .. }) => "unavailable",
+        };
+        let waited = Timestamp::now() - self.since;
+        self.report(LockEvent::NotAcquired { outcome, waited });
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        if !self.driver.is_inherited() {
+            self.driver
+                .change(|engine| engine.cancel(self.name, self.id));
+            self.report_failure(None);
+        }
+    }
+}
+
+/// Waits for a new hold. Also returns whether somebody was in the way.
+pub(super) async fn acquire(
+    driver: &Arc<Driver>,
+    name: &Name,
+    request: &AcquireRequest,
+) -> Result<(KeyGuard, bool)> {
+    let (id, mut answer) = driver.acquire(name, *request)?;
+    let mut waiting = Waiting {
+        driver,
+        name,
+        label: request.label,
+        since: request.started,
+        id,
+    };
+    let error = loop {
+        let Grant { state, contended } = match (&mut answer).await {
+            Some(Ok(grant)) => grant,
+            Some(Err(error)) => break error,
+            None => break driver.why_unanswered(),
+        };
+        // The caller may have been too busy to see the grant in time. The engine has then released it.
+        let now = Timestamp::now();
+        match state.collect(now, Interest::Lasting) {
+            Ok(()) => {
+                let (waiting, token) = (ManuallyDrop::new(waiting), state.token);
+                let level = Level::outermost(waiting.id, state, request.options.kind);
+                waiting.report(LockEvent::Acquired {
+                    token,
+                    waited: now - waiting.since,
+                });
+                return Ok((KeyGuard::new(driver, level), contended));
+            }
+            Err(EndReason::Closed | EndReason::Defect) => break driver.why_unanswered(),
+            Err(reason) if request.wait.is_over(now) => break too_late(reason.describe(), name),
+            Err(_) => match driver.acquire(name, *request) {
+                Ok(again) => (waiting.id, answer) = again,
+                Err(error) => break error,
+            },
+        }
+    };
+    ManuallyDrop::new(waiting).report_failure(Some(&error));
+    Err(error)
+}
+
+/// Re-enters the hold of a scope, once its other futures have let this one in.
+pub(super) async fn reenter(
+    driver: &Arc<Driver>,
+    outer: &Arc<Level>,
+    request: &AcquireRequest,
+) -> Result<KeyGuard> {
+    let (name, kind) = (&outer.state.name, outer.admit(request.options.kind)?);
+    let waits_for_itself = outer.is_blocked_by(request.task, kind);
+    if waits_for_itself && request.wait != Wait::OneAttempt {
+        driver
+            .reporter
+            .lock_event(name, request.label, LockEvent::WaitsForItself);
+    }
+    let descent = outer.descend(kind, request.unscoped.then_some(request.task));
+    let level = tokio::select! {
+        biased;
+        reason = outer.state.ended() => return Err(reason.error(name, false)),
+        level = driver.before(request.wait.deadline(), descent) => level.flatten(),
+    };
+    let obstacle = if waits_for_itself {
+        Obstacle::ThisTask
+    } else {
+        Obstacle::Sibling
+    };
+    let level = level.ok_or_else(|| Error::busy(name, obstacle))?;
+    KeyGuard::reenter(driver, level, request.wait).await
+}
+
+/// The error for a wait whose grant ended before the caller had it. No hold was lost: none began.
+pub(super) fn too_late(reason: &str, name: &str) -> Error {
+    let error = StoreError::transient(format_args!(
+        "the grant ended before it could be used: {reason}"
+    ));
+    error.to_error("acquire", name)
+}

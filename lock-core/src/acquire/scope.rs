@@ -1,0 +1,146 @@
+//! Reentrancy along the call tree: which holds a future is inside of, and who may enter there next.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::model::{Error, HoldState, Kind, Result, TaskId};
+use crate::protocol::WaiterId;
+use crate::runtime::Driver;
+use crate::util::{NonEmpty, locked};
+
+tokio::task_local! {
+    static SCOPE: Arc<Scope>;
+}
+
+/// The holds of one guard, and the scope around it.
+pub(crate) struct Scope {
+    /// Tells clients apart. It is never followed.
+    client: usize,
+    levels: NonEmpty<Arc<Level>>,
+    outer: Option<Arc<Scope>>,
+}
+
+impl Scope {
+    pub(super) fn new(driver: &Arc<Driver>, levels: NonEmpty<Arc<Level>>) -> Arc<Self> {
+        let client = Arc::as_ptr(driver).addr();
+        let outer = SCOPE.try_with(Arc::clone).ok();
+        Arc::new(Self {
+            client,
+            levels,
+            outer,
+        })
+    }
+
+    pub(crate) fn around<F: Future>(self: Arc<Self>, future: F) -> impl Future<Output = F::Output> {
+        SCOPE.scope(self, future)
+    }
+
+    pub(crate) fn during<T>(self: &Arc<Self>, step: impl FnOnce() -> T) -> T {
+        SCOPE.sync_scope(self.clone(), step)
+    }
+}
+
+/// The innermost level at which the running future holds `name`.
+pub(super) fn find(driver: &Arc<Driver>, name: &str) -> Option<Arc<Level>> {
+    let client = Arc::as_ptr(driver).addr();
+    let search = |innermost: &Arc<Scope>| {
+        std::iter::successors(Some(innermost), |scope| scope.outer.as_ref())
+            .filter(|scope| scope.client == client)
+            .find_map(|scope| scope.levels.iter().find(|level| &*level.state.name == name))
+            .cloned()
+    };
+    SCOPE.try_with(search).ok().flatten()
+}
+
+/// One depth of a hold. Those who re-enter it pass its gate one at a time, unless they are all readers.
+pub(crate) struct Level {
+    pub(crate) id: WaiterId,
+    pub(crate) state: Arc<HoldState>,
+    kind: Kind,
+    gate: OnceLock<Box<Gate>>,
+    /// Its admission to the level above. A guard that escapes its scope keeps every gate above it shut.
+    _admission: Option<Box<(OwnedSemaphorePermit, Arc<Level>)>>,
+}
+
+struct Gate {
+    /// A reader takes one permit, and anybody else all.
+    permits: Arc<Semaphore>,
+    /// Who passed last, if for an unscoped guard.
+    unscoped_task: Mutex<Option<TaskId>>,
+}
+
+const ALL_PERMITS: u32 = 1 << 28;
+
+impl Level {
+    pub(crate) fn outermost(id: WaiterId, state: Arc<HoldState>, kind: Kind) -> Arc<Self> {
+        Arc::new(Self {
+            id,
+            state,
+            kind,
+            gate: OnceLock::new(),
+            _admission: None,
+        })
+    }
+
+    fn gate(&self) -> &Gate {
+        self.gate.get_or_init(|| {
+            Box::new(Gate {
+                permits: Arc::new(Semaphore::new(ALL_PERMITS as usize)),
+                unscoped_task: Mutex::new(None),
+            })
+        })
+    }
+
+    /// The kind as which `wanted` re-enters. Waiting for more than the scope has would deadlock.
+    pub(crate) fn admit(&self, wanted: Kind) -> Result<Kind> {
+        let describe = |kind| match kind {
+            Kind::Exclusive => "the write lock".to_owned(),
+            Kind::Shared => "a read lock".to_owned(),
+            Kind::Permits(limit) => format!("one of {limit} permits"),
+        };
+        match (self.kind, wanted) {
+            (Kind::Exclusive, Kind::Permits(_)) => Ok(Kind::Exclusive),
+            (held, _) if held == Kind::Exclusive || held == wanted => Ok(wanted),
+            (held, _) => Err(Error::invalid(format!(
+                "cannot take {} of {:?} inside a scope that holds {}: it would wait for itself; leave that scope first",
+                describe(wanted),
+                self.state.name,
+                describe(held),
+            ))),
+        }
+    }
+
+    /// Whether `task` would wait here for an unscoped guard of its own.
+    pub(crate) fn is_blocked_by(&self, task: TaskId, kind: Kind) -> bool {
+        let gate = self.gate();
+        gate.permits.available_permits() < permits(kind) as usize
+            && *locked(&gate.unscoped_task) == Some(task)
+    }
+
+    /// Waits at the gate, and returns the level below. It is cancel safe.
+    pub(crate) async fn descend(
+        self: &Arc<Self>,
+        kind: Kind,
+        unscoped_task: Option<TaskId>,
+    ) -> Option<Arc<Self>> {
+        let gate = self.gate();
+        // Unconstrained, so that an open gate is passed at the first poll even by a wait of zero.
+        let permit =
+            tokio::task::unconstrained(gate.permits.clone().acquire_many_owned(permits(kind)))
+                .await
+                .ok()?;
+        *locked(&gate.unscoped_task) = unscoped_task;
+        Some(Arc::new(Self {
+            id: self.id,
+            state: self.state.clone(),
+            kind,
+            gate: OnceLock::new(),
+            _admission: Some(Box::new((permit, self.clone()))),
+        }))
+    }
+}
+
+fn permits(kind: Kind) -> u32 {
+    if kind == Kind::Shared { 1 } else { ALL_PERMITS }
+}

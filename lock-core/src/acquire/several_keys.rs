@@ -1,0 +1,175 @@
+//! Taking the keys of a `lock_all`, and making them one hold.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+
+use super::key_guard::KeyGuard;
+use super::{one_key, scope};
+use crate::engine::AcquireRequest;
+use crate::model::{Error, Interest, Name, Obstacle, Result};
+use crate::protocol::StoreError;
+use crate::runtime::Driver;
+use crate::util::{NonEmpty, Timestamp};
+
+/// One key of several, and whether its hold is new.
+struct Part {
+    /// Its position among the names as they were given.
+    position: usize,
+    guard: KeyGuard,
+    new: bool,
+}
+
+/// Takes the keys in sorted order. As everybody does so, nobody waits in a circle.
+pub(super) async fn acquire(
+    driver: &Arc<Driver>,
+    names: &NonEmpty<Name>,
+    request: &AcquireRequest,
+) -> Result<NonEmpty<KeyGuard>> {
+    let mut sorted: Vec<_> = names.iter().enumerate().collect();
+    sorted.sort_by_key(|(_, name)| *name);
+    // A fixed lease, `min_hold` and `max_hold` count from when the last key is taken.
+    let untimed = AcquireRequest {
+        options: request.options.untimed(),
+        ..*request
+    };
+    let first_attempt_ends = request.started + driver.settings.timeout;
+    let mut pulse = Pulse::new(driver, untimed.options.lease);
+    let mut contended = None;
+    loop {
+        let mut parts = Vec::with_capacity(sorted.len());
+        for &(position, name) in &sorted {
+            if Timestamp::now() >= first_attempt_ends && request.wait.is_over(Timestamp::now()) {
+                let too_slow = StoreError::transient(format_args!(
+                    "nobody was in the way, but the time ran out after {} of {} keys; wait longer",
+                    parts.len(),
+                    sorted.len()
+                ));
+                return Err(match contended {
+                    Some(key) => Error::busy(key, Obstacle::Holder),
+                    None => too_slow.to_error("acquire", name),
+                });
+            }
+            let outer = scope::find(driver, name);
+            let guard = if let Some(outer) = &outer {
+                pulse
+                    .during(&parts, one_key::reenter(driver, outer, request))
+                    .await?
+            } else {
+                let acquire = one_key::acquire(driver, name, &untimed);
+                let (guard, had_to_wait) = pulse.during(&parts, acquire).await?;
+                contended = had_to_wait.then_some(&**name).or(contended);
+                pulse.confirm_interest(&guard);
+                guard
+            };
+            let new = outer.is_none();
+            parts.push(Part {
+                position,
+                guard,
+                new,
+            });
+        }
+        match pulse.during(&parts, unite(driver, &parts, request)).await {
+            Ok(()) => {
+                parts.sort_by_key(|part| part.position);
+                let keys = NonEmpty::collect(parts.into_iter().map(|part| part.guard));
+                return keys.ok_or_else(|| Error::defect("a lock has no key"));
+            }
+            // An early key was lost during the wait for a later one.
+            Err(Error::Lost { key, reason, .. })
+                if parts
+                    .iter()
+                    .any(|part| part.new && *part.guard.level.state.name == key) =>
+            {
+                if request.wait.is_over(Timestamp::now()) {
+                    return Err(one_key::too_late(&reason, &key));
+                }
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// Shows that a `lock_all` is still being polled, so that the keys which it has so far are renewed.
+struct Pulse<'a> {
+    driver: &'a Driver,
+    lease: Duration,
+    next_beat: Timestamp,
+}
+
+impl<'a> Pulse<'a> {
+    fn new(driver: &'a Driver, lease: Duration) -> Self {
+        Self {
+            driver,
+            lease,
+            next_beat: Timestamp::now() + lease / 3,
+        }
+    }
+
+    fn confirm_interest(&self, guard: &KeyGuard) {
+        let now = Timestamp::now();
+        // `unite` finds a hold that has ended.
+        let _ = guard
+            .level
+            .state
+            .collect(now, Interest::Until(now + self.lease));
+    }
+
+    async fn during<T>(&mut self, parts: &[Part], step: impl Future<Output = T>) -> T {
+        let mut step = std::pin::pin!(step);
+        loop {
+            if Timestamp::now() >= self.next_beat {
+                let new = parts.iter().filter(|part| part.new);
+                new.for_each(|part| self.confirm_interest(&part.guard));
+                self.next_beat = Timestamp::now() + self.lease / 3;
+            }
+            if let Some(output) = self.driver.before(Some(self.next_beat), &mut step).await {
+                return output;
+            }
+        }
+    }
+}
+
+/// Starts the timed options of the new holds, and makes the loss of any key end them all.
+async fn unite(driver: &Driver, parts: &[Part], request: &AcquireRequest) -> Result<()> {
+    let new: Vec<_> = parts
+        .iter()
+        .filter(|part| part.new)
+        .map(|part| &part.guard)
+        .collect();
+    if request.options.is_timed() {
+        let extensions: Vec<_> = new
+            .iter()
+            .map(|guard| guard.extend(request.options.first_ttl()))
+            .collect();
+        try_join_all(extensions).await?;
+    }
+    driver.change(|engine| {
+        for state in parts.iter().map(|part| &part.guard.level.state) {
+            let collected = state.collect(engine.now(), Interest::Lasting);
+            collected.map_err(|end| end.error(&state.name, false))?;
+        }
+        // A ring through the new holds, which each re-entered one leads into.
+        let leaders = new.iter().copied().zip(new.iter().cycle().skip(1));
+        let outer = parts
+            .iter()
+            .filter(|part| !part.new)
+            .map(|part| &part.guard)
+            .zip(new.iter().cycle());
+        for (leader, follower) in leaders.chain(outer) {
+            let (leader, follower) = (&leader.level, &follower.level);
+            engine.bind(
+                &leader.state.name,
+                leader.id,
+                (follower.id, follower.state.clone()),
+            );
+        }
+        if request.options.is_timed() {
+            for guard in &new {
+                engine.start_timing(&guard.level.state.name, guard.level.id, request.options);
+            }
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,188 @@
+//! What `lockctl` needs beyond the API: the servers behind a URL, and the names used on them.
+//!
+//! It works without a client, so that `doctor` can examine servers that refuse one.
+
+use std::fmt;
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use redis::aio::MultiplexedConnection;
+use redis::{Cmd, FromRedisValue, ToRedisArgs};
+
+use super::builder::ClientBuilder;
+use crate::model::{Error, Name, Result, Settings};
+use crate::protocol::{Log, StoreError};
+use crate::store::Address;
+use crate::store::redis::connection::{Deployment, Server};
+use crate::store::redis::keys::Layout;
+use crate::store::redis::script::scripts;
+
+/// The name and the SHA-1 of each script.
+pub fn script_hashes() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let hashes = scripts().map(|script| script.sha.as_str());
+    ["batch", "inspect", "force_release"]
+        .into_iter()
+        .zip(hashes)
+}
+
+/// How to reach the servers, and how keys are named on them.
+#[derive(Debug)]
+pub struct Access {
+    settings: Settings,
+    layout: Layout,
+}
+
+/// How the servers behind a URL work together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topology {
+    /// One primary, named by the URL or by sentinels.
+    Single,
+    /// Each primary has its share of the keys.
+    Cluster,
+    /// A majority of independent servers decides.
+    Quorum,
+}
+
+/// The servers that take writes.
+#[derive(Debug)]
+pub struct Primaries {
+    /// How they work together.
+    pub topology: Topology,
+    /// Each one's address, and a connection or why there is none.
+    pub nodes: Vec<(String, Result<Node>)>,
+}
+
+impl Access {
+    /// Takes the settings of `builder`.
+    pub fn new(builder: ClientBuilder) -> Result<Self> {
+        let settings = builder.settings;
+        settings.check()?;
+        let layout = Layout::new(settings.prefix(), false)?;
+        Ok(Self { settings, layout })
+    }
+
+    /// What every key starts with.
+    pub fn prefix(&self) -> &str {
+        self.layout.prefix()
+    }
+
+    /// The name of the lock that `key` would be. A helper key has none.
+    pub fn lock_name(&self, key: &[u8]) -> Option<String> {
+        let name = self.layout.name(key)?;
+        Name::checked(&name).ok().map(|name| name.to_string())
+    }
+
+    /// A channel of each sort that clients use, made unique by `id`.
+    pub fn channels(&self, id: &str) -> Vec<String> {
+        let others = self.settings.dialect.release_channel(&self.layout.key(id));
+        [self.layout.channel_start() + id]
+            .into_iter()
+            .chain(others)
+            .collect()
+    }
+
+    /// What a client would log about the parts of `url` that have no effect.
+    pub fn url_warning(url: &str) -> Option<String> {
+        Address::parse(url).ok()?.1.warning
+    }
+
+    /// Finds the primaries behind `url`, and connects to each.
+    pub async fn primaries(&self, url: &str) -> Result<Primaries> {
+        let (address, remarks) = Address::parse(url)?;
+        let (mut topology, targets) = match address {
+            Address::Redis(target) => (Topology::Single, vec![target]),
+            Address::Quorum(targets) => (Topology::Quorum, targets),
+            Address::Memory => {
+                return Err(Error::invalid(
+                    "memory:// exists only inside one process; give the URL of a Redis server",
+                ));
+            }
+        };
+        let not_found = |error: StoreError| remarks.explain(error.error_while("cannot connect"));
+        let mut servers = Vec::new();
+        for target in targets {
+            let deployment = Arc::new(Deployment::new(target, &self.settings)?);
+            if matches!(*deployment, Deployment::Cluster(_)) {
+                topology = Topology::Cluster;
+            }
+            let no_log: Log = Arc::new(drop);
+            let primaries = tokio::select! {
+                () = deployment.follow(&no_log) => Ok(Vec::new()),
+                primaries = deployment.discover() => primaries,
+            };
+            for primary in primaries.map_err(not_found)? {
+                let server = primary.dialer.server().await.map_err(not_found)?;
+                servers.push((server, deployment.clone()));
+            }
+        }
+        let connect = async |(server, deployment): (Server, _)| {
+            let address = server.address();
+            let node = server.connect().await.map(|connection| Node {
+                server,
+                connection,
+                deployment,
+            });
+            (address, node.map_err(not_found))
+        };
+        let nodes = join_all(servers.into_iter().map(connect)).await;
+        Ok(Primaries { topology, nodes })
+    }
+}
+
+/// A connection to one primary.
+pub struct Node {
+    server: Server,
+    connection: MultiplexedConnection,
+    deployment: Arc<Deployment>,
+}
+
+impl Node {
+    /// Runs `command` with `arguments`, within the timeout.
+    pub async fn query<T: FromRedisValue>(
+        &self,
+        command: &str,
+        arguments: impl ToRedisArgs,
+    ) -> Result<T> {
+        let (mut call, mut connection) = (Cmd::new(), self.connection.clone());
+        let reply = call
+            .arg(command)
+            .arg(arguments)
+            .query_async(&mut connection);
+        let reply = self.server.within(reply).await;
+        reply.map_err(|error| error.error_while(format_args!("cannot run {command}")))
+    }
+
+    /// Subscribes to `channel`, publishes there, and waits for the message.
+    pub async fn echo(&self, channel: &str) -> Result<()> {
+        let failed =
+            |error: StoreError| error.error_while(format_args!("cannot listen on {channel:?}"));
+        let mut subscriber = self.server.subscriber().await.map_err(failed)?;
+        let subscribed = self.server.within(subscriber.subscribe(channel)).await;
+        subscribed.map_err(failed)?;
+        self.query::<()>("PUBLISH", (channel, "")).await?;
+        let message = async { Ok(subscriber.on_message().next().await) };
+        match self.server.within(message).await.map_err(failed)? {
+            Some(_) => Ok(()),
+            None => Err(failed(StoreError::transient("the connection was closed"))),
+        }
+    }
+
+    /// Whether this is the Cluster node that serves `key`.
+    pub fn owns(&self, key: &str) -> bool {
+        let Deployment::Cluster(cluster) = &*self.deployment else {
+            return false;
+        };
+        let owner = cluster.owner_of(key);
+        owner.is_ok_and(|owner| owner.dialer.address() == self.server.address())
+    }
+}
+
+impl fmt::Debug for Node {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_tuple("Node")
+            .field(&self.server.address())
+            .finish()
+    }
+}

@@ -1,0 +1,164 @@
+//! Configuring a client.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::client::Client;
+use crate::model::{Dialect, Result, Settings};
+use crate::protocol::ClientEvent;
+use crate::runtime::{Driver, Reporter};
+use crate::store::Address;
+
+/// Configures a [`Client`]. A wrong setting is reported by [`connect`](Self::connect).
+///
+/// ```
+/// use std::time::Duration;
+///
+/// # #[tokio::main] async fn main() -> lock_core::Result<()> {
+/// let client = lock_core::Client::builder()
+///     .prefix("shop:lock:")
+///     .lease(Duration::from_secs(10))
+///     .connect("memory://")
+///     .await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use = "a builder does nothing until it connects"]
+pub struct ClientBuilder {
+    pub(crate) settings: Settings,
+}
+
+impl Client {
+    /// Connects with the default settings, and checks the server.
+    ///
+    /// | URL | Store |
+    /// |---|---|
+    /// | `redis://user:password@host:6379/0` | One server |
+    /// | `redis+unix:///run/redis.sock` | One server, on a Unix socket |
+    /// | `redis+cluster://host:port,host:port` | Redis Cluster |
+    /// | `redis+sentinel://host:port,host:port/service/0` | A primary that Sentinel watches |
+    /// | `redis+quorum://host:port,host:port,host:port` | A majority of independent servers |
+    /// | `memory://` | This client's own memory, for tests |
+    ///
+    /// With the `tls` feature, `rediss` in place of `redis` uses TLS.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`ClientBuilder::connect`].
+    pub async fn connect(url: &str) -> Result<Self> {
+        Self::builder().connect(url).await
+    }
+
+    /// Starts configuring a client.
+    pub fn builder() -> ClientBuilder {
+        ClientBuilder::default()
+    }
+}
+
+impl ClientBuilder {
+    /// What every key and channel starts with. The default is `lock:`. It may be empty.
+    pub fn prefix(mut self, prefix: &str) -> Self {
+        self.settings.prefix = Some(prefix.to_owned());
+        self
+    }
+
+    /// The lease of locks that set none. The default is 30 s.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.settings.lease = lease;
+        self
+    }
+
+    /// The wait of locks that set none. The default is 30 s.
+    pub fn wait(mut self, wait: Duration) -> Self {
+        self.settings.wait = wait;
+        self
+    }
+
+    /// How long Redis may leave a request, or an attempt to connect, unanswered. The default is 2 s.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.settings.timeout = timeout;
+        self
+    }
+
+    /// Counts a grant or a renewal only once this many replicas have it. The default is 0.
+    pub fn replicas(mut self, replicas: u32) -> Self {
+        self.settings.replicas = replicas;
+        self
+    }
+
+    /// Keeps the keys of each script call in one hash slot, for a proxy that looks like one server
+    /// but answers `CROSSSLOT`.
+    pub fn sharded_endpoint(mut self) -> Self {
+        self.settings.sharded_endpoint = true;
+        self
+    }
+
+    /// Shares exclusive locks with Java's Redisson (`RLock`): each side excludes and wakes the
+    /// other. The default prefix becomes empty, and other kinds of lock are refused.
+    pub fn redisson_compatible(mut self) -> Self {
+        self.settings.dialect = Dialect::Redisson;
+        self
+    }
+
+    /// Whether a caller may send its request itself, on a socket that its own Tokio runtime watches.
+    /// The default is `true`: it nearly doubles the speed of one task on a plain single server.
+    ///
+    /// Turn it off if you take locks on a Tokio runtime that was built without I/O. Locks work there
+    /// either way, but Tokio tells of the lack only by a panic. We catch that, once for each runtime,
+    /// but your panic hook sees it.
+    pub fn direct_socket(mut self, allowed: bool) -> Self {
+        self.settings.direct_socket = allowed;
+        self
+    }
+
+    /// Logs a warning when a wait has lasted this long. The default is never.
+    pub fn warn_wait(mut self, threshold: Duration) -> Self {
+        self.settings.warn_wait = threshold;
+        self
+    }
+
+    /// Logs a warning when a hold has lasted this long. The default is never.
+    pub fn warn_hold(mut self, threshold: Duration) -> Self {
+        self.settings.warn_hold = threshold;
+        self
+    }
+
+    /// Trusts these certificate authorities, given as PEM text, instead of the system's.
+    #[cfg(feature = "tls")]
+    pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.settings.certificates.roots = Some(pem.into());
+        self
+    }
+
+    /// Presents this certificate chain and private key, given as PEM text, to the server.
+    #[cfg(feature = "tls")]
+    pub fn client_certificate(
+        mut self,
+        chain_pem: impl Into<Vec<u8>>,
+        key_pem: impl Into<Vec<u8>>,
+    ) -> Self {
+        self.settings.certificates.client_chain_and_key = Some((chain_pem.into(), key_pem.into()));
+        self
+    }
+
+    /// Connects and checks the server. See [`Client::connect`] for the URLs.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`](crate::Error::Invalid) for a wrong URL or setting,
+    /// [`Error::Unavailable`](crate::Error::Unavailable) if the server cannot be reached, and
+    /// [`Error::Rejected`](crate::Error::Rejected) for a wrong password or a missing permission.
+    pub async fn connect(self, url: &str) -> Result<Client> {
+        self.settings.check()?;
+        let (address, remarks) = Address::parse(url)?;
+        let reporter = Reporter::new();
+        if let Some(warning) = &remarks.warning {
+            reporter.client_event(ClientEvent::IgnoredInUrl(warning.clone()));
+        }
+        let driver = Driver::start(address, self.settings, reporter).await;
+        let driver = driver.map_err(|error| remarks.explain(error))?;
+        Ok(Client {
+            driver: Arc::new(driver),
+        })
+    }
+}

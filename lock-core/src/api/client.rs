@@ -1,0 +1,141 @@
+//! The entry point.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::lock::Lock;
+use crate::model::{Error, LockInfo, Name, Result};
+use crate::protocol::StoreError;
+use crate::runtime::{Driver, Shared};
+use crate::util::NonEmpty;
+
+/// A connection to the store that keeps the locks. Clones share it.
+///
+/// A client has a thread of its own for renewals, so make one per process and clone it. It runs
+/// while any `Client`, [`Lock`] or [`Guard`](crate::Guard) of it exists. Dropping the last one
+/// blocks for up to `timeout`, until the releases that have begun are through.
+///
+/// A forked child can't use its parent's client, and must connect after the fork.
+///
+/// It can be called from any executor. For a Tokio runtime without I/O, see
+/// [`ClientBuilder::direct_socket`](crate::ClientBuilder::direct_socket).
+///
+/// ```no_run
+/// use std::time::Duration;
+///
+/// # #[tokio::main] async fn main() -> lock_core::Result<()> {
+/// let client = lock_core::Client::connect("redis://127.0.0.1/").await?;
+/// client.lock("report").run(|held| async move { println!("token {}", held.token()) }).await?;
+/// client.close(Duration::from_secs(5)).await;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) driver: Arc<Driver>,
+}
+
+impl Client {
+    /// Describes the lock whose Redis key is the prefix followed by `name`: 1 to 4,096 bytes.
+    pub fn lock(&self, name: impl Into<String>) -> Lock {
+        Lock::new(&self.driver, Name::checked(&name.into()).map(NonEmpty::one))
+    }
+
+    /// Describes a lock on up to 1,000 keys, of which it takes all or none. It takes them in sorted
+    /// order, so callers cannot deadlock. A key given twice counts once. Losing one key loses the hold.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> lock_core::Result<()> {
+    /// # let client = lock_core::Client::connect("memory://").await?;
+    /// let guard = client.lock_all(["account:7", "account:3"]).acquire().await?;
+    /// assert!(guard.token_for("account:3").is_some());
+    /// # Ok(()) }
+    /// ```
+    pub fn lock_all(&self, keys: impl IntoIterator<Item = impl Into<String>>) -> Lock {
+        Lock::new(
+            &self.driver,
+            Name::checked_list(keys.into_iter().map(Into::into)),
+        )
+    }
+
+    /// Describes a lock as it is now, or returns `None` if it is free.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Unavailable`] if Redis does not answer; it is not retried.
+    pub async fn inspect(&self, name: &str) -> Result<Option<LockInfo>> {
+        let name = Name::checked(name)?;
+        self.on_driver("inspect", name.clone(), async move |shared| {
+            let Some(mut info) = shared.store.inspect(&name).await? else {
+                return Ok(None);
+            };
+            let (waiters, token) = shared.read(|engine| engine.describe(&name, info.token));
+            info.waiters = info
+                .waiters
+                .saturating_add(waiters.try_into().unwrap_or(u32::MAX));
+            info.token = token.or(info.token);
+            Ok(Some(info))
+        })
+        .await
+    }
+
+    /// Removes the present holders of a lock, whoever they are, and returns whether it removed any.
+    /// One that enters during the call stays.
+    ///
+    /// A holder in another client goes on until its next renewal or its release, so for that long
+    /// only the fencing token protects the resource.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] if the key holds something that is not a lock, and [`Error::Unavailable`]
+    /// if Redis does not answer; it is not retried.
+    pub async fn force_release(&self, name: &str) -> Result<bool> {
+        let name = Name::checked(name)?;
+        self.on_driver("force the release of", name.clone(), async move |shared| {
+            let displaced = shared.store.force_release(&name).await?;
+            if let Some(token) = displaced {
+                shared.change(|engine| engine.displace(&name, token));
+            }
+            Ok(displaced.is_some())
+        })
+        .await
+    }
+
+    /// Runs `job` on the thread that owns the connections.
+    async fn on_driver<T, F>(
+        &self,
+        verb: &str,
+        name: Name,
+        job: impl FnOnce(Arc<Shared>) -> F,
+    ) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, StoreError>> + Send + 'static,
+    {
+        self.driver.check_open()?;
+        let result = self
+            .driver
+            .runtime
+            .spawn(job(Arc::clone(&self.driver)))
+            .await;
+        result
+            .map_err(Error::defect)?
+            .map_err(|error| error.to_error(verb, &name))
+    }
+
+    /// Shuts down, for every clone. New acquires and present waits get [`Error::Closed`]. Holders
+    /// have `grace` to finish, and may still re-enter; the rest then lose their locks. It returns
+    /// once Redis has confirmed the releases, or after one more `timeout`.
+    pub async fn close(&self, grace: Duration) {
+        self.driver.close(grace).await;
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Client")
+            .field("settings", &self.driver.settings)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,138 @@
+//! The owner of a hold.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{join_all, try_join_all};
+
+use super::held::Held;
+use crate::acquire::{KeyGuard, Scope};
+use crate::engine::Wait;
+use crate::model::{Error, MAX_LEASE, Result, lease};
+use crate::util::{NonEmpty, Timestamp};
+
+/// Owns a hold. Dropping it releases in the background, from any thread and with or without a runtime.
+///
+/// It derefs to [`Held`], for the token and the loss signal. So `guard.clone()` gives a `Held`, which
+/// does not keep the lock taken; for a second guard, use [`reenter`](Self::reenter).
+///
+/// ```
+/// # #[tokio::main] async fn main() -> lock_core::Result<()> {
+/// # let client = lock_core::Client::connect("memory://").await?;
+/// # async fn work() {}
+/// let guard = client.lock("report").acquire().await?;
+/// tokio::select! {
+///     () = work() => {}
+///     () = guard.lost() => println!("somebody else may have the lock now"),
+/// }
+/// guard.release().await?;
+/// # Ok(()) }
+/// ```
+#[must_use = "dropping a guard releases the lock"]
+pub struct Guard {
+    keys: NonEmpty<KeyGuard>,
+    held: Held,
+    /// For how long a re-entry retries.
+    wait: Duration,
+}
+
+impl Guard {
+    pub(crate) fn new(keys: NonEmpty<KeyGuard>, wait: Duration) -> Self {
+        let held = Held(keys.map(|key| key.state().clone()));
+        Self { keys, held, wait }
+    }
+
+    /// Releases the lock, and waits for Redis to confirm it.
+    ///
+    /// If this future is dropped, the release goes on in the background.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Lost`] if the hold had already ended. [`Error::Unavailable`] if Redis has not
+    /// confirmed within the client's `timeout`; the release is then retried in the background.
+    pub async fn release(self) -> Result<()> {
+        if self.keys.is_one() {
+            return self.keys.first.release().await;
+        }
+        let loss = self.held.loss(true);
+        let errors = join_all(self.keys.into_iter().map(KeyGuard::release))
+            .await
+            .into_iter()
+            .filter_map(Result::err);
+        loss.or(errors.min_by_key(|error| !matches!(error, Error::Lost { .. })))
+            .map_or(Ok(()), Err)
+    }
+
+    /// Returns another guard of the same hold, with the same token. The key is freed when the last
+    /// of them ends, in any order.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Lost`] if the hold has ended, and [`Error::Unavailable`] if Redis has not recorded
+    /// the new count when the lock's `wait` ends.
+    pub async fn reenter(&self) -> Result<Guard> {
+        let wait = Wait::new(Timestamp::now(), self.wait);
+        let keys = self.keys.map(|key| key.duplicate(wait));
+        let keys = try_join_all(keys.into_iter()).await?;
+        NonEmpty::collect(keys)
+            .map(|keys| Self::new(keys, self.wait))
+            .ok_or_else(|| Error::defect("a guard has no key"))
+    }
+
+    /// Runs `future` inside this hold: where it takes the same key on the same client, it re-enters
+    /// instead of waiting. It is not cancelled if the hold is lost, and tasks that it spawns are
+    /// outside the scope.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> lock_core::Result<()> {
+    /// # let client = lock_core::Client::connect("memory://").await?;
+    /// let lock = client.lock("account:7");
+    /// let guard = lock.acquire().await?;
+    /// let depth = guard.scope(lock.run(|held| async move { held.hold_count() })).await?;
+    /// assert_eq!(depth, 2);
+    /// # Ok(()) }
+    /// ```
+    pub async fn scope<F: Future>(&self, future: F) -> F::Output {
+        self.new_scope().around(future).await
+    }
+
+    /// This guard's holds, inside the scope of the running future.
+    pub(crate) fn new_scope(&self) -> Arc<Scope> {
+        KeyGuard::scope_of(&self.keys)
+    }
+
+    /// Makes sure that at least `duration` is left, but not beyond `max_hold`. Neither this nor a
+    /// renewal shortens the hold.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Lost`] if the hold has ended, [`Error::Invalid`] for more than 365 days, and
+    /// [`Error::Unavailable`] if Redis has not confirmed within the client's `timeout`.
+    pub async fn extend(&self, duration: Duration) -> Result<()> {
+        if duration > MAX_LEASE {
+            return Err(Error::invalid(format!(
+                "cannot extend a lock by {duration:?}; the limit is 365 days"
+            )));
+        }
+        let ttl = lease::ttl_leaving(duration);
+        try_join_all(self.keys.map(|key| key.extend(ttl)).into_iter())
+            .await
+            .map(drop)
+    }
+}
+
+impl Deref for Guard {
+    type Target = Held;
+
+    fn deref(&self) -> &Held {
+        &self.held
+    }
+}
+
+impl fmt::Debug for Guard {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Guard").field(&self.held).finish()
+    }
+}

@@ -1,0 +1,113 @@
+//! A view of a hold.
+
+use std::fmt;
+use std::sync::Arc;
+
+use futures_util::future::select_all;
+
+use crate::model::{EndReason, Error, HoldState};
+use crate::util::{NonEmpty, Timestamp};
+
+/// A view of a hold: its key, its fencing token and id, and whether it is still held.
+///
+/// It owns nothing, so a clone can go anywhere and keeps no lock taken.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> lock_core::Result<()> {
+/// # let client = lock_core::Client::connect("memory://").await?;
+/// # async fn write_with_fence(_: u64, _: &str) {}
+/// client
+///     .lock("ledger")
+///     .run(|held| async move { write_with_fence(held.token(), &held.id()).await })
+///     .await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Held(pub(crate) NonEmpty<Arc<HoldState>>);
+
+impl Held {
+    /// The lock's name, without the prefix. With several keys, the first that was given.
+    pub fn key(&self) -> &str {
+        &self.0.first.name
+    }
+
+    /// The fencing token, greater than that of every earlier hold of the key. Send it and the
+    /// [`id`](Self::id) with each read and write. The resource stores both, and admits only a
+    /// greater token, or the same token with the same id:
+    /// `fence < :token OR (fence = :token AND holder = :id)`.
+    ///
+    /// Tokens are in order only while one primary serves. With two, the check still loses no
+    /// update, but both holders run, and the one that it refuses may be the later.
+    pub fn token(&self) -> u64 {
+        self.0.first.token
+    }
+
+    /// A text of at most 37 ASCII characters that no other hold has. Re-entry keeps it.
+    ///
+    /// While two primaries serve at once, each can give out the same token. The id tells their
+    /// holders apart.
+    pub fn id(&self) -> String {
+        self.0.first.id.to_string()
+    }
+
+    /// The token of one of the keys of [`Client::lock_all`](crate::Client::lock_all).
+    pub fn token_for(&self, key: &str) -> Option<u64> {
+        self.of_key(key).map(|state| state.token)
+    }
+
+    /// The id that goes with [`token_for`](Self::token_for). Keys that were taken together share
+    /// one id, but a key that was re-entered keeps the id that it had.
+    pub fn id_for(&self, key: &str) -> Option<String> {
+        self.of_key(key).map(|state| state.id.to_string())
+    }
+
+    fn of_key(&self, key: &str) -> Option<&Arc<HoldState>> {
+        self.0.iter().find(|state| &*state.name == key)
+    }
+
+    /// How many guards share this hold: 1, and one more for each re-entry. 0 once all have ended.
+    pub fn hold_count(&self) -> u32 {
+        if self.is_held() {
+            self.0.first.count()
+        } else {
+            0
+        }
+    }
+
+    /// Whether the lock is still held, by the local clock and with no I/O. Once false, always false.
+    pub fn is_held(&self) -> bool {
+        let now = Timestamp::now();
+        self.0.iter().all(|state| state.end(now).is_none())
+    }
+
+    /// Resolves when the hold ends for any reason, release included. It is cancel safe.
+    pub async fn lost(&self) {
+        if self.0.is_one() {
+            self.0.first.ended().await;
+        } else {
+            select_all(self.0.iter().map(|state| Box::pin(state.ended()))).await;
+        }
+    }
+
+    /// The error for a hold that has ended. Of several keys it names one that ended by itself.
+    pub(crate) fn loss(&self, body_finished: bool) -> Option<Error> {
+        let now = Timestamp::now();
+        let ends = self
+            .0
+            .iter()
+            .filter_map(|state| Some((state, state.end(now)?)));
+        let (state, end) = ends.min_by_key(|(_, end)| *end == EndReason::OtherKeyLost)?;
+        Some(end.error(&state.name, body_finished))
+    }
+}
+
+impl fmt::Debug for Held {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Held")
+            .field("key", &self.key())
+            .field("token", &self.token())
+            .field("is_held", &self.is_held())
+            .finish()
+    }
+}

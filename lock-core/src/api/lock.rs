@@ -1,0 +1,307 @@
+//! The description of a lock, and the ways to take it.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tracing::Instrument;
+
+use super::guard::Guard;
+use super::held::Held;
+use crate::engine::{AcquireRequest, Wait};
+use crate::model::{Error, Kind, Label, LockOptions, Name, Result, TaskId};
+use crate::runtime::Driver;
+use crate::util::{NonEmpty, Timestamp};
+
+/// What [`Lock::run`] does with its body when the hold is lost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnLost {
+    /// Drop the body at its next await, and return [`Error::Lost`].
+    #[default]
+    Cancel,
+    /// Let the body finish, return its value, and log the loss.
+    Finish,
+}
+
+/// Describes a lock: its key, its kind and its options. Making one does no I/O.
+///
+/// A wrong name or option is reported when the lock is taken. Clients queue in Redis, and each
+/// client's tasks wait in order in its local queue. Only [`fair`](Self::fair) makes the overall order
+/// strict.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// # #[tokio::main] async fn main() -> lock_core::Result<()> {
+/// # let client = lock_core::Client::connect("memory://").await?;
+/// let lock = client.lock("report").wait(Duration::from_secs(5));
+/// let pages = lock.run(|_held| async { 12 }).await?;
+/// assert_eq!(pages, 12);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+#[must_use = "a lock does nothing until it is acquired or run"]
+pub struct Lock {
+    driver: Arc<Driver>,
+    /// The names, or what is wrong with this description.
+    names: Result<NonEmpty<Name>, Box<Error>>,
+    options: LockOptions,
+    wait: Duration,
+    on_lost: OnLost,
+    label: Label,
+}
+
+/// Options.
+impl Lock {
+    pub(crate) fn new(driver: &Arc<Driver>, names: Result<NonEmpty<Name>>) -> Self {
+        Self {
+            driver: driver.clone(),
+            names: names.map_err(Box::new),
+            options: LockOptions::new(driver.settings.lease),
+            wait: driver.settings.wait,
+            on_lost: OnLost::default(),
+            label: "unlabelled",
+        }
+    }
+
+    /// How long to wait for the lock. Zero is one attempt. The default is the client's, 30 s.
+    pub fn wait(mut self, wait: Duration) -> Self {
+        self.wait = wait;
+        self
+    }
+
+    /// Waits for as long as it takes, also through outages of Redis.
+    pub fn wait_forever(self) -> Self {
+        self.wait(Duration::MAX)
+    }
+
+    /// How long the lock stays taken if its holder dies: 10 ms to 365 days. The default is the client's,
+    /// 30 s. Setting it does not turn renewal off.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.options.lease = lease;
+        self
+    }
+
+    /// Whether the watchdog renews the lease, every third of it. The default is `true`.
+    pub fn renew(mut self, renew: bool) -> Self {
+        self.options.renew = renew;
+        self
+    }
+
+    /// Ends the hold and frees the key after this long, even if the guard was leaked.
+    pub fn max_hold(mut self, max_hold: Duration) -> Self {
+        self.options.max_hold = Some(max_hold);
+        self
+    }
+
+    /// Keeps the key taken for this long from the acquire, though a release returns at once. For a
+    /// scheduled job, put the period in the key; a fixed key needs timers that follow the wall clock.
+    pub fn min_hold(mut self, min_hold: Duration) -> Self {
+        self.options.min_hold = min_hold;
+        self
+    }
+
+    /// What [`run`](Self::run) does when the hold is lost. The default is [`OnLost::Cancel`].
+    pub fn on_lost(mut self, on_lost: OnLost) -> Self {
+        self.on_lost = on_lost;
+        self
+    }
+
+    /// Makes this a read lock. Readers hold it together, and exclude the ordinary lock of the same
+    /// key, which is the write lock. A waiting writer holds back new readers.
+    pub fn shared(self) -> Self {
+        self.kind(Kind::Shared)
+    }
+
+    /// Makes this one of `limit` permits. Every user of the key must give the same limit.
+    pub fn permits(self, limit: u32) -> Self {
+        self.kind(Kind::Permits(limit))
+    }
+
+    fn kind(mut self, kind: Kind) -> Self {
+        if let (Kind::Shared, Kind::Permits(_)) | (Kind::Permits(_), Kind::Shared) =
+            (self.options.kind, kind)
+        {
+            self.names = Err(Box::new(Error::invalid(
+                "a lock cannot be both `shared` and have `permits`; choose one",
+            )));
+        }
+        self.options.kind = kind;
+        self
+    }
+
+    /// Serves waiters in strict order of arrival, over all tasks of all processes. Each hold then
+    /// costs a round trip.
+    pub fn fair(mut self) -> Self {
+        self.options.fair = true;
+        self
+    }
+
+    /// Names this lock in metrics and logs. Metrics never carry keys, of which there can be any number.
+    pub fn label(mut self, label: &'static str) -> Self {
+        self.label = label;
+        self
+    }
+}
+
+/// Taking the lock.
+impl Lock {
+    /// Waits for the lock.
+    ///
+    /// It is cancel safe: a dropped future leaves no key and no entry in the queue. The guard is
+    /// unscoped: a second `acquire` of the key waits for it, unless it runs inside [`Guard::scope`].
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Busy`] or [`Error::Unavailable`] when the wait ends, and the others as soon as
+    /// their cause is known.
+    pub async fn acquire(&self) -> Result<Guard> {
+        self.take(self.wait, true).await
+    }
+
+    /// Makes one attempt, and returns `None` if the lock is busy. It takes a free key despite
+    /// waiters, except with [`fair`](Self::fair). With [`shared`](Self::shared) or
+    /// [`permits`](Self::permits) it yields to a waiter of another kind, which would otherwise
+    /// never find the key empty.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`acquire`](Self::acquire), other than [`Error::Busy`].
+    pub async fn try_acquire(&self) -> Result<Option<Guard>> {
+        match self.take(Duration::ZERO, true).await {
+            Err(Error::Busy { .. }) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    /// Waits for the lock, runs `body` in its scope, and awaits the release.
+    ///
+    /// The lock is released on every exit, a panic and a dropped future included. Inside the body,
+    /// taking the same key on the same client re-enters. A re-entry ignores its own `lease`, `renew`,
+    /// `min_hold` and `max_hold`.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`acquire`](Self::acquire), and [`Error::Lost`] unless [`OnLost::Finish`] was
+    /// chosen. A release that Redis has not confirmed is no error: it goes on in the background.
+    pub async fn run<T, F>(&self, body: impl FnOnce(Held) -> F) -> Result<T>
+    where
+        F: Future<Output = T>,
+    {
+        self.try_run(|held| body(held).map(Ok)).await
+    }
+
+    /// Like [`run`](Self::run), for a body that can fail.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let client = lock_core::Client::connect("memory://").await?;
+    /// let lock = client.lock("stock");
+    /// let stock = lock.try_run(|_held| async { Ok::<u32, Box<dyn std::error::Error>>("41".parse()?) }).await?;
+    /// assert_eq!(stock, 41);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The body's own error, which wins over any error of the lock, and those of `run`.
+    pub async fn try_run<T, E, F>(&self, body: impl FnOnce(Held) -> F) -> Result<T, E>
+    where
+        F: Future<Output = Result<T, E>>,
+        E: From<Error>,
+    {
+        // The body is wrapped in no other future: each layer would count against the compiler's
+        // recursion limit at every level of nested locked functions.
+        let guard = self.take(self.wait, false).await?;
+        // The body is dropped at the end of this block, so always before the release.
+        let output = {
+            let mut body = pin!(body(Held::clone(&guard)));
+            let mut lost = pin!(guard.lost());
+            let (scope, span) = (guard.new_scope(), self.hold_span(&guard));
+            let mut started = false;
+            poll_fn(|cx| {
+                // The clock is read before each poll: after a pause, the watchdog may not have run yet.
+                let cancels = self.on_lost == OnLost::Cancel;
+                if (cancels || !std::mem::replace(&mut started, true)) && !guard.is_held() {
+                    return Poll::Ready(None);
+                }
+                match span.in_scope(|| scope.during(|| body.as_mut().poll(cx))) {
+                    Poll::Pending if cancels => lost.as_mut().poll(cx).map(|()| None),
+                    poll => poll.map(Some),
+                }
+            })
+            .await
+        };
+        let Some(output) = output else {
+            return Err(guard
+                .loss(false)
+                .unwrap_or_else(|| Error::defect("a hold was lost for no reason"))
+                .into());
+        };
+        match guard.release().await {
+            Err(loss @ Error::Lost { .. }) if output.is_ok() && self.on_lost == OnLost::Cancel => {
+                Err(loss.into())
+            }
+            // The engine has logged any loss or error.
+            _ => output,
+        }
+    }
+
+    fn hold_span(&self, held: &Held) -> tracing::Span {
+        tracing::debug_span!(target: "lock_core", "lock.hold", key = held.key(), label = self.label, token = held.token())
+    }
+
+    async fn take(&self, wait: Duration, unscoped: bool) -> Result<Guard> {
+        let names = self.checked_names()?;
+        #[cfg(feature = "metrics")]
+        self.driver.reporter.introduce(self.label);
+        let started = Timestamp::now();
+        let request = AcquireRequest {
+            hold_id: self.driver.hold_ids.next(),
+            options: self.options,
+            label: self.label,
+            started,
+            wait: Wait::new(started, wait),
+            task: TaskId::current(),
+            unscoped,
+        };
+        let span = tracing::debug_span!(target: "lock_core", "lock.wait", key = &*names.first, label = self.label);
+        let keys = crate::acquire::acquire(&self.driver, names, &request)
+            .instrument(span)
+            .await?;
+        Ok(Guard::new(keys, wait))
+    }
+
+    fn checked_names(&self) -> Result<&NonEmpty<Name>> {
+        let names = self.names.as_ref().map_err(|error| Error::clone(error))?;
+        self.driver.check_process()?;
+        self.options.check()?;
+        self.driver
+            .store
+            .check(&self.options, &self.driver.settings)?;
+        Ok(names)
+    }
+}
+
+impl fmt::Debug for Lock {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Lock")
+            .field(
+                "keys",
+                &self
+                    .names
+                    .as_ref()
+                    .map(|names| names.iter().collect::<Vec<_>>()),
+            )
+            .field("options", &self.options)
+            .field("wait", &self.wait)
+            .field("on_lost", &self.on_lost)
+            .finish()
+    }
+}

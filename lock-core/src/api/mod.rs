@@ -1,0 +1,19 @@
+//! The public types.
+
+#[cfg(feature = "cli")]
+pub(crate) mod admin;
+mod builder;
+mod client;
+mod default_client;
+mod guard;
+mod held;
+mod lock;
+mod simulator;
+
+pub use self::builder::ClientBuilder;
+pub use self::client::Client;
+pub use self::default_client::default_client;
+pub use self::guard::Guard;
+pub use self::held::Held;
+pub use self::lock::{Lock, OnLost};
+pub use self::simulator::Simulator;

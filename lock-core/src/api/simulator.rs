@@ -1,0 +1,86 @@
+//! Faults on demand, for users' tests.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::client::Client;
+use crate::model::{Error, Name, Result};
+use crate::protocol::Notice;
+use crate::runtime::Driver;
+use crate::store::Memory;
+
+/// Stands in for other processes and for outages, for a `memory://` client. Get one from
+/// [`Client::simulator`](crate::Client::simulator).
+///
+/// ```
+/// # #[tokio::main] async fn main() -> lock_core::Result<()> {
+/// let client = lock_core::Client::connect("memory://").await?;
+/// let world = client.simulator()?;
+///
+/// world.set_busy("stock", true);
+/// assert!(client.lock("stock").try_acquire().await?.is_none());
+///
+/// world.set_busy("stock", false);
+/// let guard = client.lock("stock").acquire().await?;
+/// world.lose("stock");
+/// assert!(!guard.is_held());
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Simulator {
+    driver: Arc<Driver>,
+}
+
+impl Client {
+    /// The controls of a `memory://` client, with which a test stands in for other processes and outages.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] for a client of a real server.
+    pub fn simulator(&self) -> Result<Simulator> {
+        match self.driver.store.memory() {
+            Some(_) => Ok(Simulator {
+                driver: self.driver.clone(),
+            }),
+            None => Err(Error::invalid("only a `memory://` client has a simulator")),
+        }
+    }
+}
+
+impl Simulator {
+    fn memory(&self) -> Option<&Memory> {
+        self.driver.store.memory()
+    }
+
+    /// Makes another process take `key` as soon as it is free, or release it. Present holders keep it.
+    pub fn set_busy(&self, key: &str, busy: bool) {
+        self.memory()
+            .inspect(|memory| memory.set_occupied(key.into(), busy));
+        self.driver
+            .change(|engine| engine.handle_notice(&Notice::Free(key.into())));
+    }
+
+    /// Makes the holders of `key` lose it at once.
+    pub fn lose(&self, key: &str) {
+        let name = Name::from(key);
+        if let Some(token) = self.memory().and_then(|memory| memory.evict(&name)) {
+            self.driver.change(|engine| engine.displace(&name, token));
+        }
+    }
+
+    /// Makes every request fail as if Redis were down, or ends that. Leases run on meanwhile.
+    pub fn set_unavailable(&self, unavailable: bool) {
+        self.memory()
+            .inspect(|memory| memory.set_unavailable(unavailable));
+        if !unavailable {
+            self.driver
+                .change(|engine| engine.handle_notice(&Notice::Reconnected));
+        }
+    }
+}
+
+impl fmt::Debug for Simulator {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Simulator").finish_non_exhaustive()
+    }
+}

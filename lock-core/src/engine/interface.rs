@@ -1,0 +1,147 @@
+//! The values that go into the engine and come out of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::model::{EndReason, HoldId, HoldState, Label, LockOptions, Name, Result, TaskId};
+use crate::protocol::{QueuePolicy, StoreError};
+use crate::util::Timestamp;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Config {
+    pub(crate) timeout: Duration,
+    pub(crate) warn_wait: Duration,
+    pub(crate) warn_hold: Duration,
+    /// A grant counts only once a renewal confirms it.
+    pub(crate) confirm_grants: bool,
+    pub(crate) queue_policy: QueuePolicy,
+    /// For the jitter of retries. The same seed and events give the same requests.
+    pub(crate) seed: u64,
+}
+
+/// Somebody who awaits an answer. What the number means is up to the engine's owner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Caller(pub(crate) usize);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct AcquireRequest {
+    pub(crate) hold_id: HoldId,
+    pub(crate) options: LockOptions,
+    pub(crate) label: Label,
+    pub(crate) started: Timestamp,
+    pub(crate) wait: Wait,
+    pub(crate) task: TaskId,
+    /// The guard will not be a scope, so a second acquire by its task would wait for it.
+    pub(crate) unscoped: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wait {
+    OneAttempt,
+    Until(Timestamp),
+    Forever,
+}
+
+impl Wait {
+    pub(crate) fn new(now: Timestamp, length: Duration) -> Self {
+        match now.checked_add(length) {
+            _ if length.is_zero() => Self::OneAttempt,
+            Some(deadline) => Self::Until(deadline),
+            None => Self::Forever,
+        }
+    }
+
+    pub(crate) fn deadline(self) -> Option<Timestamp> {
+        match self {
+            Self::OneAttempt => Some(Timestamp::START),
+            Self::Until(deadline) => Some(deadline),
+            Self::Forever => None,
+        }
+    }
+
+    pub(crate) fn is_over(self, now: Timestamp) -> bool {
+        self.deadline().is_some_and(|deadline| now >= deadline)
+    }
+}
+
+/// A change to a hold that the store must confirm.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Update {
+    /// Record the present hold count.
+    Count,
+    /// Leave the key at least this expiry.
+    Extend(Duration),
+}
+
+/// What became of a hold when one of its guards ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    /// It had ended before.
+    Lost,
+    /// Other guards remain, and the new count is being stored.
+    StillHeld,
+    HandedOver,
+    Releasing,
+}
+
+impl Exit {
+    pub(crate) fn asks_the_store(self) -> bool {
+        matches!(self, Self::StillHeld | Self::Releasing)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Effect {
+    WaitEnded(Caller, Result<Grant>),
+    Confirmed(Caller, Confirmation),
+    /// Somebody awaits the end of this hold.
+    HoldEnded(Arc<HoldState>),
+    /// Start or stop listening for releases by clients that bypass the queue.
+    Watch(Name, bool),
+    Report(Name, Label, LockEvent),
+}
+
+#[derive(Debug)]
+pub(crate) struct Grant {
+    pub(crate) state: Arc<HoldState>,
+    /// Somebody was in the way at first.
+    pub(crate) contended: bool,
+}
+
+/// What came of a release or an [`Update`].
+#[derive(Clone, Debug)]
+pub(crate) enum Confirmation {
+    Done,
+    /// The hold ended first. Its state says why.
+    HoldEnded,
+    /// A release found that the key was no longer ours.
+    KeyGone,
+    Failed(StoreError),
+}
+
+/// Something about one lock, for the log and the metrics.
+#[derive(Debug)]
+pub(crate) enum LockEvent {
+    Acquired {
+        token: u64,
+        waited: Duration,
+    },
+    NotAcquired {
+        outcome: &'static str,
+        waited: Duration,
+    },
+    Ended {
+        reason: EndReason,
+        held: Duration,
+    },
+    /// A release found that the hold had been lost.
+    FoundLost,
+    RenewalFailed {
+        error: StoreError,
+        in_a_row: u32,
+    },
+    ReleaseFailed(StoreError),
+    LongWait(Duration),
+    LongHold(Duration),
+    WaitsForItself,
+}

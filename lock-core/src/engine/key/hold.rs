@@ -1,0 +1,518 @@
+//! One hold: its deadline, its renewals and its hold count.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::handover::Window;
+use super::release::{Footprint, Subject, Traces};
+use super::waiter::{StoreGrant, Winner};
+use crate::engine::context::{Alarm, Context, Follower, Timer};
+use crate::engine::interface::{Caller, Confirmation, Effect, Grant, LockEvent, Update};
+use crate::model::{EndReason, HoldState, Interest, Label, LockOptions, TaskId, lease};
+use crate::protocol::{Action, EntryId, Outcome, OwnerId, Request, WaiterId};
+use crate::util::{Timestamp, earliest};
+
+#[derive(Debug)]
+pub(super) struct Hold {
+    holder: Holder,
+    options: LockOptions,
+    /// The end of `max_hold`.
+    cap: Option<Timestamp>,
+    stored: Stored,
+    renew_at: Option<Timestamp>,
+    failures: u32,
+    count: CountSync,
+    window: Window,
+    callers: Vec<(Need, Caller)>,
+    alarm: Alarm,
+}
+
+/// Who has it. A hand-over replaces this part only.
+#[derive(Debug)]
+struct Holder {
+    id: WaiterId,
+    state: Arc<HoldState>,
+    label: Label,
+    unscoped_task: Option<TaskId>,
+    since: Timestamp,
+    warn_at: Option<Timestamp>,
+    followers: Vec<Follower>,
+}
+
+/// What the store knows it by.
+#[derive(Debug)]
+struct Stored {
+    owner: OwnerId,
+    entry: Option<EntryId>,
+    token: u64,
+    traces: Traces,
+    /// The latest expiry that any request asked for.
+    expires_by: Timestamp,
+}
+
+/// How the hold count in the store stands to the local one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum CountSync {
+    Stored,
+    Due,
+    Sent,
+    RetryAt(Timestamp),
+}
+
+/// What a caller waits for the store to confirm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Need {
+    NextCount,
+    SentCount,
+    Expiry(Timestamp),
+}
+
+/// What a change to a hold calls for.
+pub(super) enum Next {
+    Continue,
+    /// Its count has become due, for the next round.
+    SendCount,
+    End(EndReason),
+}
+
+impl Holder {
+    /// Answers the winner's wait.
+    fn begin(
+        cx: &mut Context,
+        winner: &Winner,
+        token: u64,
+        (deadline, reason): (Timestamp, EndReason),
+    ) -> Self {
+        let Winner {
+            caller,
+            request,
+            footprint,
+            contended,
+        } = winner;
+        let state = Arc::new(HoldState::new(
+            cx.name.clone(),
+            token,
+            request.hold_id,
+            deadline,
+            reason,
+        ));
+        let grant = Grant {
+            state: state.clone(),
+            contended: *contended,
+        };
+        cx.effects.push(Effect::WaitEnded(*caller, Ok(grant)));
+        cx.holds += 1;
+        Self {
+            id: footprint.waiter,
+            state,
+            label: request.label,
+            unscoped_task: request.unscoped.then_some(request.task),
+            since: cx.now,
+            warn_at: cx.now.checked_add(cx.config.warn_hold),
+            followers: Vec::new(),
+        }
+    }
+}
+
+/// Its beginning and its end.
+impl Hold {
+    pub(super) fn begin(
+        cx: &mut Context,
+        winner: &Winner,
+        grant: &StoreGrant,
+        window: Window,
+    ) -> Box<Self> {
+        let (options, StoreGrant { tokens, sent, cap }) = (winner.request.options, *grant);
+        let Footprint {
+            owner,
+            entry,
+            traces,
+            ..
+        } = winner.footprint;
+        let ending = ending(&options, cap, lease::deadline(sent, options.first_lease()));
+        let expires_by = sent + options.first_ttl();
+        Box::new(Self {
+            holder: Holder::begin(cx, winner, tokens.first, ending),
+            options,
+            cap,
+            stored: Stored {
+                owner,
+                entry,
+                token: tokens.first,
+                traces,
+                expires_by,
+            },
+            renew_at: next_renewal(&options, sent),
+            failures: 0,
+            count: CountSync::Stored,
+            window,
+            callers: Vec::new(),
+            alarm: Alarm::default(),
+        })
+    }
+
+    /// Ends it for its holder, and returns why it really ended: by `reason`, unless it was over already.
+    pub(super) fn end(&mut self, cx: &mut Context, reason: EndReason) -> EndReason {
+        let state = &self.holder.state;
+        let reason = state.finish(cx.now, reason);
+        cx.holds -= 1;
+        cx.set_timer(Timer::Hold(self.holder.id), &mut self.alarm, None);
+        if state.interest() == Interest::Uncollected {
+            // No work was done, and its caller has reported no start.
+            self.options.min_hold = Duration::ZERO;
+        } else {
+            let held = cx.now - self.holder.since;
+            cx.report(self.holder.label, LockEvent::Ended { reason, held });
+        }
+        if state.is_awaited() {
+            cx.effects.push(Effect::HoldEnded(state.clone()));
+        }
+        self.answer_callers(cx, &Confirmation::HoldEnded, |_| true);
+        if reason != EndReason::Released {
+            cx.doomed.append(&mut self.holder.followers);
+        }
+        reason
+    }
+
+    pub(super) fn may_hand_over(&self, now: Timestamp) -> bool {
+        self.window.has_room(now) && self.count == CountSync::Stored
+    }
+
+    /// Goes on, after it was released, for `successor`.
+    pub(super) fn hand_over(&mut self, cx: &mut Context, successor: &Winner) {
+        let ending = (self.state().deadline(), EndReason::NotRenewed);
+        self.holder = Holder::begin(cx, successor, self.state().token + 1, ending);
+        self.window.use_token();
+    }
+
+    /// What to release, after it has ended for `reason`.
+    pub(super) fn release(&self, reason: EndReason) -> Footprint {
+        let Stored {
+            owner,
+            entry,
+            token,
+            traces,
+            expires_by,
+        } = self.stored;
+        Footprint {
+            subject: match reason {
+                EndReason::Released => Subject::LiveHold { token },
+                _ => Subject::EndedHold { token },
+            },
+            waiter: self.holder.id,
+            owner,
+            entry,
+            traces,
+            kind: self.options.kind,
+            label: self.holder.label,
+            keep_until: self.holder.since + self.options.min_hold,
+            expires_by,
+        }
+    }
+}
+
+/// What its holder asks for.
+impl Hold {
+    pub(super) fn update(
+        &mut self,
+        cx: &mut Context,
+        update: Update,
+        caller: Option<Caller>,
+    ) -> Next {
+        let (need, next) = match update {
+            Update::Extend(ttl) => {
+                self.window.forbid();
+                (Need::Expiry(self.renew(cx, ttl)), Next::Continue)
+            }
+            Update::Count => match std::mem::replace(&mut self.count, CountSync::Due) {
+                CountSync::Due => (Need::NextCount, Next::Continue),
+                _ => (Need::NextCount, Next::SendCount),
+            },
+        };
+        self.callers.extend(caller.map(|caller| (need, caller)));
+        next
+    }
+
+    pub(super) fn start_timing(&mut self, cx: &Context, options: LockOptions) -> Next {
+        self.options = options;
+        self.holder.since = cx.now;
+        self.cap = options.max_hold.map(|max_hold| cx.now + max_hold);
+        self.renew_at = self.renew_at.filter(|_| options.renew);
+        self.set_deadline(cx.now, self.state().deadline().min(cx.now + options.lease));
+        Next::Continue
+    }
+
+    pub(super) fn bind(&mut self, cx: &Context, follower: Follower) -> Next {
+        let followers = &mut self.holder.followers;
+        followers.retain(|(_, state)| state.end(cx.now).is_none());
+        followers.push(follower);
+        Next::Continue
+    }
+}
+
+/// Keeping it alive.
+impl Hold {
+    pub(super) fn on_timer(&mut self, cx: &mut Context) -> Next {
+        let due = self.renew_at.is_some_and(|at| cx.now >= at);
+        let wanted = due && self.state().review_interest(cx.now, self.options.lease / 2);
+        if let Some(reason) = self.state().end(cx.now) {
+            return Next::End(reason);
+        }
+        if wanted {
+            self.renew(cx, self.options.lease);
+        }
+        // Renewals keep their pace whether or not the last one was answered.
+        if due {
+            self.renew_at = next_renewal(&self.options, cx.now);
+        }
+        if self.holder.warn_at.take_if(|at| cx.now >= *at).is_some() {
+            cx.report(
+                self.holder.label,
+                LockEvent::LongHold(cx.now - self.holder.since),
+            );
+        }
+        match self.count {
+            CountSync::RetryAt(at) if cx.now >= at => self.update(cx, Update::Count, None),
+            _ => Next::Continue,
+        }
+    }
+
+    /// Asks the store at once whether it still stands, without making it longer than a renewal would.
+    pub(super) fn verify(&mut self, cx: &mut Context) {
+        let wanted = self.state().review_interest(cx.now, Duration::ZERO);
+        self.renew(
+            cx,
+            if wanted {
+                self.renewed_ttl()
+            } else {
+                Duration::ZERO
+            },
+        );
+    }
+
+    /// Sends a renewal, and returns the expiry that it asks for.
+    fn renew(&mut self, cx: &mut Context, wanted: Duration) -> Timestamp {
+        let ttl = self.ask_for(cx.now, wanted);
+        let patience = lease::renewal_patience(self.options.lease);
+        let renewal = self.request(
+            cx,
+            Action::Renew {
+                ttl,
+                tokens: None,
+                patience,
+            },
+        );
+        cx.renewals.push(renewal);
+        cx.now + ttl
+    }
+
+    pub(super) fn on_renew_reply(
+        &mut self,
+        cx: &mut Context,
+        sent: Timestamp,
+        ttl: Duration,
+        outcome: Outcome,
+    ) -> Next {
+        let confirmation = match outcome {
+            Outcome::Gone => return Next::End(EndReason::Removed),
+            Outcome::Failed(error) => {
+                self.failures = self.failures.saturating_add(1);
+                let event = LockEvent::RenewalFailed {
+                    error: error.clone(),
+                    in_a_row: self.failures,
+                };
+                cx.report(self.holder.label, event);
+                let retry_at = cx.now + cx.backoff(self.failures).min(self.options.lease / 10);
+                self.renew_at = self.renew_at.map(|at| at.min(retry_at));
+                Confirmation::Failed(error)
+            }
+            _ => {
+                self.failures = 0;
+                self.set_deadline(
+                    cx.now,
+                    self.state().deadline().max(lease::deadline(sent, ttl)),
+                );
+                if let Some(reason) = self.state().end(cx.now) {
+                    return Next::End(reason);
+                }
+                Confirmation::Done
+            }
+        };
+        let covered = |need| matches!(need, Need::Expiry(expiry) if expiry <= sent + ttl);
+        self.answer_callers(cx, &confirmation, covered);
+        Next::Continue
+    }
+
+    pub(super) fn count_request(&mut self, cx: &Context) -> Request {
+        self.count = CountSync::Sent;
+        for (need, _) in &mut self.callers {
+            if *need == Need::NextCount {
+                *need = Need::SentCount;
+            }
+        }
+        let ttl = self.ask_for(cx.now, self.renewed_ttl());
+        self.request(
+            cx,
+            Action::Count {
+                count: self.state().count(),
+                ttl,
+            },
+        )
+    }
+
+    pub(super) fn on_count_reply(&mut self, cx: &mut Context, outcome: Outcome) -> Next {
+        let (confirmation, next) = match outcome {
+            Outcome::Gone => return Next::End(EndReason::Removed),
+            Outcome::Failed(error) => {
+                self.failures = self.failures.saturating_add(1);
+                // If it runs late, it leaves a wrong count.
+                self.window.forbid();
+                (
+                    Confirmation::Failed(error),
+                    CountSync::RetryAt(cx.now + cx.backoff(self.failures)),
+                )
+            }
+            _ => (Confirmation::Done, CountSync::Stored),
+        };
+        if self.count == CountSync::Sent {
+            self.count = next;
+        }
+        self.answer_callers(cx, &confirmation, |need| need == Need::SentCount);
+        Next::Continue
+    }
+
+    pub(super) fn arm(&mut self, cx: &mut Context) {
+        let retry_at = match self.count {
+            CountSync::RetryAt(at) => Some(at),
+            _ => None,
+        };
+        let at = earliest([
+            Some(self.state().deadline()),
+            self.renew_at,
+            retry_at,
+            self.holder.warn_at,
+        ]);
+        cx.set_timer(Timer::Hold(self.holder.id), &mut self.alarm, at);
+    }
+
+    /// Nothing but `extend` may stretch a fixed lease.
+    fn renewed_ttl(&self) -> Duration {
+        if self.options.renew {
+            self.options.lease
+        } else {
+            Duration::ZERO
+        }
+    }
+
+    /// The expiry to put in a request: `wanted`, cut to what is left of `max_hold`.
+    fn ask_for(&mut self, now: Timestamp, wanted: Duration) -> Duration {
+        let ttl = self
+            .cap
+            .map_or(wanted, |cap| wanted.min(cap - now))
+            .max(Duration::from_millis(1));
+        self.stored.expires_by = self.stored.expires_by.max(now + ttl);
+        ttl
+    }
+
+    fn request(&self, cx: &Context, action: Action) -> Request {
+        Request {
+            name: cx.name.clone(),
+            kind: self.options.kind,
+            owner: self.stored.owner,
+            waiter: self.holder.id,
+            action,
+        }
+    }
+
+    fn set_deadline(&self, now: Timestamp, deadline: Timestamp) {
+        let (deadline, reason) = ending(&self.options, self.cap, deadline);
+        self.state().set_deadline(now, deadline, reason);
+    }
+
+    fn answer_callers(
+        &mut self,
+        cx: &mut Context,
+        answer: &Confirmation,
+        is_for: impl Fn(Need) -> bool,
+    ) {
+        for (_, caller) in self.callers.extract_if(.., |(need, _)| is_for(*need)) {
+            cx.confirm(caller, answer.clone());
+        }
+    }
+}
+
+/// What others may know of it.
+impl Hold {
+    pub(super) fn id(&self) -> WaiterId {
+        self.holder.id
+    }
+
+    pub(super) fn state(&self) -> &Arc<HoldState> {
+        &self.holder.state
+    }
+
+    pub(super) fn options(&self) -> &LockOptions {
+        &self.options
+    }
+
+    pub(super) fn is_unscoped_in(&self, task: TaskId) -> bool {
+        self.holder.unscoped_task == Some(task)
+    }
+
+    pub(super) fn owner(&self) -> OwnerId {
+        self.stored.owner
+    }
+
+    /// The token that the store knows. Hand-overs count on from it.
+    pub(super) fn granted_token(&self) -> u64 {
+        self.stored.token
+    }
+
+    pub(super) fn window_end(&self) -> Timestamp {
+        self.window.end()
+    }
+
+    #[cfg(test)]
+    pub(super) fn check_invariants(
+        &self,
+        census: &mut crate::engine::context::Census,
+        is_listed: bool,
+    ) {
+        let deadline = self.state().deadline();
+        assert!(
+            deadline < self.stored.expires_by,
+            "a hold may outlive its key"
+        );
+        assert!(self.cap.is_none_or(|cap| deadline <= cap));
+        assert!(self.state().count() > 0 && self.state().token >= self.stored.token);
+        assert_eq!(self.renew_at.is_some(), self.options.renew);
+        assert_eq!(self.count == CountSync::Due, is_listed);
+        census.add_timer(Timer::Hold(self.id()), &self.alarm, Some(deadline));
+        census.add_owner(self.stored.owner);
+        census
+            .callers
+            .extend(self.callers.iter().map(|(_, caller)| *caller));
+        census.holds += 1;
+    }
+}
+
+fn next_renewal(options: &LockOptions, sent: Timestamp) -> Option<Timestamp> {
+    options
+        .renew
+        .then(|| lease::next_renewal(sent, options.lease))
+}
+
+/// When and why a hold ends that is confirmed until `deadline`, if nothing more is confirmed.
+fn ending(
+    options: &LockOptions,
+    cap: Option<Timestamp>,
+    deadline: Timestamp,
+) -> (Timestamp, EndReason) {
+    match cap.zip(options.max_hold) {
+        Some((cap, max_hold)) if cap - deadline <= lease::drift(max_hold) => {
+            (deadline.min(cap), EndReason::MaxHold)
+        }
+        _ if options.renew => (deadline, EndReason::NotRenewed),
+        _ => (deadline, EndReason::LeaseEnded),
+    }
+}

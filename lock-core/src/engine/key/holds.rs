@@ -1,0 +1,228 @@
+//! All holds of one key: one writer, or any number of readers or permit holders.
+
+use std::sync::Arc;
+
+use super::handover::{Demand, Window};
+use super::hold::{Hold, Next};
+use super::release::Releases;
+use super::waiter::{StoreGrant, Winner};
+use crate::engine::backlog::MAX_PER_ROUND;
+use crate::engine::context::Context;
+use crate::engine::interface::{AcquireRequest, Caller, Update};
+use crate::model::{EndReason, HoldState, Kind, Obstacle};
+use crate::protocol::{Request, WaiterId};
+use crate::util::{IdMap, Timestamp};
+
+#[derive(Debug, Default)]
+pub(super) struct Holds {
+    by_id: IdMap<WaiterId, Hold>,
+    counts_due: Vec<WaiterId>,
+    demand: Demand,
+}
+
+pub(super) enum Exited {
+    Lost,
+    StillHeld,
+    /// That was its last guard. It has ended here, and must be handed over or released.
+    Last(Box<Hold>),
+}
+
+impl Holds {
+    pub(super) fn begin(
+        &mut self,
+        cx: &mut Context,
+        winner: Winner,
+        grant: StoreGrant,
+        waiting: usize,
+        releases: &mut Releases,
+    ) {
+        let kind = winner.request.options.kind;
+        // The store granted it, so it has forgotten any local hold that excludes this one.
+        while let Some(displaced) = self
+            .by_id
+            .first()
+            .filter(|hold| hold.options().kind.excludes(kind))
+        {
+            self.change(cx, displaced.id(), releases, |_, _| {
+                Next::End(EndReason::Removed)
+            });
+        }
+        self.demand.on_grant(grant.tokens);
+        let window = Window::open(cx.now, kind, grant.tokens, waiting);
+        let hold = Hold::begin(cx, &winner, &grant, window);
+        self.insert(cx, hold);
+    }
+
+    pub(super) fn hand_over(&mut self, cx: &mut Context, mut hold: Box<Hold>, successor: Winner) {
+        self.demand.on_hand_over();
+        hold.hand_over(cx, &successor);
+        self.insert(cx, hold);
+    }
+
+    fn insert(&mut self, cx: &mut Context, mut hold: Box<Hold>) {
+        hold.arm(cx);
+        self.by_id.insert(hold.id(), hold);
+    }
+
+    /// Runs `change` on a hold, and does what that calls for. Returns whether the hold was there.
+    pub(super) fn change(
+        &mut self,
+        cx: &mut Context,
+        id: WaiterId,
+        releases: &mut Releases,
+        change: impl FnOnce(&mut Hold, &mut Context) -> Next,
+    ) -> bool {
+        let Some(hold) = self.by_id.get_mut(id) else {
+            return false;
+        };
+        match change(hold, cx) {
+            Next::Continue => hold.arm(cx),
+            Next::SendCount => {
+                hold.arm(cx);
+                self.counts_due.push(id);
+            }
+            Next::End(reason) => drop(self.end(cx, id, reason, releases)),
+        }
+        true
+    }
+
+    /// Returns the hold if it was released while it stood. Any other is released from here.
+    fn end(
+        &mut self,
+        cx: &mut Context,
+        id: WaiterId,
+        reason: EndReason,
+        releases: &mut Releases,
+    ) -> Option<Box<Hold>> {
+        let mut hold = self.by_id.remove(id)?;
+        match hold.end(cx, reason) {
+            EndReason::Released => return Some(hold),
+            reason => releases.start(cx, hold.release(reason), None),
+        }
+        None
+    }
+
+    pub(super) fn enter(&mut self, id: WaiterId) {
+        self.by_id
+            .get_mut(id)
+            .map(|hold| hold.state().add_to_count(1));
+    }
+
+    pub(super) fn exit(
+        &mut self,
+        cx: &mut Context,
+        id: WaiterId,
+        caller: Option<Caller>,
+        releases: &mut Releases,
+    ) -> Exited {
+        match self
+            .by_id
+            .get_mut(id)
+            .map(|hold| hold.state().add_to_count(-1))
+        {
+            None => Exited::Lost,
+            Some(0) => self
+                .end(cx, id, EndReason::Released, releases)
+                .map_or(Exited::Lost, Exited::Last),
+            Some(_) => {
+                self.change(cx, id, releases, |hold, cx| {
+                    hold.update(cx, Update::Count, caller)
+                });
+                Exited::StillHeld
+            }
+        }
+    }
+
+    pub(super) fn verify(&mut self, cx: &mut Context) {
+        self.by_id.values_mut().for_each(|hold| hold.verify(cx));
+    }
+
+    pub(super) fn has_work(&self) -> bool {
+        !self.counts_due.is_empty()
+    }
+
+    pub(super) fn take_requests(&mut self, cx: &Context, round: &mut Vec<Request>) {
+        for id in self
+            .counts_due
+            .drain(..self.counts_due.len().min(MAX_PER_ROUND))
+        {
+            round.extend(self.by_id.get_mut(id).map(|hold| hold.count_request(cx)));
+        }
+    }
+
+    /// The hold that a renewal's reply is for. It may have been handed over since.
+    pub(super) fn heir_of(&self, renewal: &Request) -> WaiterId {
+        let heir = self
+            .by_id
+            .first()
+            .filter(|hold| hold.owner() == renewal.owner);
+        heir.map_or(renewal.waiter, Hold::id)
+    }
+
+    /// What this client's own holds put in the way of `request`.
+    pub(super) fn obstacle(&self, request: &AcquireRequest) -> Option<Obstacle> {
+        let held = self.by_id.first()?.options().kind;
+        let full = matches!(held, Kind::Permits(limit) if self.by_id.len() >= limit as usize);
+        // Only a hint, so it is not worth a search through thousands of readers.
+        let is_own = || {
+            self.by_id
+                .values()
+                .take(16)
+                .any(|hold| hold.is_unscoped_in(request.task))
+        };
+        (full || held.excludes(request.options.kind)).then(|| {
+            if is_own() {
+                Obstacle::ThisTask
+            } else {
+                Obstacle::Holder
+            }
+        })
+    }
+
+    /// Until when a local waiter may be handed the lock, and so need not ask the store.
+    pub(super) fn quiet_until(&self) -> Timestamp {
+        self.by_id
+            .first()
+            .map_or(Timestamp::START, Hold::window_end)
+    }
+
+    pub(super) fn demand(&self) -> Demand {
+        self.demand
+    }
+
+    pub(super) fn ids_up_to(&self, granted_token: u64) -> Vec<WaiterId> {
+        let holds = self
+            .by_id
+            .values()
+            .filter(|hold| hold.granted_token() <= granted_token);
+        holds.map(Hold::id).collect()
+    }
+
+    pub(super) fn current_token(&self, granted_token: u64) -> Option<u64> {
+        let hold = self
+            .by_id
+            .first()
+            .filter(|hold| hold.granted_token() == granted_token);
+        hold.map(|hold| hold.state().token)
+    }
+
+    pub(super) fn states(&self) -> impl Iterator<Item = &Arc<HoldState>> {
+        self.by_id.values().map(Hold::state)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.by_id.is_empty()
+    }
+
+    #[cfg(test)]
+    pub(super) fn check_invariants(&self, census: &mut crate::engine::context::Census) {
+        let kinds = Vec::from_iter(self.by_id.values().map(|hold| hold.options().kind));
+        assert!(
+            kinds.windows(2).all(|two| !two[0].excludes(two[1])),
+            "{kinds:?}"
+        );
+        for hold in self.by_id.values() {
+            hold.check_invariants(census, self.counts_due.contains(&hold.id()));
+        }
+    }
+}

@@ -1,0 +1,344 @@
+//! Everything that a client knows about one key. [`Key`] routes each event to its three parts:
+//!
+//! | Part | Has | In |
+//! |---|---|---|
+//! | [`Waiters`] | A local queue, and the zero waits beside it | `waiters`, `queue`, `attempts`, `waiter`, `bid` |
+//! | [`Holds`] | The holds, with their renewals and counts | `holds`, `hold`, `handover` |
+//! | [`Releases`] | What the store must still be told to forget | `release` |
+
+mod attempts;
+mod bid;
+mod handover;
+mod hold;
+mod holds;
+mod queue;
+mod release;
+mod waiter;
+mod waiters;
+
+use std::sync::Arc;
+
+use self::hold::Next;
+use self::holds::{Exited, Holds};
+use self::release::Releases;
+use self::waiter::{Refusal, Timeout, Verdict, Waiter};
+use self::waiters::Waiters;
+use super::backlog::Priority;
+use super::context::{Context, Follower, Timer};
+use super::interface::{AcquireRequest, Caller, Exit, LockEvent, Update, Wait};
+use crate::model::{EndReason, Error, HoldState, LockOptions, Obstacle};
+use crate::protocol::{Action, Outcome, Request, WaiterId};
+use crate::util::Timestamp;
+
+#[derive(Debug, Default)]
+pub(super) struct Key {
+    waiters: Waiters,
+    holds: Holds,
+    releases: Releases,
+    round: Round,
+}
+
+/// A round is built from the state at the moment it is sent, and runs in order. So the store sees a
+/// release before the acquire that follows it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Round {
+    #[default]
+    Idle,
+    /// The key is in the backlog.
+    Listed(Priority),
+    /// This many replies are still to come.
+    InFlight(usize),
+}
+
+impl Key {
+    // Waiting.
+
+    pub(super) fn arrive(
+        &mut self,
+        cx: &mut Context,
+        id: WaiterId,
+        request: AcquireRequest,
+        caller: Caller,
+    ) {
+        self.waiters
+            .add(cx, Waiter::new(cx.now, id, request, caller));
+        if request.wait == Wait::OneAttempt {
+            if self.waiters.hold_back(&request.options) {
+                self.refuse(cx, id, &Refusal::Busy(Obstacle::Holder));
+            }
+        } else if self.holds.obstacle(&request) == Some(Obstacle::ThisTask) {
+            cx.report(request.label, LockEvent::WaitsForItself);
+        }
+    }
+
+    pub(super) fn cancel(&mut self, cx: &mut Context, id: WaiterId) {
+        // Nobody reads this answer.
+        self.waiters
+            .leave(cx, id, Error::Closed {}, &mut self.releases);
+        self.exit(cx, id, None);
+    }
+
+    pub(super) fn end_waits(&mut self, cx: &mut Context) {
+        while let Some(id) = self.waiters.any_id() {
+            self.waiters
+                .leave(cx, id, Error::Closed {}, &mut self.releases);
+        }
+    }
+
+    fn refuse(&mut self, cx: &mut Context, id: WaiterId, refusal: &Refusal) {
+        let Some(waiter) = self.waiters.get_mut(id) else {
+            return;
+        };
+        let error = match refusal {
+            Refusal::Busy(obstacle) => {
+                let local = self.holds.obstacle(waiter.request());
+                Error::busy(cx.name, local.unwrap_or(*obstacle))
+            }
+            Refusal::Failed(error) => error.to_error("acquire", cx.name),
+        };
+        self.waiters.leave(cx, id, error, &mut self.releases);
+    }
+
+    fn on_waiter_timer(&mut self, cx: &mut Context, id: WaiterId) {
+        let Some(waiter) = self.waiters.get_mut(id) else {
+            return;
+        };
+        let refusal = match waiter.on_timer(cx) {
+            None => None,
+            Some(Timeout::Wait { first_answer_too }) => {
+                let local = self.holds.obstacle(waiter.request()).map(Refusal::Busy);
+                let silence = first_answer_too.then(|| Refusal::timeout(cx));
+                local
+                    .or_else(|| self.waiters.last_refusal_for(id))
+                    .or(silence)
+            }
+            Some(Timeout::FirstAnswer) => Some(Refusal::timeout(cx)),
+        };
+        if let Some(refusal) = refusal {
+            self.refuse(cx, id, &refusal);
+        }
+    }
+
+    /// Takes the reply to an acquire, to a join, or to the renewal that confirms a grant.
+    fn on_bid_reply(
+        &mut self,
+        cx: &mut Context,
+        request: &Request,
+        sent: Timestamp,
+        outcome: &Outcome,
+    ) {
+        match self
+            .waiters
+            .on_reply(cx, request, sent, outcome, &mut self.releases)
+        {
+            Some((id, Verdict::Granted(grant))) => {
+                if let Some(winner) = self.waiters.take_winner(cx, id) {
+                    let waiting = self.waiters.queue_length();
+                    self.holds
+                        .begin(cx, winner, grant, waiting, &mut self.releases);
+                }
+            }
+            Some((id, Verdict::Refused(refusal))) => self.refuse(cx, id, &refusal),
+            _ => {}
+        }
+        if let Some((ids, refusal)) = self.waiters.sharing_refusal(request, sent, outcome) {
+            ids.into_iter().for_each(|id| self.refuse(cx, id, &refusal));
+        }
+    }
+
+    // Holding.
+
+    pub(super) fn enter(&mut self, id: WaiterId) {
+        self.holds.enter(id);
+    }
+
+    pub(super) fn exit(&mut self, cx: &mut Context, id: WaiterId, caller: Option<Caller>) -> Exit {
+        let hold = match self.holds.exit(cx, id, caller, &mut self.releases) {
+            Exited::Lost => return Exit::Lost,
+            Exited::StillHeld => return Exit::StillHeld,
+            Exited::Last(hold) => hold,
+        };
+        if hold.may_hand_over(cx.now)
+            && let Some(successor) = self.waiters.take_successor(cx, hold.options())
+        {
+            self.holds.hand_over(cx, hold, successor);
+            return Exit::HandedOver;
+        }
+        self.releases
+            .start(cx, hold.release(EndReason::Released), caller);
+        Exit::Releasing
+    }
+
+    /// Returns whether the hold stands.
+    pub(super) fn update(
+        &mut self,
+        cx: &mut Context,
+        id: WaiterId,
+        update: Update,
+        caller: Caller,
+    ) -> bool {
+        self.change_hold(cx, id, |hold, cx| hold.update(cx, update, Some(caller)))
+    }
+
+    pub(super) fn start_timing(&mut self, cx: &mut Context, id: WaiterId, options: LockOptions) {
+        self.change_hold(cx, id, |hold, cx| hold.start_timing(cx, options));
+    }
+
+    pub(super) fn bind(&mut self, cx: &mut Context, id: WaiterId, follower: Follower) {
+        self.change_hold(cx, id, |hold, cx| hold.bind(cx, follower));
+    }
+
+    pub(super) fn lose(&mut self, cx: &mut Context, id: WaiterId, reason: EndReason) {
+        self.change_hold(cx, id, |_, _| Next::End(reason));
+    }
+
+    pub(super) fn displace(&mut self, cx: &mut Context, up_to_token: u64) {
+        for id in self.holds.ids_up_to(up_to_token) {
+            self.lose(cx, id, EndReason::Removed);
+        }
+        self.on_notice(cx);
+    }
+
+    pub(super) fn end_holds(&mut self, cx: &mut Context) {
+        for id in self.holds.ids_up_to(u64::MAX) {
+            self.lose(cx, id, EndReason::Closed);
+        }
+    }
+
+    fn change_hold(
+        &mut self,
+        cx: &mut Context,
+        id: WaiterId,
+        change: impl FnOnce(&mut hold::Hold, &mut Context) -> Next,
+    ) -> bool {
+        self.holds.change(cx, id, &mut self.releases, change)
+    }
+
+    // The store and the clock.
+
+    pub(super) fn on_reply(
+        &mut self,
+        cx: &mut Context,
+        request: &Request,
+        sent: Timestamp,
+        outcome: Outcome,
+    ) {
+        if !matches!(request.action, Action::Renew { .. }) {
+            self.round = match self.round {
+                Round::InFlight(replies @ 2..) => Round::InFlight(replies - 1),
+                _ => Round::Idle,
+            };
+        }
+        match request.action {
+            Action::Renew {
+                ttl, tokens: None, ..
+            } => {
+                let id = self.holds.heir_of(request);
+                self.change_hold(cx, id, |hold, cx| {
+                    hold.on_renew_reply(cx, sent, ttl, outcome)
+                });
+            }
+            Action::Count { .. } => {
+                self.change_hold(cx, request.waiter, |hold, cx| {
+                    hold.on_count_reply(cx, outcome)
+                });
+            }
+            Action::Release { .. } => self.releases.on_reply(cx, request.owner, outcome),
+            _ => self.on_bid_reply(cx, request, sent, &outcome),
+        }
+    }
+
+    pub(super) fn on_timer(&mut self, cx: &mut Context, timer: Timer) {
+        match timer {
+            // Settling finds that the head is due.
+            Timer::Queue(_) => {}
+            Timer::Waiter(id) => self.on_waiter_timer(cx, id),
+            Timer::Hold(id) => drop(self.change_hold(cx, id, hold::Hold::on_timer)),
+            Timer::Release(owner) => self.releases.on_timer(cx, owner),
+        }
+    }
+
+    pub(super) fn on_notice(&mut self, cx: &mut Context) {
+        self.waiters.with_queue(|queue| queue.on_notice(cx));
+    }
+
+    pub(super) fn on_reconnect(&mut self, cx: &mut Context) {
+        self.on_notice(cx);
+        self.waiters.with_queue(|queue| queue.join_again());
+        self.holds.verify(cx);
+    }
+
+    /// Runs after every change. Returns how to list the key in the backlog, if that is news.
+    pub(super) fn settle(&mut self, cx: &mut Context) -> Option<Priority> {
+        if let Some((ids, refusal)) = self.waiters.take_overdue() {
+            ids.into_iter().for_each(|id| self.refuse(cx, id, &refusal));
+        }
+        let in_flight = matches!(self.round, Round::InFlight(_));
+        self.waiters.settle(cx, self.holds.quiet_until(), in_flight);
+
+        let priority = self.work(cx.now).filter(|_| !self.is_unused())?;
+        let is_listed = matches!(self.round, Round::Listed(listed) if listed >= priority);
+        (!is_listed).then(|| {
+            self.round = Round::Listed(priority);
+            priority
+        })
+    }
+
+    /// How urgent the next round is, if one can be sent now.
+    pub(super) fn work(&self, now: Timestamp) -> Option<Priority> {
+        if matches!(self.round, Round::InFlight(_)) {
+            None
+        } else if self.releases.has_work() || self.holds.has_work() {
+            Some(Priority::Update)
+        } else {
+            let asks = self.waiters.has_work(now, self.holds.quiet_until());
+            asks.then_some(Priority::Ask)
+        }
+    }
+
+    /// Fills the empty `round`, unless one is in flight.
+    pub(super) fn take_round(&mut self, cx: &mut Context, round: &mut Vec<Request>) {
+        if matches!(self.round, Round::InFlight(_)) {
+            return;
+        }
+        if self.releases.take_requests(cx, round) {
+            self.waiters.with_queue(|queue| queue.follow_release(cx));
+        }
+        self.holds.take_requests(cx, round);
+        self.waiters
+            .take_requests(cx, self.holds.quiet_until(), self.holds.demand(), round);
+        self.round = match round.len() {
+            0 => Round::Idle,
+            replies => Round::InFlight(replies),
+        };
+    }
+
+    // Questions.
+
+    pub(super) fn is_unused(&self) -> bool {
+        self.waiters.any_id().is_none()
+            && self.holds.is_empty()
+            && self.releases.is_empty()
+            && !matches!(self.round, Round::InFlight(_))
+    }
+
+    pub(super) fn has_pending_releases(&self, time: Timestamp) -> bool {
+        self.releases.has_pending(time)
+    }
+
+    pub(super) fn hold_states(&self) -> impl Iterator<Item = &Arc<HoldState>> {
+        self.holds.states()
+    }
+
+    pub(super) fn describe(&self, granted_token: Option<u64>) -> (usize, Option<u64>) {
+        let token = granted_token.and_then(|token| self.holds.current_token(token));
+        (self.waiters.queue_length(), token)
+    }
+
+    #[cfg(test)]
+    pub(super) fn check_invariants(&self, census: &mut super::context::Census) {
+        self.waiters.check_invariants(census);
+        self.holds.check_invariants(census);
+        self.releases.check_invariants(census);
+    }
+}

@@ -1,0 +1,268 @@
+//! Getting each release through to the store, however long that takes.
+
+use std::collections::VecDeque;
+
+use crate::engine::backlog::MAX_PER_ROUND;
+use crate::engine::context::{Alarm, Context, Timer};
+use crate::engine::interface::{Caller, Confirmation, LockEvent};
+use crate::model::{Kind, Label};
+use crate::protocol::{Action, EntryId, Outcome, OwnerId, Request, StoreError, WaiterId};
+use crate::util::{IdMap, Timestamp, earliest};
+
+/// What the store may have of an owner, besides a grant. Each includes the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Traces {
+    None,
+    QueueEntry,
+    /// It may still run, even after the release, which is therefore sent once more a little later.
+    UnansweredRequest,
+}
+
+/// What is released. A token is the one that the store granted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Subject {
+    /// A wait, with any grant that nobody got.
+    Bid,
+    /// A hold that stood, and no earlier send can have freed. Finding its key gone means a loss.
+    LiveHold {
+        token: u64,
+    },
+    EndedHold {
+        token: u64,
+    },
+}
+
+/// All that a release must know of a bid or a hold.
+#[derive(Debug)]
+pub(super) struct Footprint {
+    pub(super) subject: Subject,
+    pub(super) waiter: WaiterId,
+    pub(super) owner: OwnerId,
+    pub(super) entry: Option<EntryId>,
+    pub(super) traces: Traces,
+    pub(super) kind: Kind,
+    pub(super) label: Label,
+    /// The end of `min_hold`.
+    pub(super) keep_until: Timestamp,
+    /// The latest expiry that any request asked for.
+    pub(super) expires_by: Timestamp,
+}
+
+#[derive(Debug)]
+struct Release {
+    of: Footprint,
+    started: Timestamp,
+    stage: Stage,
+    failures: u32,
+    retry_at: Option<Timestamp>,
+    /// Who awaits the result, and until when.
+    caller: Option<(Caller, Timestamp)>,
+    alarm: Alarm,
+}
+
+#[derive(Debug)]
+enum Stage {
+    /// Closing the client waits for it. With the last error, if there was one.
+    Pending(Option<StoreError>),
+    /// The store has answered. It is only sent again in case that helps.
+    Answered,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Releases {
+    by_owner: IdMap<OwnerId, Release>,
+    due: VecDeque<OwnerId>,
+}
+
+impl Releases {
+    pub(super) fn start(&mut self, cx: &mut Context, of: Footprint, caller: Option<Caller>) {
+        let mut release = Box::new(Release {
+            of,
+            started: cx.now,
+            stage: Stage::Pending(None),
+            failures: 0,
+            retry_at: None,
+            caller: caller.map(|caller| (caller, cx.now + cx.config.timeout)),
+            alarm: Alarm::default(),
+        });
+        release.arm(cx);
+        cx.pending_releases += 1;
+        self.due.push_back(release.of.owner);
+        self.by_owner.insert(release.of.owner, release);
+    }
+
+    /// Takes note of what an earlier request left, if `owner` is being released. Returns whether it is.
+    pub(super) fn add_traces(&mut self, owner: OwnerId, traces: Traces) -> bool {
+        let release = self.by_owner.get_mut(owner);
+        release
+            .map(|release| release.of.traces = release.of.traces.max(traces))
+            .is_some()
+    }
+
+    /// Drops the release of a bid whose only request turns out not to have run. In an outage, one of
+    /// these for each wait that ends would pile up.
+    pub(super) fn drop_if_needless(&mut self, cx: &mut Context, owner: OwnerId) {
+        let release = self.by_owner.get_mut(owner);
+        if release.is_some_and(|release| {
+            (release.of.subject, release.of.traces) == (Subject::Bid, Traces::None)
+        }) {
+            self.by_owner.remove(owner);
+            cx.pending_releases -= 1;
+        }
+    }
+
+    /// Returns whether any of them frees a hold.
+    pub(super) fn take_requests(&mut self, cx: &Context, round: &mut Vec<Request>) -> bool {
+        let mut frees_a_hold = false;
+        for owner in self.due.drain(..self.due.len().min(MAX_PER_ROUND)) {
+            if let Some(release) = self.by_owner.get_mut(owner) {
+                frees_a_hold |= release.of.subject != Subject::Bid;
+                round.push(release.request(cx));
+            }
+        }
+        frees_a_hold
+    }
+
+    pub(super) fn on_reply(&mut self, cx: &mut Context, owner: OwnerId, outcome: Outcome) {
+        if let Some(release) = self.by_owner.get_mut(owner) {
+            release.retry_at = release.on_reply(cx, outcome);
+            release.arm(cx);
+            if release.retry_at.is_none() {
+                self.by_owner.remove(owner);
+            }
+        }
+    }
+
+    pub(super) fn on_timer(&mut self, cx: &mut Context, owner: OwnerId) {
+        let Some(release) = self.by_owner.get_mut(owner) else {
+            return;
+        };
+        if let Some((caller, _)) = release.caller.take_if(|(_, until)| cx.now >= *until) {
+            let error = match &release.stage {
+                Stage::Pending(Some(error)) => error.clone(),
+                _ => StoreError::timeout(cx.config.timeout),
+            };
+            cx.confirm(caller, Confirmation::Failed(error));
+        }
+        if release.retry_at.take_if(|at| cx.now >= *at).is_some() {
+            self.due.push_back(owner);
+        }
+        release.arm(cx);
+    }
+
+    pub(super) fn has_work(&self) -> bool {
+        !self.due.is_empty()
+    }
+
+    /// Whether the store has yet to answer one that began by `time`.
+    pub(super) fn has_pending(&self, time: Timestamp) -> bool {
+        let is_pending = |release: &Release| matches!(release.stage, Stage::Pending(_));
+        self.by_owner
+            .values()
+            .any(|release| is_pending(release) && release.started <= time)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.by_owner.is_empty()
+    }
+}
+
+impl Release {
+    fn request(&self, cx: &Context) -> Request {
+        // An acquire that ran late may have stored another token.
+        let is_certain =
+            self.of.traces < Traces::UnansweredRequest && matches!(self.stage, Stage::Pending(_));
+        let token = match self.of.subject {
+            Subject::LiveHold { token } | Subject::EndedHold { token } if is_certain => Some(token),
+            _ => None,
+        };
+        Request {
+            name: cx.name.clone(),
+            kind: self.of.kind,
+            owner: self.of.owner,
+            waiter: self.of.waiter,
+            action: Action::Release {
+                token,
+                entry: self.of.entry,
+                keep: self.of.keep_until - cx.now,
+            },
+        }
+    }
+
+    /// Returns when to send it again, if at all.
+    fn on_reply(&mut self, cx: &mut Context, outcome: Outcome) -> Option<Timestamp> {
+        let confirmation = match (outcome, self.of.subject) {
+            (Outcome::Failed(error), _) => match self.on_failure(cx, &error) {
+                Some(retry_at) => return Some(retry_at),
+                None => Confirmation::Failed(error),
+            },
+            (Outcome::Gone, Subject::LiveHold { .. }) => {
+                cx.report(self.of.label, LockEvent::FoundLost);
+                Confirmation::KeyGone
+            }
+            _ => Confirmation::Done,
+        };
+        self.conclude(cx, confirmation);
+        let traces = std::mem::replace(&mut self.of.traces, Traces::None);
+        (traces == Traces::UnansweredRequest).then(|| cx.now + cx.config.timeout)
+    }
+
+    fn on_failure(&mut self, cx: &mut Context, error: &StoreError) -> Option<Timestamp> {
+        let frees_a_hold = self.of.subject != Subject::Bid;
+        if frees_a_hold && self.failures == 0 {
+            cx.report(self.of.label, LockEvent::ReleaseFailed(error.clone()));
+        }
+        // A hold is worth retrying even after a final refusal, which may be lifted before it expires.
+        let pointless_at = self.of.expires_by.max(self.started) + cx.config.timeout;
+        if cx.now >= pointless_at || !(frees_a_hold || error.is_retryable()) {
+            return None;
+        }
+        if error.may_have_run {
+            self.expect_no_key();
+        }
+        match &mut self.stage {
+            Stage::Pending(last) if error.is_retryable() => *last = Some(error.clone()),
+            _ => self.conclude(cx, Confirmation::Failed(error.clone())),
+        }
+        self.failures = self.failures.saturating_add(1);
+        Some(cx.now + cx.backoff(self.failures))
+    }
+
+    fn conclude(&mut self, cx: &mut Context, confirmation: Confirmation) {
+        if let Some((caller, _)) = self.caller.take() {
+            cx.confirm(caller, confirmation);
+        }
+        if let Stage::Pending(_) = std::mem::replace(&mut self.stage, Stage::Answered) {
+            cx.pending_releases -= 1;
+        }
+        self.expect_no_key();
+    }
+
+    fn expect_no_key(&mut self) {
+        if let Subject::LiveHold { token } = self.of.subject {
+            self.of.subject = Subject::EndedHold { token };
+        }
+    }
+
+    fn arm(&mut self, cx: &mut Context) {
+        let at = earliest([self.retry_at, self.caller.map(|(_, until)| until)]);
+        cx.set_timer(Timer::Release(self.of.owner), &mut self.alarm, at);
+    }
+}
+
+#[cfg(test)]
+impl Releases {
+    pub(super) fn check_invariants(&self, census: &mut crate::engine::context::Census) {
+        for release in self.by_owner.values() {
+            let owner = release.of.owner;
+            let times_due = self.due.iter().filter(|due| **due == owner).count();
+            assert!(times_due + usize::from(release.retry_at.is_some()) <= 1);
+            census.add_owner(owner);
+            census.add_timer(Timer::Release(owner), &release.alarm, release.retry_at);
+            census
+                .callers
+                .extend(release.caller.map(|(caller, _)| caller));
+            census.pending_releases += usize::from(matches!(release.stage, Stage::Pending(_)));
+        }
+    }
+}

@@ -1,0 +1,359 @@
+//! One task's wait for a key: its requests, what their replies mean for it, and when it ends.
+
+use super::bid::{Bid, Stage};
+use super::release::{Footprint, Releases, Traces};
+use crate::engine::context::{Alarm, Context, Timer};
+use crate::engine::interface::{AcquireRequest, Caller, Effect, LockEvent, Wait};
+use crate::model::{Error, LockOptions, Obstacle, lease};
+use crate::protocol::{Action, Outcome, Queueing, Request, StoreError, Tokens, WaiterId};
+use crate::util::{Timestamp, earliest};
+
+#[derive(Debug)]
+pub(super) struct Waiter {
+    id: WaiterId,
+    caller: Caller,
+    request: AcquireRequest,
+    arrived: Timestamp,
+    bid: Bid,
+    phase: Phase,
+    warn_at: Option<Timestamp>,
+    alarm: Alarm,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    Waiting,
+    /// Its wait is over, but nothing is known yet about the key. The first answer may take `timeout`.
+    Overdue,
+}
+
+pub(super) enum Timeout {
+    Wait { first_answer_too: bool },
+    FirstAnswer,
+}
+
+/// What keeps a waiter from the lock.
+#[derive(Clone, Debug)]
+pub(super) enum Refusal {
+    Busy(Obstacle),
+    Failed(StoreError),
+}
+
+impl Refusal {
+    pub(super) fn timeout(cx: &Context) -> Self {
+        Self::Failed(StoreError::timeout(cx.config.timeout))
+    }
+}
+
+/// What a reply means for its waiter.
+pub(super) enum Verdict {
+    /// Nothing yet.
+    Pending,
+    /// It has its entry in the store's queue.
+    Queued,
+    /// Its grant was of no use, and is being undone. It asks again after a pause.
+    Retry(StoreError),
+    Granted(StoreGrant),
+    Refused(Refusal),
+}
+
+/// A grant that the store stands by.
+#[derive(Clone, Copy)]
+pub(super) struct StoreGrant {
+    pub(super) tokens: Tokens,
+    /// When the last request that confirmed it was sent.
+    pub(super) sent: Timestamp,
+    /// The end of `max_hold`.
+    pub(super) cap: Option<Timestamp>,
+}
+
+/// A waiter on its way to becoming a holder.
+pub(super) struct Winner {
+    pub(super) caller: Caller,
+    pub(super) request: AcquireRequest,
+    pub(super) footprint: Footprint,
+    pub(super) contended: bool,
+}
+
+impl Waiter {
+    pub(super) fn new(
+        now: Timestamp,
+        id: WaiterId,
+        request: AcquireRequest,
+        caller: Caller,
+    ) -> Box<Self> {
+        Box::new(Self {
+            id,
+            caller,
+            request,
+            arrived: now,
+            bid: Bid::new(id, now),
+            phase: if request.wait == Wait::OneAttempt {
+                Phase::Overdue
+            } else {
+                Phase::Waiting
+            },
+            warn_at: None,
+            alarm: Alarm::default(),
+        })
+    }
+
+    pub(super) fn id(&self) -> WaiterId {
+        self.id
+    }
+
+    pub(super) fn request(&self) -> &AcquireRequest {
+        &self.request
+    }
+
+    pub(super) fn options(&self) -> &LockOptions {
+        &self.request.options
+    }
+
+    pub(super) fn arrived(&self) -> Timestamp {
+        self.arrived
+    }
+
+    pub(super) fn bid(&self) -> &Bid {
+        &self.bid
+    }
+
+    pub(super) fn ask(&mut self, cx: &Context, tokens: u32, queueing: Queueing) -> Request {
+        let (ttl, lease) = (self.options().first_ttl(), self.options().first_lease());
+        self.send(
+            cx,
+            Stage::Sent,
+            Action::Acquire {
+                ttl,
+                lease,
+                tokens,
+                queueing,
+            },
+        )
+    }
+
+    pub(super) fn join(&mut self, cx: &Context) -> Request {
+        self.send(
+            cx,
+            Stage::Sent,
+            Action::Join {
+                entry: self.bid.entry(),
+            },
+        )
+    }
+
+    fn send(&mut self, cx: &Context, stage: Stage, action: Action) -> Request {
+        self.bid.advance(stage, Traces::None);
+        Request {
+            name: cx.name.clone(),
+            kind: self.options().kind,
+            owner: self.bid.owner(),
+            waiter: self.id,
+            action,
+        }
+    }
+
+    /// Takes the reply to an acquire or a join.
+    pub(super) fn on_reply(
+        &mut self,
+        cx: &mut Context,
+        sent: Timestamp,
+        outcome: &Outcome,
+        releases: &mut Releases,
+    ) -> Verdict {
+        let queues = self.request.wait != Wait::OneAttempt;
+        let is_queued = queues && outcome.error().is_none();
+        let entry = if is_queued {
+            Traces::QueueEntry
+        } else {
+            Traces::None
+        };
+        self.bid.advance(Stage::Idle, entry.max(traces_of(outcome)));
+        match *outcome {
+            Outcome::Granted(tokens) if cx.config.confirm_grants => {
+                let (ttl, patience) = (self.options().first_lease(), cx.config.timeout);
+                let confirm = Action::Renew {
+                    ttl,
+                    tokens: Some(tokens),
+                    patience,
+                };
+                let confirm = self.send(cx, Stage::Confirming(tokens, sent), confirm);
+                cx.renewals.push(confirm);
+                Verdict::Queued
+            }
+            Outcome::Granted(tokens) => self.accept(cx, tokens, sent, sent, releases),
+            Outcome::Busy(busy) => {
+                if busy.partly_granted {
+                    self.undo(cx, releases);
+                }
+                if queues {
+                    Verdict::Queued
+                } else {
+                    Verdict::Refused(Refusal::Busy(busy.obstacle()))
+                }
+            }
+            Outcome::Failed(ref error) if queues && error.is_retryable() => Verdict::Pending,
+            Outcome::Failed(ref error) => Verdict::Refused(Refusal::Failed(error.clone())),
+            Outcome::Done | Outcome::Gone => Verdict::Queued,
+        }
+    }
+
+    /// A renewal that runs late does no harm, so its errors leave no trace on the bid.
+    pub(super) fn on_confirm_reply(
+        &mut self,
+        cx: &mut Context,
+        sent: Timestamp,
+        outcome: &Outcome,
+        releases: &mut Releases,
+    ) -> Verdict {
+        let Stage::Confirming(tokens, granted) = self.bid.stage() else {
+            return Verdict::Pending;
+        };
+        let error = match outcome {
+            Outcome::Done => return self.accept(cx, tokens, granted, sent, releases),
+            Outcome::Failed(error) => error.clone(),
+            _ => StoreError::transient("the grant was gone before it could be confirmed"),
+        };
+        self.reject(cx, error, releases)
+    }
+
+    /// Takes a grant that was asked for at `granted`, unless it has run out on its way here.
+    fn accept(
+        &mut self,
+        cx: &mut Context,
+        tokens: Tokens,
+        granted: Timestamp,
+        sent: Timestamp,
+        releases: &mut Releases,
+    ) -> Verdict {
+        let cap = self.options().max_hold.map(|max_hold| granted + max_hold);
+        let deadline = lease::deadline(sent, self.options().first_lease());
+        if cx.now < deadline && cap.is_none_or(|cap| cx.now < cap) {
+            return Verdict::Granted(StoreGrant { tokens, sent, cap });
+        }
+        let late = "the grant took longer than its lease to arrive; use a longer lease";
+        self.reject(cx, StoreError::transient(late), releases)
+    }
+
+    fn reject(&mut self, cx: &mut Context, error: StoreError, releases: &mut Releases) -> Verdict {
+        self.undo(cx, releases);
+        if error.is_retryable() && self.request.wait != Wait::OneAttempt {
+            Verdict::Retry(error)
+        } else {
+            Verdict::Refused(Refusal::Failed(error))
+        }
+    }
+
+    /// Releases what the store has granted, but stays in its queue.
+    fn undo(&mut self, cx: &mut Context, releases: &mut Releases) {
+        let footprint = self.bid.footprint(cx.now, self.id, &self.request);
+        releases.start(
+            cx,
+            Footprint {
+                entry: None,
+                ..footprint
+            },
+            None,
+        );
+        self.bid.start_over(cx);
+    }
+
+    pub(super) fn start_timer(&mut self, cx: &mut Context) {
+        self.warn_at = cx.now.checked_add(cx.config.warn_wait);
+        self.arm(cx);
+    }
+
+    pub(super) fn on_timer(&mut self, cx: &mut Context) -> Option<Timeout> {
+        let waited = cx.now - self.arrived;
+        if self.warn_at.take_if(|at| cx.now >= *at).is_some() {
+            cx.report(self.request.label, LockEvent::LongWait(waited));
+        }
+        let first_answer_too = waited >= cx.config.timeout;
+        let timeout = match self.phase {
+            Phase::Overdue => first_answer_too.then_some(Timeout::FirstAnswer),
+            Phase::Waiting => self.request.wait.is_over(cx.now).then(|| {
+                self.phase = Phase::Overdue;
+                Timeout::Wait { first_answer_too }
+            }),
+        };
+        self.arm(cx);
+        timeout
+    }
+
+    fn arm(&mut self, cx: &mut Context) {
+        let end = match self.phase {
+            Phase::Waiting => self.request.wait.deadline(),
+            Phase::Overdue => Some(self.arrived + cx.config.timeout),
+        };
+        cx.set_timer(
+            Timer::Waiter(self.id),
+            &mut self.alarm,
+            earliest([end, self.warn_at]),
+        );
+    }
+
+    pub(super) fn win(mut self, cx: &mut Context, contended: bool) -> Winner {
+        cx.set_timer(Timer::Waiter(self.id), &mut self.alarm, None);
+        let footprint = self.bid.footprint(cx.now, self.id, &self.request);
+        Winner {
+            caller: self.caller,
+            request: self.request,
+            footprint,
+            contended,
+        }
+    }
+
+    /// Ends the wait with `error`. Its bid goes to `heir` if that can use it, and is otherwise
+    /// released. Returns whether it went to `heir`.
+    pub(super) fn leave(
+        mut self,
+        cx: &mut Context,
+        error: Error,
+        heir: Option<&mut Self>,
+        releases: &mut Releases,
+    ) -> bool {
+        cx.set_timer(Timer::Waiter(self.id), &mut self.alarm, None);
+        cx.effects.push(Effect::WaitEnded(self.caller, Err(error)));
+        if !self.bid.may_be_in_store() {
+            return false;
+        }
+        let heir = heir
+            .filter(|heir| self.options().shares_an_entry() && heir.can_take_over(self.options()));
+        match heir {
+            Some(heir) => {
+                heir.bid = self.bid;
+                true
+            }
+            None => {
+                releases.start(cx, self.bid.footprint(cx.now, self.id, &self.request), None);
+                false
+            }
+        }
+    }
+
+    /// Whether it could go on with the bid or the hold of somebody with these options.
+    pub(super) fn can_take_over(&self, options: &LockOptions) -> bool {
+        self.options() == options && !self.bid.may_be_in_store()
+    }
+
+    #[cfg(test)]
+    pub(super) fn check_invariants(&self, census: &mut crate::engine::context::Census) {
+        let is_endless = self.request.wait == Wait::Forever;
+        let some_time = (!is_endless).then(|| self.arrived + crate::model::MAX_LEASE);
+        let deadline = self
+            .request
+            .wait
+            .deadline()
+            .filter(|_| self.phase == Phase::Waiting);
+        census.add_timer(Timer::Waiter(self.id), &self.alarm, deadline.or(some_time));
+        census.add_owner(self.bid.owner());
+        census.callers.push(self.caller);
+    }
+}
+
+pub(super) fn traces_of(outcome: &Outcome) -> Traces {
+    match outcome.error() {
+        Some(error) if error.may_have_run => Traces::UnansweredRequest,
+        _ => Traces::None,
+    }
+}

@@ -1,0 +1,178 @@
+//! All who wait for one key: finding the waiter that an event is for, in the queue or beside it.
+
+use super::attempts::{self, Attempts};
+use super::handover::Demand;
+use super::queue::LocalQueue;
+use super::release::{Releases, Traces};
+use super::waiter::{Refusal, Verdict, Waiter, Winner, traces_of};
+use crate::engine::context::Context;
+use crate::engine::interface::Wait;
+use crate::model::{Error, LockOptions};
+use crate::protocol::{Action, Outcome, Request, WaiterId};
+use crate::util::Timestamp;
+
+#[derive(Debug, Default)]
+pub(super) struct Waiters {
+    /// It exists only while somebody is in it.
+    queue: Option<Box<LocalQueue>>,
+    attempts: Attempts,
+}
+
+impl Waiters {
+    pub(super) fn add(&mut self, cx: &mut Context, mut waiter: Box<Waiter>) {
+        waiter.start_timer(cx);
+        if waiter.request().wait == Wait::OneAttempt {
+            return self.attempts.insert(waiter.id(), waiter);
+        }
+        let new_queue = || LocalQueue::new(waiter.id(), cx.now);
+        self.queue.get_or_insert_with(new_queue).push(waiter);
+    }
+
+    pub(super) fn get_mut(&mut self, id: WaiterId) -> Option<&mut Waiter> {
+        let queued = self.queue.as_mut().and_then(|queue| queue.get_mut(id));
+        queued.or_else(|| self.attempts.get_mut(id))
+    }
+
+    pub(super) fn any_id(&self) -> Option<WaiterId> {
+        let waiter = self
+            .attempts
+            .first()
+            .or_else(|| self.queue.as_ref()?.head());
+        waiter.map(Waiter::id)
+    }
+
+    pub(super) fn queue_length(&self) -> usize {
+        self.queue.as_ref().map_or(0, |queue| queue.len())
+    }
+
+    pub(super) fn with_queue(&mut self, change: impl FnOnce(&mut LocalQueue)) {
+        self.queue.as_deref_mut().map(change);
+    }
+
+    /// Whether a zero wait would pass local waiters that the store may not know of yet.
+    pub(super) fn hold_back(&self, options: &LockOptions) -> bool {
+        self.queue
+            .as_ref()
+            .is_some_and(|queue| queue.holds_back(options))
+    }
+
+    pub(super) fn leave(
+        &mut self,
+        cx: &mut Context,
+        id: WaiterId,
+        error: Error,
+        releases: &mut Releases,
+    ) {
+        match self.attempts.remove(id) {
+            Some(waiter) => drop(waiter.leave(cx, error, None, releases)),
+            None => self.with_queue(|queue| queue.leave(cx, id, error, releases)),
+        }
+    }
+
+    pub(super) fn take_winner(&mut self, cx: &mut Context, id: WaiterId) -> Option<Winner> {
+        match self.attempts.remove(id) {
+            Some(waiter) => Some(waiter.win(cx, false)),
+            None => self.queue.as_mut()?.take_winner(cx, id),
+        }
+    }
+
+    /// Takes the head out of the queue, if a hold with these options can pass to it.
+    pub(super) fn take_successor(
+        &mut self,
+        cx: &mut Context,
+        options: &LockOptions,
+    ) -> Option<Winner> {
+        self.queue.as_mut()?.take_successor(cx, options)
+    }
+
+    /// The answer for a waiter whose wait is over. If there is none yet, it gets the first.
+    pub(super) fn last_refusal_for(&mut self, id: WaiterId) -> Option<Refusal> {
+        self.queue.as_mut()?.last_refusal_for(id)
+    }
+
+    pub(super) fn take_overdue(&mut self) -> Option<(Vec<WaiterId>, Refusal)> {
+        self.queue.as_mut()?.take_overdue()
+    }
+
+    pub(super) fn sharing_refusal(
+        &self,
+        request: &Request,
+        sent: Timestamp,
+        outcome: &Outcome,
+    ) -> Option<(Vec<WaiterId>, Refusal)> {
+        attempts::sharing_refusal(&self.attempts, request, sent, outcome)
+    }
+
+    /// Gives a reply to whoever has its bid now, which need not be who sent it.
+    pub(super) fn on_reply(
+        &mut self,
+        cx: &mut Context,
+        request: &Request,
+        sent: Timestamp,
+        outcome: &Outcome,
+        releases: &mut Releases,
+    ) -> Option<(WaiterId, Verdict)> {
+        if request.action.queues() {
+            self.with_queue(|queue| queue.learn(cx, outcome));
+        }
+        let confirms = matches!(request.action, Action::Renew { .. });
+        let traces = if confirms {
+            Traces::None
+        } else {
+            traces_of(outcome)
+        };
+        if releases.add_traces(request.owner, traces) {
+            if !confirms && outcome.error().is_some() {
+                releases.drop_if_needless(cx, request.owner);
+            }
+            return None;
+        }
+        let has_the_bid = |waiter: &Waiter| waiter.bid().owner() == request.owner;
+        let head = self.queue.as_ref().and_then(|queue| queue.head());
+        let id = head
+            .filter(|head| has_the_bid(head))
+            .map_or(request.waiter, Waiter::id);
+        let waiter = self.get_mut(id).filter(|waiter| has_the_bid(waiter))?;
+        let verdict = if confirms {
+            waiter.on_confirm_reply(cx, sent, outcome, releases)
+        } else {
+            waiter.on_reply(cx, sent, outcome, releases)
+        };
+        self.with_queue(|queue| queue.on_verdict(cx, id, &verdict));
+        Some((id, verdict))
+    }
+
+    pub(super) fn settle(&mut self, cx: &mut Context, quiet_until: Timestamp, in_flight: bool) {
+        self.with_queue(|queue| queue.settle(cx, quiet_until, in_flight));
+        self.queue.take_if(|queue| queue.head().is_none());
+    }
+
+    pub(super) fn has_work(&self, now: Timestamp, quiet_until: Timestamp) -> bool {
+        attempts::has_work(&self.attempts)
+            || self
+                .queue
+                .as_ref()
+                .is_some_and(|queue| queue.has_work(now, quiet_until))
+    }
+
+    pub(super) fn take_requests(
+        &mut self,
+        cx: &Context,
+        quiet_until: Timestamp,
+        demand: Demand,
+        round: &mut Vec<Request>,
+    ) {
+        attempts::take_requests(&mut self.attempts, cx, round);
+        self.with_queue(|queue| queue.take_requests(cx, quiet_until, demand, round));
+    }
+
+    #[cfg(test)]
+    pub(super) fn check_invariants(&self, census: &mut crate::engine::context::Census) {
+        self.attempts
+            .values()
+            .for_each(|waiter| waiter.check_invariants(census));
+        self.queue
+            .iter()
+            .for_each(|queue| queue.check_invariants(census));
+    }
+}

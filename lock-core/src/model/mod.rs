@@ -1,0 +1,21 @@
+//! Plain values, and their limits.
+
+mod error;
+mod hold_id;
+mod hold_state;
+mod info;
+pub(crate) mod lease;
+mod name;
+mod options;
+mod settings;
+mod task_id;
+
+pub(crate) use self::error::Obstacle;
+pub use self::error::{Error, Result};
+pub(crate) use self::hold_id::{HoldId, HoldIds};
+pub(crate) use self::hold_state::{EndReason, HoldState, Interest};
+pub use self::info::{Holder, LockInfo, LockKind};
+pub(crate) use self::name::{Name, NameMap};
+pub(crate) use self::options::{Kind, Label, LockOptions, MAX_LEASE};
+pub(crate) use self::settings::{Dialect, Settings};
+pub(crate) use self::task_id::TaskId;

@@ -1,0 +1,122 @@
+//! How a lock is held.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::error::{Error, Result};
+
+const MIN_LEASE: Duration = Duration::from_millis(10);
+pub(crate) const MAX_LEASE: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+/// Names a lock in logs and metrics.
+pub(crate) type Label = &'static str;
+
+/// The admission rule: who may hold a key together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Exclusive,
+    Shared,
+    Permits(u32),
+}
+
+/// The name under which it is stored.
+impl fmt::Display for Kind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exclusive => formatter.write_str("exclusive"),
+            Self::Shared => formatter.write_str("shared"),
+            Self::Permits(limit) => write!(formatter, "permits:{limit}"),
+        }
+    }
+}
+
+impl Kind {
+    pub(crate) fn excludes(self, other: Self) -> bool {
+        self != other || self == Self::Exclusive
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct LockOptions {
+    pub(crate) kind: Kind,
+    pub(crate) fair: bool,
+    pub(crate) renew: bool,
+    pub(crate) lease: Duration,
+    pub(crate) max_hold: Option<Duration>,
+    pub(crate) min_hold: Duration,
+}
+
+impl LockOptions {
+    pub(crate) fn new(lease: Duration) -> Self {
+        Self {
+            kind: Kind::Exclusive,
+            fair: false,
+            renew: true,
+            lease,
+            max_hold: None,
+            min_hold: Duration::ZERO,
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        check_lease("lease", self.lease)?;
+        if let Some(max_hold) = self.max_hold {
+            check_lease("max_hold", max_hold)?;
+        }
+        let longest = self.max_hold.unwrap_or(MAX_LEASE);
+        if self.min_hold > longest {
+            return Err(Error::invalid(format!(
+                "`min_hold` is {:?}; it can be at most `max_hold`, and at most 365 days",
+                self.min_hold
+            )));
+        }
+        if self.kind == Kind::Permits(0) {
+            return Err(Error::invalid(
+                "`permits` is 0, so nobody could enter; use 1 or more",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Whether one entry in the store's queue can stand for all such waiters of a process.
+    pub(crate) fn shares_an_entry(&self) -> bool {
+        self.kind == Kind::Exclusive && !self.fair
+    }
+
+    /// Whether something is timed from the grant.
+    pub(crate) fn is_timed(&self) -> bool {
+        !self.renew || self.max_hold.is_some() || !self.min_hold.is_zero()
+    }
+
+    pub(crate) fn allows_hand_over(&self) -> bool {
+        self.shares_an_entry() && !self.is_timed()
+    }
+
+    /// These options with nothing timed from the grant.
+    pub(crate) fn untimed(&self) -> Self {
+        Self {
+            kind: self.kind,
+            fair: self.fair,
+            ..Self::new(self.first_lease())
+        }
+    }
+
+    /// How long a grant is good for.
+    pub(crate) fn first_lease(&self) -> Duration {
+        self.lease.min(self.max_hold.unwrap_or(MAX_LEASE))
+    }
+
+    /// The key's first expiry.
+    pub(crate) fn first_ttl(&self) -> Duration {
+        self.first_lease().max(self.min_hold)
+    }
+}
+
+pub(crate) fn check_lease(option: &str, lease: Duration) -> Result<()> {
+    if (MIN_LEASE..=MAX_LEASE).contains(&lease) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "`{option}` is {lease:?}; it must be from 10 ms to 365 days"
+    )))
+}

@@ -1,0 +1,94 @@
+//! What a client was configured with.
+
+use std::time::Duration;
+
+use super::error::{Error, Result};
+use super::name::MAX_NAME_BYTES;
+use super::options::{MAX_LEASE, check_lease};
+
+/// Whose locks these are, besides ours. `store/redis/dialect.rs` has what follows from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Native,
+    Redisson,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) prefix: Option<String>,
+    pub(crate) lease: Duration,
+    pub(crate) wait: Duration,
+    pub(crate) timeout: Duration,
+    pub(crate) replicas: u32,
+    pub(crate) sharded_endpoint: bool,
+    pub(crate) dialect: Dialect,
+    pub(crate) direct_socket: bool,
+    pub(crate) warn_wait: Duration,
+    pub(crate) warn_hold: Duration,
+    #[cfg(feature = "tls")]
+    pub(crate) certificates: Certificates,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            prefix: None,
+            lease: Duration::from_secs(30),
+            wait: Duration::from_secs(30),
+            timeout: Duration::from_secs(2),
+            replicas: 0,
+            sharded_endpoint: false,
+            dialect: Dialect::Native,
+            direct_socket: true,
+            warn_wait: Duration::MAX,
+            warn_hold: Duration::MAX,
+            #[cfg(feature = "tls")]
+            certificates: Certificates::default(),
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn prefix(&self) -> &str {
+        let default = if self.dialect == Dialect::Redisson {
+            ""
+        } else {
+            "lock:"
+        };
+        self.prefix.as_deref().unwrap_or(default)
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        check_lease("lease", self.lease)?;
+        if !(Duration::from_millis(1)..=MAX_LEASE).contains(&self.timeout) {
+            return Err(Error::invalid(format!(
+                "`timeout` is {:?}; it must be from 1 ms to 365 days",
+                self.timeout
+            )));
+        }
+        if self.prefix().len() > MAX_NAME_BYTES {
+            return Err(Error::invalid(format!(
+                "`prefix` is {} bytes long; it can be at most 4,096",
+                self.prefix().len()
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// PEM text. The key is a secret, so `Debug` shows nothing.
+#[cfg(feature = "tls")]
+#[derive(Clone, Default)]
+pub(crate) struct Certificates {
+    pub(crate) roots: Option<Vec<u8>>,
+    pub(crate) client_chain_and_key: Option<(Vec<u8>, Vec<u8>)>,
+}
+
+#[cfg(feature = "tls")]
+impl std::fmt::Debug for Certificates {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter
+            .debug_struct("Certificates")
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,32 @@
+//! What the log is told of a client as a whole.
+
+use std::sync::Arc;
+
+use super::store_error::StoreError;
+
+#[derive(Debug)]
+pub(crate) enum ClientEvent {
+    MayEvict {
+        server: String,
+        policy: String,
+    },
+    /// Parts of the URL have no effect.
+    IgnoredInUrl(String),
+    NoNotices(StoreError),
+    /// Some other subscription is down.
+    Polling {
+        what: &'static str,
+        error: StoreError,
+    },
+    /// The log fell behind.
+    Skipped {
+        events: u64,
+    },
+    TaskPanicked {
+        task: &'static str,
+        cause: String,
+    },
+}
+
+/// Takes events for the log. It neither blocks nor panics.
+pub(crate) type Log = Arc<dyn Fn(ClientEvent) + Send + Sync>;

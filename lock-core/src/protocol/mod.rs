@@ -1,0 +1,11 @@
+//! All that the engine and the stores share: what is asked, what is answered, and what can go wrong.
+
+mod client_event;
+mod outcome;
+mod request;
+mod store_error;
+
+pub(crate) use self::client_event::{ClientEvent, Log};
+pub(crate) use self::outcome::{Busy, Displaced, Notice, Outcome, all_failed};
+pub(crate) use self::request::*;
+pub(crate) use self::store_error::{Severity, StoreError, UnknownErrors};

@@ -1,0 +1,58 @@
+//! What a store answers, and what it says unasked.
+
+use std::time::Duration;
+
+use super::request::{Request, Tokens};
+use super::store_error::StoreError;
+use crate::model::{Name, Obstacle};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Outcome {
+    Granted(Tokens),
+    Busy(Busy),
+    Done,
+    /// The key is not this owner's.
+    Gone,
+    Failed(StoreError),
+}
+
+impl Outcome {
+    pub(crate) fn error(&self) -> Option<&StoreError> {
+        match self {
+            Self::Failed(error) => Some(error),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Busy {
+    /// When the lock may be free without a notice; `None` if its key has no expiry.
+    pub(crate) free_in: Option<Duration>,
+    /// Some nodes of a quorum may have granted it, so the owner must be released.
+    pub(crate) partly_granted: bool,
+}
+
+impl Busy {
+    pub(crate) fn obstacle(self) -> Obstacle {
+        self.free_in
+            .map_or(Obstacle::NoExpiry, |_| Obstacle::Holder)
+    }
+}
+
+/// A hint from a store. Only a reply to an acquire grants.
+#[derive(Debug)]
+pub(crate) enum Notice {
+    /// It may be this client's turn.
+    Free(Name),
+    /// Notices may have been missed, and the server may have lost its data.
+    Reconnected,
+}
+
+/// What a forced release removed: the holders up to this token. 0 for another library's.
+pub(crate) type Displaced = Option<u64>;
+
+/// The same outcome for each request.
+pub(crate) fn all_failed(requests: &[Request], error: StoreError) -> Vec<Outcome> {
+    vec![Outcome::Failed(error); requests.len()]
+}

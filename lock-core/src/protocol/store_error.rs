@@ -1,0 +1,124 @@
+//! Why a request failed, and whether to try again.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::model::Error;
+use crate::util::Timestamp;
+
+#[derive(Clone, Debug)]
+pub(crate) struct StoreError {
+    pub(crate) severity: Severity,
+    /// The request may have taken effect, or may still.
+    pub(crate) may_have_run: bool,
+    cause: Arc<str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Severity {
+    /// An outage. It is retried for as long as anybody waits.
+    Transient,
+    /// An error that we don't know. It is retried, but ends a wait once it has repeated for `timeout`.
+    Unknown,
+    Rejected,
+    Invalid,
+}
+
+impl StoreError {
+    /// An error of a request that did not run.
+    pub(crate) fn new(severity: Severity, cause: impl fmt::Display) -> Self {
+        Self {
+            severity,
+            may_have_run: false,
+            cause: cause.to_string().into(),
+        }
+    }
+
+    pub(crate) fn transient(cause: impl fmt::Display) -> Self {
+        Self::new(Severity::Transient, cause)
+    }
+
+    pub(crate) fn timeout(timeout: Duration) -> Self {
+        Self::transient(format_args!("no answer within {timeout:?}")).after_sending()
+    }
+
+    /// Names the server that it came from.
+    pub(crate) fn at(self, server: impl fmt::Display) -> Self {
+        Self {
+            cause: format!("{server}: {self}").into(),
+            ..self
+        }
+    }
+
+    pub(crate) fn after_sending(self) -> Self {
+        Self {
+            may_have_run: true,
+            ..self
+        }
+    }
+
+    pub(crate) fn before_sending(self) -> Self {
+        Self {
+            may_have_run: false,
+            ..self
+        }
+    }
+
+    /// Whether a retry may work.
+    pub(crate) fn is_retryable(&self) -> bool {
+        self.severity <= Severity::Unknown
+    }
+
+    pub(crate) fn cause(&self) -> &str {
+        &self.cause
+    }
+
+    /// The error for somebody who tried to `verb` the lock `key`.
+    pub(crate) fn to_error(&self, verb: &str, key: &str) -> Error {
+        self.error_while(format_args!("cannot {verb} lock {key:?}"))
+    }
+
+    pub(crate) fn error_while(&self, context: impl fmt::Display) -> Error {
+        let reason = format!("{context}: {self}");
+        match self.severity {
+            Severity::Transient | Severity::Unknown => Error::Unavailable { reason },
+            Severity::Rejected => Error::Rejected { reason },
+            Severity::Invalid => Error::Invalid { reason },
+        }
+    }
+
+    pub(crate) fn other_permits(theirs: impl fmt::Display) -> Self {
+        Self::new(
+            Severity::Invalid,
+            format_args!(
+                "its holders use `permits({theirs})`; every user of a key must give the same limit"
+            ),
+        )
+    }
+
+    pub(crate) fn not_a_lock() -> Self {
+        Self::new(
+            Severity::Invalid,
+            "its key holds a value that is not a lock, so it was left alone",
+        )
+    }
+}
+
+impl fmt::Display for StoreError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.cause)
+    }
+}
+
+/// Since when one request has met nothing but unknown errors.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct UnknownErrors(Option<Timestamp>);
+
+impl UnknownErrors {
+    /// Records `error`, and returns for how long they have now repeated.
+    pub(crate) fn record(&mut self, error: &StoreError, now: Timestamp) -> Duration {
+        self.0 = (error.severity == Severity::Unknown).then(|| self.0.unwrap_or(now));
+        now - self.0.unwrap_or(now)
+    }
+}

@@ -1,0 +1,154 @@
+//! The calls that a task makes on the engine and then awaits.
+//!
+//! If such a call leads to the client's only round, the task sends that itself on the store's direct
+//! socket, and reads the reply while it awaits its [`Answer`].
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use tokio::sync::oneshot;
+
+use super::shared::{Shared, State};
+use crate::engine::{AcquireRequest, Confirmation, Exit, Grant, Update};
+use crate::model::{Name, Result};
+use crate::protocol::{Batch, WaiterId};
+use crate::store::{DirectReply, Receipt};
+
+/// The engine's answer to a call, or `None` if it has stopped.
+pub(crate) struct Answer<'a, T> {
+    shared: &'a Arc<Shared>,
+    receiver: oneshot::Receiver<T>,
+    /// The duty to read a reply from the direct socket. Dropping it leaves that to the driver.
+    receipt: Option<Receipt>,
+}
+
+impl Shared {
+    pub(crate) fn acquire(
+        self: &Arc<Self>,
+        name: &Name,
+        request: AcquireRequest,
+    ) -> Result<(WaiterId, Answer<'_, Result<Grant>>)> {
+        let (id, answer) = self.call(name, |State { engine, waits, .. }| {
+            let id = engine.acquire(name, request, waits.next());
+            let receiver = id.is_ok().then(|| waits.add());
+            (id, receiver)
+        });
+        Ok((id?, answer.ok_or_else(|| self.why_unanswered())?))
+    }
+
+    pub(crate) fn update(
+        self: &Arc<Self>,
+        name: &Name,
+        id: WaiterId,
+        update: Update,
+    ) -> Option<Answer<'_, Confirmation>> {
+        let ((), answer) = self.call(
+            name,
+            |State {
+                 engine, updates, ..
+             }| {
+                engine.update(name, id, update, updates.next());
+                ((), Some(updates.add()))
+            },
+        );
+        answer
+    }
+
+    /// There is an answer to await if the store is being told.
+    pub(crate) fn exit(
+        self: &Arc<Self>,
+        name: &Name,
+        id: WaiterId,
+    ) -> (Exit, Option<Answer<'_, Confirmation>>) {
+        self.call(
+            name,
+            |State {
+                 engine, updates, ..
+             }| {
+                let exit = engine.exit(name, id, Some(updates.next()));
+                (exit, exit.asks_the_store().then(|| updates.add()))
+            },
+        )
+    }
+
+    fn call<R, T>(
+        self: &Arc<Self>,
+        name: &Name,
+        change: impl FnOnce(&mut State) -> (R, Option<oneshot::Receiver<T>>),
+    ) -> (R, Option<Answer<'_, T>>) {
+        let direct = self.store.direct();
+        let ((result, receiver, batch), deferred) = self.change_state(|state| {
+            let (result, receiver) = change(state);
+            let mut batch = Batch {
+                requests: Vec::new(),
+                sent: state.engine.now(),
+            };
+            if receiver.is_some()
+                && state.engine.is_only_round(name)
+                && direct.is_some_and(|direct| direct.is_open_at(batch.sent))
+            {
+                batch.requests.reserve_exact(2);
+                state.engine.poll_round(&mut batch.requests);
+            }
+            (result, receiver, batch)
+        });
+        let sent = direct
+            .filter(|_| !batch.requests.is_empty())
+            .map(|direct| direct.send(batch));
+        let receipt = sent.and_then(|sent| sent.map_err(|batch| self.dispatch(batch)).ok());
+        self.carry_out(deferred);
+        (
+            result,
+            receiver.map(|receiver| Answer {
+                shared: self,
+                receiver,
+                receipt,
+            }),
+        )
+    }
+
+    pub(super) fn handle_direct_reply(self: &Arc<Self>, reply: DirectReply) {
+        match reply {
+            DirectReply::Answered(batch, outcomes) => {
+                self.change(|engine| engine.handle_replies(&batch, outcomes))
+            }
+            DirectReply::Returned(batch) => self.dispatch(batch),
+        }
+    }
+}
+
+impl<T> Future for Answer<'_, T> {
+    type Output = Option<T>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
+        let shared = self.shared;
+        if shared.is_inherited() {
+            return Poll::Ready(None);
+        }
+        if let Some((direct, receipt)) = shared.store.direct().zip(self.receipt)
+            && let Poll::Ready(reply) = direct.poll_reply(cx, receipt)
+        {
+            self.receipt = None;
+            // The answer must not wake this task, which would then be polled once more.
+            let early = Pin::new(&mut self.receiver).poll(&mut Context::from_waker(Waker::noop()));
+            reply
+                .into_iter()
+                .for_each(|reply| shared.handle_direct_reply(reply));
+            if early.is_ready() {
+                return early.map(Result::ok);
+            }
+        }
+        Pin::new(&mut self.receiver).poll(cx).map(Result::ok)
+    }
+}
+
+impl<T> Drop for Answer<'_, T> {
+    fn drop(&mut self) {
+        if let Some((receipt, direct)) = self.receipt.zip(self.shared.store.direct())
+            && !self.shared.is_inherited()
+        {
+            direct.abandon(receipt);
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! The client's own thread. It renews, sends and listens whatever the callers' runtimes are doing.
+
+use std::ops::Deref;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Mutex, mpsc, oneshot};
+
+use super::exit::FlushAtExit;
+use super::reporter::Reporter;
+use super::shared::Shared;
+use crate::engine::Engine;
+use crate::model::{Error, Result, Settings};
+use crate::protocol::{ClientEvent, Notice};
+use crate::store::{Address, Store};
+use crate::util::{Timestamp, supervise};
+
+/// Keeps the thread running. Every `Client`, `Lock` and `Guard` shares one.
+pub(crate) struct Driver {
+    shared: Arc<Shared>,
+    /// Dropping it lets the thread finish.
+    running: Option<(oneshot::Sender<()>, FlushAtExit)>,
+}
+
+impl Driver {
+    pub(crate) async fn start(
+        address: Address,
+        settings: Settings,
+        reporter: Arc<Reporter>,
+    ) -> Result<Self> {
+        let (report, connected) = oneshot::channel();
+        let (running, stopped) = oneshot::channel();
+        let no_thread = |cause: &dyn std::fmt::Display| Error::Unavailable {
+            reason: format!("cannot start the lock client's thread: {cause}"),
+        };
+        let thread = std::thread::Builder::new().name("lock-core".into());
+        let main = move || match tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+        {
+            Ok(runtime) => {
+                runtime.block_on(run(address, settings, reporter, report, stopped));
+                // A name lookup cannot be cancelled.
+                runtime.shutdown_background();
+            }
+            Err(error) => drop(report.send(Err(no_thread(&error)))),
+        };
+        thread.spawn(main).map_err(|error| no_thread(&error))?;
+        let shared = connected.await.map_err(|error| no_thread(&error))??;
+        let running = Some((running, FlushAtExit::register(&shared)));
+        Ok(Self { shared, running })
+    }
+
+    /// Closes the client on its own thread, so that dropping the future changes nothing.
+    pub(crate) async fn close(&self, grace: Duration) {
+        if !self.is_inherited() {
+            self.change(Engine::close);
+            let _ = self
+                .runtime
+                .spawn(wind_down(self.shared.clone(), grace))
+                .await;
+            self.running
+                .iter()
+                .for_each(|(_, at_exit)| at_exit.cancel());
+        }
+    }
+}
+
+impl Deref for Driver {
+    type Target = Arc<Shared>;
+
+    fn deref(&self) -> &Arc<Shared> {
+        &self.shared
+    }
+}
+
+impl Drop for Driver {
+    /// Waits for pending releases, since the process may be about to exit.
+    fn drop(&mut self) {
+        if self.is_inherited() {
+            // Dropping it would wake a runtime that has no thread here.
+            std::mem::forget(self.running.take());
+        } else if self
+            .running
+            .as_ref()
+            .is_some_and(|(_, at_exit)| at_exit.is_registered())
+        {
+            self.block_until_flushed(Timestamp::now());
+        }
+    }
+}
+
+async fn run(
+    address: Address,
+    settings: Settings,
+    reporter: Arc<Reporter>,
+    report: oneshot::Sender<Result<Arc<Shared>>>,
+    mut stopped: oneshot::Receiver<()>,
+) {
+    let (sender, notices) = mpsc::unbounded_channel();
+    let store = tokio::select! {
+        store = Store::open(address, &settings, sender, reporter.log()) => store,
+        _ = &mut stopped => return,
+    };
+    // Nothing is held yet, so warnings about the set-up may come out before `connect` returns.
+    reporter.block_until_idle();
+    let shared = match store {
+        Ok(store) => Arc::new(Shared::new(settings, store, reporter)),
+        Err(error) => return drop(report.send(Err(error))),
+    };
+    // As tasks, these are woken without a system call by others on this thread.
+    let notices = Arc::new(Mutex::new(notices));
+    spawn(&shared, "timers", drive);
+    spawn(&shared, "wake-ups", move |shared| {
+        pass_notices(shared, notices.clone())
+    });
+    spawn(&shared, "direct socket", tend_direct_socket);
+    let _ = report.send(Ok(shared.clone()));
+
+    let _ = stopped.await;
+    shared.change(Engine::close);
+    // Long enough for a release to get through and be repeated.
+    until(&shared, shared.settings.timeout * 3, Engine::is_empty).await;
+}
+
+fn spawn<F>(
+    shared: &Arc<Shared>,
+    task: &'static str,
+    run: impl Fn(Arc<Shared>) -> F + Send + 'static,
+) where
+    F: Future<Output = ()> + Send + 'static,
+{
+    let (shared, log) = (shared.clone(), shared.reporter.log());
+    let on_panic = move |cause| log(ClientEvent::TaskPanicked { task, cause });
+    tokio::spawn(supervise(move || run(shared.clone()), on_panic));
+}
+
+async fn drive(shared: Arc<Shared>) {
+    let mut sleep = pin!(shared.sleep_until(Timestamp::START));
+    loop {
+        let alarm = shared.drive().instant();
+        // Callers may wake this task without pause, and the calls that it has started must run.
+        tokio::task::yield_now().await;
+        if sleep.deadline() != alarm {
+            sleep.as_mut().reset(alarm);
+        }
+        tokio::select! {
+            biased;
+            () = shared.wake_driver.notified() => {}
+            () = &mut sleep => {}
+        }
+    }
+}
+
+async fn pass_notices(shared: Arc<Shared>, notices: Arc<Mutex<mpsc::UnboundedReceiver<Notice>>>) {
+    let mut notices = notices.lock().await;
+    while let Some(notice) = notices.recv().await {
+        shared.change(|engine| engine.handle_notice(&notice));
+    }
+}
+
+async fn tend_direct_socket(shared: Arc<Shared>) {
+    if let Some(direct) = shared.store.direct() {
+        direct.tend(|reply| shared.handle_direct_reply(reply)).await;
+    }
+}
+
+/// Gives holders `grace`, ends the rest, and gives the releases one timeout to get through.
+async fn wind_down(shared: Arc<Shared>, grace: Duration) {
+    until(&shared, grace, |engine| !engine.has_holds()).await;
+    shared.change(Engine::end_holds);
+    let is_flushed = |engine: &Engine| !engine.has_pending_releases(engine.now());
+    until(&shared, shared.settings.timeout, is_flushed).await;
+    shared.store.disconnect();
+    let _ = tokio::task::spawn_blocking(move || shared.reporter.block_until_idle()).await;
+}
+
+/// Waits up to `limit` for a closed engine to meet `condition`.
+async fn until(shared: &Shared, limit: Duration, condition: impl Fn(&Engine) -> bool) {
+    let met = async {
+        loop {
+            let changed = shared.closing.notified();
+            if shared.read(&condition) {
+                return;
+            }
+            changed.await;
+        }
+    };
+    shared
+        .before(Timestamp::now().checked_add(limit), met)
+        .await;
+}

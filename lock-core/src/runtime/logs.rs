@@ -1,0 +1,66 @@
+//! The log lines. Only the reporter calls this.
+
+use crate::engine::LockEvent;
+use crate::model::{EndReason, Label};
+use crate::protocol::ClientEvent;
+
+macro_rules! log {
+    ($level:ident, $($rest:tt)*) => { tracing::$level!(target: "lock_core", $($rest)*) };
+}
+
+pub(super) fn lock_event(key: &str, label: Label, event: &LockEvent) {
+    let lost = |reason: EndReason| log!(warn, key, label, reason = reason.describe(), "lock lost");
+    match event {
+        LockEvent::Acquired { token, waited } => {
+            log!(debug, key, label, token, ?waited, "acquired")
+        }
+        LockEvent::NotAcquired { outcome, waited } => {
+            log!(debug, key, label, outcome, ?waited, "not acquired")
+        }
+        LockEvent::Ended { reason, .. } if reason.is_loss() => lost(*reason),
+        LockEvent::Ended { held, .. } => log!(debug, key, label, ?held, "released"),
+        LockEvent::FoundLost => lost(EndReason::Removed),
+        LockEvent::RenewalFailed { error, in_a_row: 1 } => {
+            log!(warn, key, label, fault = %error, "renewal failed; retrying until the lease ends")
+        }
+        LockEvent::RenewalFailed { error, in_a_row } => {
+            log!(debug, key, label, fault = %error, in_a_row, "renewal failed again")
+        }
+        LockEvent::ReleaseFailed(error) => {
+            log!(warn, key, label, fault = %error, "release not confirmed")
+        }
+        LockEvent::LongWait(waited) => {
+            log!(warn, key, label, ?waited, "still waiting for the lock")
+        }
+        LockEvent::LongHold(held) => log!(warn, key, label, ?held, "still holding the lock"),
+        LockEvent::WaitsForItself => {
+            let advice = "nest with `Guard::reenter` or `Guard::scope`";
+            log!(
+                warn,
+                key,
+                label,
+                "this task waits for a lock that it holds; {advice}"
+            )
+        }
+    }
+}
+
+pub(super) fn client_event(event: &ClientEvent) {
+    match event {
+        ClientEvent::MayEvict { server, policy } => {
+            let advice = "set maxmemory-policy to noeviction";
+            log!(warn, server, policy, "Redis may evict held locks; {advice}")
+        }
+        ClientEvent::IgnoredInUrl(warning) => log!(warn, "{warning}"),
+        ClientEvent::NoNotices(error) => {
+            log!(warn, fault = %error, "no wake-up notices; waiters poll until they are back")
+        }
+        ClientEvent::Polling { what, error } => log!(debug, fault = %error, "polling {what}"),
+        ClientEvent::TaskPanicked { task, cause } => {
+            log!(error, task, cause, "a task of the lock client panicked")
+        }
+        ClientEvent::Skipped { events } => {
+            log!(warn, events, "the log fell behind, and events were skipped")
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! Runs the engine: its mutex, the thread that drives it, and the one path for logs and metrics.
+
+mod callers;
+mod calls;
+mod driver;
+mod exit;
+mod logs;
+#[cfg(feature = "metrics")]
+mod metrics;
+mod reporter;
+mod shared;
+
+pub(crate) use self::calls::Answer;
+pub(crate) use self::driver::Driver;
+pub(crate) use self::reporter::Reporter;
+pub(crate) use self::shared::Shared;

@@ -1,0 +1,284 @@
+//! Where callers and the driver meet: the engine under its mutex, and the store that it talks to.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::Sleep;
+
+use super::callers::Callers;
+use super::reporter::Reporter;
+use crate::engine::{Config, Confirmation, Effect, Engine, Grant, LockEvent};
+use crate::model::{Error, HoldIds, HoldState, Label, Name, Result, Settings};
+use crate::protocol::{Batch, ClientEvent, Severity, StoreError, all_failed};
+use crate::store::Store;
+use crate::util::{
+    Process, Timestamp, block_until, catch_panic, earliest, guarded, locked, panic_message,
+};
+
+/// The driver wakes at least this often, so that setting a later timer never has to wake it.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+pub(crate) struct Shared {
+    pub(crate) settings: Settings,
+    pub(crate) store: Store,
+    pub(crate) hold_ids: HoldIds,
+    pub(crate) reporter: Arc<Reporter>,
+    /// The driver's runtime.
+    pub(crate) runtime: Handle,
+    pub(super) wake_driver: Notify,
+    /// Told of every change while the client closes.
+    pub(super) closing: Notify,
+    process: Process,
+    state: Mutex<State>,
+}
+
+pub(super) struct State {
+    pub(super) engine: Engine,
+    pub(super) waits: Callers<Result<Grant>>,
+    pub(super) updates: Callers<Confirmation>,
+    /// When the driver next looks at the engine by itself.
+    alarm: Timestamp,
+    /// The driver has been woken, and has yet to look.
+    woken: bool,
+}
+
+/// What is left to do once the mutex is free, because waking a task can run any code.
+#[must_use]
+pub(super) struct Deferred {
+    actions: Vec<Action>,
+    wake_driver: bool,
+    closing: bool,
+}
+
+enum Action {
+    EndWait(oneshot::Sender<Result<Grant>>, Result<Grant>),
+    Confirm(oneshot::Sender<Confirmation>, Confirmation),
+    AnnounceEnd(Arc<HoldState>),
+    Report(Name, Label, LockEvent),
+}
+
+impl Shared {
+    pub(super) fn new(settings: Settings, store: Store, reporter: Arc<Reporter>) -> Self {
+        let engine = Engine::new(Config {
+            timeout: settings.timeout,
+            warn_wait: settings.warn_wait,
+            warn_hold: settings.warn_hold,
+            confirm_grants: store.confirms_grants(),
+            queue_policy: settings.dialect.queue_policy(),
+            seed: fastrand::u64(..),
+        });
+        Self {
+            settings,
+            store,
+            hold_ids: HoldIds::new(),
+            reporter,
+            runtime: Handle::current(),
+            wake_driver: Notify::new(),
+            closing: Notify::new(),
+            process: Process::default(),
+            state: Mutex::new(State {
+                engine,
+                waits: Callers::new(),
+                updates: Callers::new(),
+                alarm: Timestamp::START,
+                woken: false,
+            }),
+        }
+    }
+
+    /// Whether this process is a forked child of the one that connected. It must then use nothing here.
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.process.is_parent()
+    }
+
+    pub(crate) fn check_process(&self) -> Result<()> {
+        if self.is_inherited() {
+            return Err(Error::invalid(
+                "this client belongs to the process from which this one was forked; connect after the fork",
+            ));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check_open(&self) -> Result<()> {
+        self.check_process()?;
+        self.read(Engine::check_open)
+    }
+
+    /// Why an answer never came.
+    pub(crate) fn why_unanswered(&self) -> Error {
+        let closed = self.check_open().err();
+        closed.unwrap_or_else(|| Error::defect("a call got no answer"))
+    }
+
+    pub(crate) fn read<T>(&self, read: impl FnOnce(&Engine) -> T) -> T {
+        read(&locked(&self.state).engine)
+    }
+
+    /// Changes the engine. The driver sends whatever that calls for.
+    pub(crate) fn change<T>(&self, change: impl FnOnce(&mut Engine) -> T) -> T {
+        let (result, deferred) = self.change_state(|state| change(&mut state.engine));
+        self.carry_out(deferred);
+        result
+    }
+
+    pub(super) fn change_state<T>(&self, change: impl FnOnce(&mut State) -> T) -> (T, Deferred) {
+        let mut state = locked(&self.state);
+        state.engine.set_time(Timestamp::now());
+        let changed = AssertUnwindSafe(|| (change(&mut state), self.conclude(&mut state)));
+        catch_unwind(changed).unwrap_or_else(|panic| {
+            // No holder may go on trusting an engine that stopped halfway through a change.
+            state.engine.abort(Error::defect(panic_message(&*panic)));
+            let deferred = self.conclude(&mut state);
+            let waits = std::mem::replace(&mut state.waits, Callers::new());
+            let updates = std::mem::replace(&mut state.updates, Callers::new());
+            drop((state, waits, updates));
+            self.carry_out(deferred);
+            resume_unwind(panic)
+        })
+    }
+
+    fn conclude(&self, state: &mut State) -> Deferred {
+        let State {
+            engine,
+            waits,
+            updates,
+            alarm,
+            woken,
+        } = state;
+        // Answering on the spot keeps users' tests deterministic, also under Tokio's paused time.
+        while let Some(memory) = self.store.memory().filter(|_| engine.has_requests()) {
+            for batch in self.take_batches(engine) {
+                engine.handle_replies(&batch, memory.execute(&batch.requests));
+            }
+        }
+        let action = |effect| match effect {
+            Effect::WaitEnded(caller, result) => {
+                Some(Action::EndWait(waits.remove(caller)?, result))
+            }
+            Effect::Confirmed(caller, result) => {
+                Some(Action::Confirm(updates.remove(caller)?, result))
+            }
+            Effect::HoldEnded(state) => Some(Action::AnnounceEnd(state)),
+            Effect::Report(name, label, event) => {
+                Reporter::may_be_heard(&event).then(|| Action::Report(name, label, event))
+            }
+            // Under the mutex, so that a start and a stop cannot swap.
+            Effect::Watch(name, watched) => {
+                self.store.watch(&name, watched);
+                None
+            }
+        };
+        let actions = engine.poll_effects().filter_map(action).collect();
+        let sooner = engine.next_timer().filter(|next| next < alarm);
+        *alarm = sooner.unwrap_or(*alarm);
+        Deferred {
+            actions,
+            wake_driver: (engine.has_requests() || sooner.is_some())
+                && !std::mem::replace(woken, true),
+            closing: engine.is_closed(),
+        }
+    }
+
+    pub(super) fn carry_out(&self, deferred: Deferred) {
+        if deferred.wake_driver {
+            self.wake_driver.notify_one();
+        }
+        let mut reports = Vec::new();
+        for action in deferred.actions {
+            // A send fails if the future was dropped, and dropping it tells the engine.
+            guarded(|| match action {
+                Action::EndWait(caller, result) => drop(caller.send(result)),
+                Action::Confirm(caller, result) => drop(caller.send(result)),
+                Action::AnnounceEnd(state) => state.announce_end(),
+                Action::Report(name, label, event) => reports.push((name, label, event)),
+            });
+        }
+        if deferred.closing {
+            self.closing.notify_waiters();
+        }
+        // Last, since a caller's own events may block it.
+        for (name, label, event) in reports {
+            self.reporter.lock_event(&name, label, event);
+        }
+    }
+
+    /// One pass of the driver: fires the timers and sends what is ready. Returns when to come back.
+    pub(super) fn drive(self: &Arc<Self>) -> Timestamp {
+        let ((batches, alarm), deferred) = self.change_state(|state| {
+            state.woken = false;
+            state.engine.handle_timers();
+            let batches = self.take_batches(&mut state.engine);
+            // An alarm outlives its timer, or each short timer of a busy key would wake the driver.
+            let now = state.engine.now();
+            let standing = Some(state.alarm).filter(|alarm| *alarm > now);
+            let next = earliest([standing, state.engine.next_timer()]);
+            state.alarm = next.unwrap_or(now + LONGEST_SLEEP).min(now + LONGEST_SLEEP);
+            (batches, state.alarm)
+        });
+        self.carry_out(deferred);
+        batches.into_iter().for_each(|batch| self.dispatch(batch));
+        alarm
+    }
+
+    fn take_batches(&self, engine: &mut Engine) -> Vec<Batch> {
+        let mut batcher = self.store.batcher();
+        engine.poll_requests(|round| batcher.add(round));
+        batcher.finish(engine.now())
+    }
+
+    /// Sends a batch from the driver's thread.
+    pub(super) fn dispatch(self: &Arc<Self>, batch: Batch) {
+        let shared = self.clone();
+        self.runtime.spawn(async move {
+            let outcomes = catch_panic(shared.store.execute(&batch.requests)).await;
+            let outcomes = outcomes.unwrap_or_else(|cause| {
+                let error =
+                    StoreError::new(Severity::Unknown, format_args!("internal error: {cause}"));
+                shared.reporter.client_event(ClientEvent::TaskPanicked {
+                    task: "request",
+                    cause,
+                });
+                all_failed(&batch.requests, error.after_sending())
+            });
+            shared.change(|engine| engine.handle_replies(&batch, outcomes));
+        });
+    }
+
+    /// Blocks until the store has answered the releases that began by `time`, and the log is written.
+    /// It runs while the process exits, so it uses no thread-local and waits for no mutex.
+    pub(super) fn block_until_flushed(&self, time: Timestamp) {
+        let is_flushed = || {
+            self.state
+                .try_lock()
+                .is_ok_and(|state| !state.engine.has_pending_releases(time))
+        };
+        block_until(time + self.settings.timeout, is_flushed);
+        self.reporter.block_until_idle();
+    }
+
+    /// A timer on the driver's runtime, so that callers need none of their own.
+    pub(crate) fn sleep_until(&self, at: Timestamp) -> Sleep {
+        let _driver = self.runtime.enter();
+        tokio::time::sleep_until(at.instant())
+    }
+
+    /// Awaits `future`, but not beyond `deadline`.
+    pub(crate) async fn before<T>(
+        &self,
+        deadline: Option<Timestamp>,
+        future: impl Future<Output = T>,
+    ) -> Option<T> {
+        let Some(deadline) = deadline else {
+            return Some(future.await);
+        };
+        tokio::select! {
+            biased;
+            output = future => Some(output),
+            () = self.sleep_until(deadline) => None,
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! When exactly things happen. Tests against real servers can only say "not much later".
+
+use std::time::Duration;
+
+use super::world::{Step, TIMEOUT, World};
+use crate::model::{EndReason, Error, Interest, LockOptions};
+use crate::protocol::{Severity, StoreError};
+use crate::util::Timestamp;
+
+const LEASE: Duration = Duration::from_millis(3072);
+
+const fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+fn ask(world: &mut World, client: usize, options: LockOptions, wait: Duration) {
+    world.apply(Step::Acquire {
+        client,
+        key: "x",
+        options,
+        wait,
+    });
+}
+
+fn holding(options: LockOptions) -> World {
+    let mut world = World::new(false);
+    ask(&mut world, 0, options, Duration::MAX);
+    world.apply(Step::Flow);
+    world
+}
+
+/// Lets time pass while the store answers at once.
+fn serve(world: &mut World, time: Duration) {
+    for _ in 0..time.as_millis() {
+        world.apply(Step::Flow);
+        world.sleep(millis(1));
+    }
+    world.apply(Step::Flow);
+}
+
+/// When requests with this word were sent, in ms.
+fn times_of(world: &World, word: &str) -> Vec<u128> {
+    let sent = world.sent.iter().filter(|(_, text)| text.contains(word));
+    sent.map(|(at, _)| (*at - Timestamp::START).as_micros().div_ceil(1000))
+        .collect()
+}
+
+#[test]
+fn a_wait_ends_at_its_deadline_and_says_busy() {
+    let mut world = holding(LockOptions::new(LEASE));
+    ask(&mut world, 1, LockOptions::new(LEASE), millis(210));
+    serve(&mut world, millis(300));
+    assert!(
+        matches!(world.refusals[..], [(at, Error::Busy { .. })] if at == Timestamp::START + millis(210))
+    );
+}
+
+#[test]
+fn a_short_wait_on_a_silent_store_lasts_one_timeout_and_says_unavailable() {
+    for wait in [Duration::ZERO, millis(20)] {
+        let mut world = World::new(false);
+        ask(&mut world, 0, LockOptions::new(LEASE), wait);
+        world.sleep(2 * TIMEOUT);
+        assert!(
+            matches!(world.refusals[..], [(at, Error::Unavailable { .. })] if at == Timestamp::START + TIMEOUT)
+        );
+    }
+}
+
+#[test]
+fn a_waiter_without_notices_asks_once_a_second() {
+    let mut world = holding(LockOptions::new(10 * LEASE));
+    ask(&mut world, 1, LockOptions::new(LEASE), Duration::MAX);
+    serve(&mut world, millis(3500));
+    assert_eq!(times_of(&world, "Acquire"), [0, 0, 1000, 2000, 3000]);
+}
+
+#[test]
+fn a_lease_is_renewed_every_third_of_it() {
+    let mut world = holding(LockOptions::new(LEASE));
+    serve(&mut world, LEASE);
+    // They are rounded down to a 256th of the lease.
+    assert_eq!(times_of(&world, "Renew"), [1020, 2040, 3060]);
+}
+
+#[test]
+fn a_hold_without_renewals_ends_one_percent_and_two_ms_early() {
+    let fixed = LockOptions {
+        renew: false,
+        ..LockOptions::new(millis(1000))
+    };
+    let mut world = holding(fixed);
+    let state = world.guards[0].state.clone();
+    serve(&mut world, millis(987));
+    assert_eq!(state.end(world.now), None);
+    serve(&mut world, millis(1));
+    assert_eq!(state.end(world.now), Some(EndReason::LeaseEnded));
+    assert_eq!(times_of(&world, "Release"), [988]);
+}
+
+#[test]
+fn a_grant_that_nobody_wants_is_not_renewed_and_goes_after_two_thirds_of_its_lease() {
+    let mut world = holding(LockOptions::new(LEASE));
+    world.guards[0]
+        .state
+        .collect(world.now, Interest::Uncollected)
+        .unwrap();
+    serve(&mut world, LEASE);
+    assert_eq!(
+        (times_of(&world, "Renew"), times_of(&world, "Release")),
+        (vec![], vec![2040])
+    );
+}
+
+#[test]
+fn a_release_is_sent_again_one_timeout_later_if_an_acquire_may_have_crossed_it() {
+    let mut world = World::new(false);
+    ask(&mut world, 0, LockOptions::new(LEASE), Duration::ZERO);
+    world.sleep(TIMEOUT);
+    serve(&mut world, 2 * TIMEOUT);
+    assert_eq!(times_of(&world, "Release"), [200, 400]);
+}
+
+#[test]
+fn a_cancelled_wait_whose_request_never_ran_needs_no_release() {
+    let mut world = World::new(false);
+    ask(&mut world, 0, LockOptions::new(LEASE), Duration::MAX);
+    let wait = world.waits.remove(0);
+    world.engines[0].cancel(&wait.name, wait.id);
+    world.refuse(0, StoreError::transient("connection refused"));
+    world.pump();
+    assert!(world.flights.is_empty() && world.engines[0].is_empty());
+}
+
+#[test]
+fn an_endless_wait_outlasts_an_outage_but_not_one_timeout_of_unknown_errors() {
+    for (severity, ends) in [(Severity::Transient, false), (Severity::Unknown, true)] {
+        let mut world = World::new(false);
+        ask(&mut world, 0, LockOptions::new(LEASE), Duration::MAX);
+        while !world.engines[0].is_empty() && world.now < Timestamp::START + 10 * TIMEOUT {
+            if !world.flights.is_empty() {
+                world.refuse(0, StoreError::new(severity, "no"));
+            }
+            world.now = world.now + millis(1);
+            world.engines[0].set_time(world.now);
+            world.engines[0].handle_timers();
+            world.pump();
+        }
+        assert_eq!(world.engines[0].is_empty(), ends);
+        assert!(world.now > Timestamp::START + TIMEOUT);
+    }
+}

@@ -1,0 +1,275 @@
+//! Redlock: every request goes to all servers at once, and a majority decides.
+
+mod lag;
+mod reader_tokens;
+mod tally;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
+
+use self::lag::{Load, OpenCall};
+use self::tally::Progress;
+use super::breaker::{Breaker, LONGEST_PAUSE};
+use super::redis::{QueueClock, Redis};
+use super::shed::Shed;
+use crate::model::{LockInfo, Name};
+use crate::protocol::{Action, Displaced, Outcome, Request, StoreError};
+use crate::util::Timestamp;
+
+/// How long a majority that disagrees waits for the other servers.
+const GRACE: Duration = Duration::from_millis(100);
+
+const RELEASE_RETRY: Duration = Duration::from_millis(500);
+
+pub(crate) struct Quorum {
+    nodes: Vec<Arc<Redis>>,
+    /// Per node: it failed or missed the last grace, so nobody waits for it until it answers in time.
+    lagging: Arc<[AtomicBool]>,
+    loads: Vec<Arc<Load>>,
+    /// Without a majority, the servers that are left would grant locks that all need undoing.
+    breaker: Breaker,
+}
+
+impl Quorum {
+    pub(super) fn new(mut nodes: Vec<Arc<Redis>>, timeout: Duration) -> Self {
+        // All clients must number them alike, for the readers' tokens.
+        nodes.sort_by_key(|node| node.address());
+        let lagging = nodes.iter().map(|_| AtomicBool::new(false)).collect();
+        let loads = nodes.iter().map(|_| Arc::default()).collect();
+        Self {
+            nodes,
+            lagging,
+            loads,
+            breaker: Breaker::new(timeout),
+        }
+    }
+
+    pub(super) fn nodes(&self) -> &[Arc<Redis>] {
+        &self.nodes
+    }
+
+    fn majority(&self) -> usize {
+        tally::majority(self.nodes.len())
+    }
+
+    /// Asks every node, and gathers answers until `progress` is content. The other calls run on.
+    async fn gather<T, F>(
+        &self,
+        ask: impl Fn(Arc<Redis>) -> F,
+        progress: impl Fn(&[T]) -> Progress,
+    ) -> Vec<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = T> + Send + 'static,
+    {
+        let (sender, mut arrivals) = mpsc::unbounded_channel();
+        for (index, node) in self.nodes.iter().enumerate() {
+            let (call, sender, lagging) = (ask(node.clone()), sender.clone(), self.lagging.clone());
+            let node = node.clone();
+            tokio::spawn(async move {
+                let start = Instant::now();
+                let answer = call.await;
+                lagging[index].store(start.elapsed() > GRACE || node.is_failing(), Relaxed);
+                let _ = sender.send((index, answer));
+            });
+        }
+        drop(sender);
+
+        let mut missing: Vec<_> = (0..self.nodes.len()).collect();
+        let (mut answers, mut grace_ends) = (Vec::new(), None);
+        loop {
+            let arrival = match progress(&answers) {
+                Progress::Open => arrivals.recv().await,
+                Progress::Split
+                    if missing
+                        .iter()
+                        .any(|index| !self.lagging[*index].load(Relaxed)) =>
+                {
+                    let ends = *grace_ends.get_or_insert_with(|| Instant::now() + GRACE);
+                    timeout_at(ends, arrivals.recv()).await.unwrap_or_else(|_| {
+                        missing
+                            .iter()
+                            .for_each(|index| self.lagging[*index].store(true, Relaxed));
+                        None
+                    })
+                }
+                Progress::Split | Progress::Decided => None,
+            };
+            let Some((index, answer)) = arrival else {
+                return answers;
+            };
+            missing.retain(|other| *other != index);
+            answers.push(answer);
+        }
+    }
+
+    /// Returns what a majority or more answered. A node's lasting refusal is never outvoted.
+    async fn poll<T, F>(&self, ask: impl Fn(Arc<Redis>) -> F) -> Result<Vec<T>, StoreError>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, StoreError>> + Send + 'static,
+    {
+        let enough =
+            |answers: &[Result<T, StoreError>]| answers.iter().flatten().count() >= self.majority();
+        let answers = self
+            .gather(ask, |answers| {
+                if enough(answers) {
+                    Progress::Split
+                } else {
+                    Progress::Open
+                }
+            })
+            .await;
+        let errors = || answers.iter().filter_map(|answer| answer.as_ref().err());
+        if !enough(&answers) || errors().any(|error| !error.is_retryable()) {
+            return Err(tally::no_majority(self.nodes.len(), errors()));
+        }
+        Ok(answers.into_iter().flatten().collect())
+    }
+
+    pub(super) async fn check(&self) -> Result<(), StoreError> {
+        self.poll(|node| async move { node.check().await })
+            .await
+            .map(drop)
+    }
+
+    pub(super) async fn inspect(&self, name: &Name) -> Result<Option<LockInfo>, StoreError> {
+        let ask = |node: Arc<Redis>| {
+            let name = name.clone();
+            async move { node.inspect(&name).await }
+        };
+        let views = self.poll(ask).await?;
+        if views.iter().filter(|view| view.is_none()).count() >= self.majority() {
+            return Ok(None);
+        }
+        let votes = |info: &LockInfo| {
+            views
+                .iter()
+                .flatten()
+                .filter(|other| other.token == info.token)
+                .count()
+        };
+        Ok(views
+            .iter()
+            .flatten()
+            .max_by_key(|info| (votes(info), info.waiters))
+            .cloned())
+    }
+
+    /// All servers remove what a majority showed first, so that a late one spares the next holder.
+    pub(super) async fn force_release(&self, name: &Name) -> Result<Displaced, StoreError> {
+        let look = |node: Arc<Redis>| {
+            let name = name.clone();
+            async move { node.latest_holder(&name).await }
+        };
+        let seen = Vec::from_iter(self.poll(look).await?.into_iter().flatten());
+        let remove = |node: Arc<Redis>| {
+            let (name, seen) = (name.clone(), seen.clone());
+            async move { node.remove_holders(&name, &seen).await }
+        };
+        Ok(self.poll(remove).await?.into_iter().flatten().max())
+    }
+
+    pub(super) async fn execute(&self, requests: &[Request]) -> Vec<Outcome> {
+        if !requests.iter().any(|request| request.action.asks()) {
+            return self.vote(requests).await;
+        }
+        match self.breaker.admit().await {
+            Ok(()) => {
+                self.breaker.pause(LONGEST_PAUSE).await;
+                self.vote(requests).await
+            }
+            Err(error) => {
+                let shed = Shed::keeping(requests, |request| !request.action.asks());
+                shed.outcomes(self.vote(&shed.kept).await, &error)
+            }
+        }
+    }
+
+    async fn vote(&self, requests: &[Request]) -> Vec<Outcome> {
+        if requests.is_empty() {
+            return Vec::new();
+        }
+        let sent = Timestamp::now();
+        let servers = self.nodes.len();
+        let reserve = |request| reader_tokens::reserve(request, servers);
+        let shared: Arc<[Request]> = requests.iter().map(reserve).collect();
+        let clock = QueueClock::of_this_client();
+        let limit = lag::limit(&self.loads);
+        let ask = |node: Arc<Redis>| {
+            let requests = shared.clone();
+            let before = self
+                .nodes
+                .iter()
+                .take_while(|other| !Arc::ptr_eq(other, &node));
+            let server = before.count();
+            let (call, shed) = self.loads[server].open_call(&requests, limit);
+            async move {
+                let sent = shed.as_ref().map_or(&*requests, |shed| &shed.kept);
+                let mut outcomes = node.execute(sent, clock).await;
+                retry_releases(node, call, sent, &outcomes, clock);
+                if let Some(shed) = shed {
+                    let error = StoreError::transient("one server is too far behind the others");
+                    outcomes = shed.outcomes(outcomes, &error);
+                }
+                reader_tokens::pick(&requests, &mut outcomes, server, servers);
+                outcomes
+            }
+        };
+        let tallies = |answers: &[Vec<Outcome>]| -> Vec<(Progress, Outcome)> {
+            let votes = |index: usize| {
+                answers
+                    .iter()
+                    .filter_map(|outcomes| outcomes.get(index))
+                    .collect::<Vec<_>>()
+            };
+            requests
+                .iter()
+                .enumerate()
+                .map(|(index, request)| tally::tally(servers, request.action, &votes(index)))
+                .collect()
+        };
+        let progress = |answers: &[Vec<Outcome>]| {
+            if answers.len() < self.majority() {
+                return Progress::Open;
+            }
+            tallies(answers)
+                .into_iter()
+                .map(|(progress, _)| progress)
+                .min()
+                .unwrap_or(Progress::Decided)
+        };
+        let answers = self.gather(ask, progress).await;
+        let outcomes = Vec::from_iter(tallies(&answers).into_iter().map(|(_, outcome)| outcome));
+        self.breaker
+            .record(sent, &outcomes, StoreError::is_retryable);
+        outcomes
+    }
+}
+
+/// The engine is content with a majority. A node that missed a release gets a second chance, or it
+/// would refuse everybody for the rest of the lease.
+fn retry_releases(
+    node: Arc<Redis>,
+    call: OpenCall,
+    requests: &[Request],
+    outcomes: &[Outcome],
+    clock: QueueClock,
+) {
+    let missed = requests.iter().zip(outcomes).filter(|(request, outcome)| {
+        matches!(request.action, Action::Release { .. })
+            && matches!(outcome, Outcome::Failed(error) if error.is_retryable())
+    });
+    let missed: Vec<_> = missed.map(|(request, _)| request.clone()).collect();
+    if !missed.is_empty() {
+        tokio::spawn(async move {
+            tokio::time::sleep(RELEASE_RETRY).await;
+            node.execute(&missed, clock).await;
+            drop(call);
+        });
+    }
+}

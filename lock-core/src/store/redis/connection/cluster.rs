@@ -1,0 +1,225 @@
+//! Which node of a Cluster serves which hash slot.
+//!
+//! The `redis` crate's Cluster client is not used for commands: it resends and reorders them, sends
+//! ASKING apart from its call, and runs the program's logger on the thread that renews.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::Duration;
+
+use futures_util::future::select_ok;
+use redis::cluster_routing::Slot;
+use redis::{ConnectionAddr, Value};
+use tokio::sync::Notify;
+
+use super::dialer::Dialer;
+use super::node::Node;
+use super::server::Server;
+use crate::model::Settings;
+use crate::protocol::StoreError;
+use crate::util::locked;
+
+/// The slots are looked up no more often than this.
+const REFRESH_PAUSE: Duration = Duration::from_millis(200);
+/// How many nodes are asked at first, since any of them may be silent.
+const SAMPLE: usize = 3;
+
+/// The `redis` crate keeps a slot's number to itself.
+static SLOT_NUMBERS: LazyLock<HashMap<Slot, u16>> = LazyLock::new(|| {
+    (0..)
+        .map_while(|number| Some((Slot::new(number)?, number)))
+        .collect()
+});
+
+pub(crate) struct Cluster {
+    /// The nodes in the URL.
+    seeds: Vec<Arc<Node>>,
+    timeout: Duration,
+    /// The first range that has a slot gives its owner.
+    owners: Mutex<Vec<(RangeInclusive<u16>, Arc<Node>)>>,
+    /// Replicas, and nodes that took a redirect without owning any slot yet.
+    others: Mutex<Vec<Arc<Node>>>,
+    /// Told when the owners may have changed.
+    stale: Arc<Notify>,
+    rotation: AtomicUsize,
+}
+
+impl Cluster {
+    pub(crate) fn new(seeds: Vec<Server>, settings: &Settings) -> Self {
+        LazyLock::force(&SLOT_NUMBERS);
+        let (stale, timeout) = (Arc::default(), settings.timeout);
+        let node = |seed| Node::new(Dialer::fixed(seed), timeout, &stale);
+        Self {
+            rotation: AtomicUsize::new(fastrand::usize(..seeds.len().max(1))),
+            seeds: seeds.into_iter().map(node).collect(),
+            owners: Mutex::default(),
+            others: Mutex::default(),
+            timeout,
+            stale,
+        }
+    }
+
+    pub(crate) fn owner_of(&self, key: &str) -> Result<Arc<Node>, StoreError> {
+        let slot = SLOT_NUMBERS.get(&Slot::for_key(key));
+        let owners = locked(&self.owners);
+        let owner = slot.and_then(|slot| owners.iter().find(|(slots, _)| slots.contains(slot)));
+        owner.map(|(_, node)| node.clone()).ok_or_else(|| {
+            self.suspect_change();
+            StoreError::transient("no node of the Cluster serves its hash slot")
+        })
+    }
+
+    pub(crate) fn primaries(&self) -> Vec<Arc<Node>> {
+        distinct(locked(&self.owners).iter().map(|(_, node)| node))
+    }
+
+    /// Every known node, so that the Cluster is found also after those in the URL have gone.
+    pub(crate) fn nodes(&self) -> Vec<Arc<Node>> {
+        let (primaries, others) = (self.primaries(), locked(&self.others));
+        distinct(self.seeds.iter().chain(&primaries).chain(others.iter()))
+    }
+
+    pub(crate) fn next_node(&self) -> Result<Arc<Node>, StoreError> {
+        let nodes = self.nodes();
+        let index = self.rotation.fetch_add(1, Relaxed) % nodes.len().max(1);
+        let node = nodes.into_iter().nth(index);
+        node.ok_or_else(|| StoreError::transient("no node is known"))
+    }
+
+    /// The node that `from` named in a MOVED or an ASK, as `host:port`.
+    pub(crate) async fn redirected(&self, from: &Node, to: &str) -> Result<Arc<Node>, StoreError> {
+        let (host, port) = to.rsplit_once(':').unwrap_or_default();
+        let port = port.parse().map_err(|_| invalid_address(from))?;
+        let server = announced(&from.dialer.server().await?, host, port)?;
+        let mut known = self.nodes();
+        let count = known.len();
+        let node = self.find_or_add(&mut known, server);
+        locked(&self.others).extend(known.drain(count..));
+        Ok(node)
+    }
+
+    pub(crate) fn record_move(&self, slot: u16, to: &Arc<Node>) {
+        let mut owners = locked(&self.owners);
+        owners.retain(|(slots, _)| *slots != (slot..=slot));
+        owners.insert(0, (slot..=slot, to.clone()));
+        self.suspect_change();
+    }
+
+    pub(crate) fn suspect_change(&self) {
+        self.stale.notify_one();
+    }
+
+    /// Runs until it is dropped.
+    pub(crate) async fn follow(&self) {
+        loop {
+            self.stale.notified().await;
+            // The requests that fail meanwhile report the cause, and ask for the next refresh.
+            let _ = self.refresh().await;
+            tokio::time::sleep(REFRESH_PAUSE).await;
+        }
+    }
+
+    /// Asks who owns the slots. A node that fails, and a seed, which may be another name for it, are
+    /// asked last: they may be cut off, and behind the times.
+    pub(crate) async fn refresh(&self) -> Result<(), StoreError> {
+        let sample = |mut nodes: Vec<Arc<Node>>| {
+            nodes.retain(|node| !node.commands.breaker.is_failing());
+            fastrand::shuffle(&mut nodes);
+            nodes.truncate(SAMPLE);
+            nodes
+        };
+        let (mut known, others) = (self.nodes(), locked(&self.others).clone());
+        let mut answer = first_answer(&sample(self.primaries())).await;
+        for nodes in [&sample(others), &known] {
+            if answer.is_err() {
+                answer = first_answer(nodes).await;
+            }
+        }
+        let mut node = |server| self.find_or_add(&mut known, server);
+        let (mut owners, mut others) = (Vec::new(), Vec::new());
+        for (slots, primary, replicas) in answer? {
+            owners.push((slots, node(primary)));
+            others.extend(replicas.into_iter().map(&mut node));
+        }
+        *locked(&self.owners) = owners;
+        *locked(&self.others) = distinct(others.iter());
+        Ok(())
+    }
+
+    fn find_or_add(&self, known: &mut Vec<Arc<Node>>, server: Server) -> Arc<Node> {
+        let address = server.address();
+        if let Some(node) = known.iter().find(|node| node.dialer.address() == address) {
+            return node.clone();
+        }
+        let node = Node::new(Dialer::fixed(server), self.timeout, &self.stale);
+        known.push(node.clone());
+        node
+    }
+}
+
+fn distinct<'a>(nodes: impl Iterator<Item = &'a Arc<Node>>) -> Vec<Arc<Node>> {
+    let by_address = nodes.map(|node| (node.dialer.address(), node.clone()));
+    BTreeMap::from_iter(by_address).into_values().collect()
+}
+
+/// Some slots, their primary and its replicas.
+type SlotRange = (RangeInclusive<u16>, Server, Vec<Server>);
+
+async fn first_answer(nodes: &[Arc<Node>]) -> Result<Vec<SlotRange>, StoreError> {
+    if nodes.is_empty() {
+        return Err(StoreError::transient("no node is known"));
+    }
+    let questions: Vec<_> = nodes.iter().map(|node| Box::pin(ask_slots(node))).collect();
+    Ok(select_ok(questions).await?.0)
+}
+
+async fn ask_slots(node: &Node) -> Result<Vec<SlotRange>, StoreError> {
+    let reply = node.send(redis::cmd("CLUSTER").arg("SLOTS")).await;
+    let reply = reply.map_err(|failure| node.error(failure).before_sending())?;
+    let asked = node.dialer.server().await?;
+    let entries: Vec<Vec<Value>> = redis::from_redis_value(reply).unwrap_or_default();
+    if entries.is_empty() {
+        return Err(StoreError::transient(
+            "no node of the Cluster serves any slot",
+        ));
+    }
+    let range = |entry: &Vec<Value>| slot_range(&asked, entry).ok_or_else(|| invalid_address(node));
+    entries.iter().map(range).collect()
+}
+
+/// Reads one entry of the reply to CLUSTER SLOTS.
+fn slot_range(asked: &Server, entry: &[Value]) -> Option<SlotRange> {
+    let [first, last, primary, replicas @ ..] = entry else {
+        return None;
+    };
+    let number = |value: &Value| redis::from_redis_value_ref::<u16>(value).ok();
+    let server = |node: &Value| {
+        let [host, port, ..] = node.as_sequence()? else {
+            return None;
+        };
+        let host: Option<String> = redis::from_redis_value_ref(host).ok()?;
+        announced(asked, &host.unwrap_or_default(), number(port)?).ok()
+    };
+    Some((
+        number(first)?..=number(last)?,
+        server(primary)?,
+        replicas.iter().filter_map(server).collect(),
+    ))
+}
+
+/// The server that `by` has named. No host means the one by which `by` was reached.
+fn announced(by: &Server, host: &str, port: u16) -> Result<Server, StoreError> {
+    match (host, by.info().addr()) {
+        ("" | "?", ConnectionAddr::Tcp(host, _) | ConnectionAddr::TcpTls { host, .. }) => {
+            by.at(host, port)
+        }
+        _ => by.at(host.trim_matches(['[', ']']), port),
+    }
+}
+
+fn invalid_address(node: &Node) -> StoreError {
+    let at = node.dialer.address();
+    StoreError::transient(format_args!("{at}: it names a node by no valid address"))
+}

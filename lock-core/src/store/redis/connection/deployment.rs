@@ -1,0 +1,80 @@
+//! Where a key's primary is: at one address, where the sentinels say, or in a Cluster.
+
+use std::sync::Arc;
+
+use super::cluster::Cluster;
+use super::dialer::Dialer;
+use super::node::Node;
+use super::sentinel::Sentinels;
+use super::server::Server;
+use crate::model::{Result, Settings};
+use crate::protocol::{Log, StoreError};
+use crate::store::address::Target;
+
+pub(crate) enum Deployment {
+    Single(Arc<Node>),
+    Cluster(Cluster),
+}
+
+impl Deployment {
+    pub(crate) fn new(target: Target, settings: &Settings) -> Result<Self> {
+        let server = |info| Server::new(info, settings);
+        let servers = |infos: Vec<_>| infos.into_iter().map(server).collect::<Result<Vec<_>>>();
+        let dialer = match target {
+            Target::Cluster(seeds) => {
+                return Ok(Self::Cluster(Cluster::new(servers(seeds)?, settings)));
+            }
+            Target::Server(info) => Dialer::fixed(server(info)?),
+            Target::Sentinel {
+                sentinels,
+                service,
+                primary,
+            } => Dialer::Sentinel(Sentinels::new(
+                servers(sentinels)?,
+                service,
+                server(primary)?,
+            )),
+        };
+        let node = Node::new(dialer, settings.timeout, &Arc::default());
+        Ok(Self::Single(node))
+    }
+
+    /// Keeps track of the primaries. Runs until it is dropped.
+    pub(crate) async fn follow(&self, log: &Log) {
+        match self {
+            Self::Single(node) => match &*node.dialer {
+                Dialer::Sentinel(sentinels) => sentinels.follow(log).await,
+                Dialer::Fixed(..) => std::future::pending().await,
+            },
+            Self::Cluster(cluster) => cluster.follow().await,
+        }
+    }
+
+    /// Finds the primaries for the first time, while [`follow`](Self::follow) runs.
+    pub(crate) async fn discover(&self) -> Result<Vec<Arc<Node>>, StoreError> {
+        match self {
+            Self::Single(node) => {
+                if let Dialer::Sentinel(sentinels) = &*node.dialer {
+                    sentinels.consult().await;
+                }
+                Ok(vec![node.clone()])
+            }
+            Self::Cluster(cluster) => cluster.refresh().await.map(|()| cluster.primaries()),
+        }
+    }
+
+    /// The node on which to listen for notices. In a Cluster any will do, and each call gives the next.
+    pub(crate) fn node_for_notices(&self) -> Result<Arc<Node>, StoreError> {
+        match self {
+            Self::Single(node) => Ok(node.clone()),
+            Self::Cluster(cluster) => cluster.next_node(),
+        }
+    }
+
+    pub(crate) fn disconnect(&self) {
+        match self {
+            Self::Single(node) => node.disconnect(),
+            Self::Cluster(cluster) => cluster.nodes().iter().for_each(|node| node.disconnect()),
+        }
+    }
+}

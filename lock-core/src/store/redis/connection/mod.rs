@@ -1,0 +1,21 @@
+//! Finding the primaries, and keeping connections to them.
+//!
+//! A [`Deployment`] has a [`Node`] for each primary. A node's connections replace themselves through
+//! its [`Dialer`], which knows the primary's present address as a [`Server`].
+
+mod cluster;
+mod deployment;
+mod dialer;
+mod node;
+mod reconnecting;
+mod sentinel;
+mod server;
+#[cfg(feature = "tls")]
+pub(super) mod tls;
+
+pub(crate) use self::deployment::Deployment;
+pub(super) use self::dialer::Dialer;
+pub(crate) use self::node::{Delivery, Node};
+pub(super) use self::reconnecting::Failure;
+pub(crate) use self::server::Server;
+pub(super) use self::server::{ROLE_CHECK_INTERVAL, is_replica, tcp_settings};

@@ -1,0 +1,280 @@
+//! A command connection that reentries itself when it breaks, goes silent or loses its primary.
+
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use redis::aio::{ConnectionLike, MultiplexedConnection};
+use redis::{Cmd, Pipeline, RedisError, RedisResult, Value};
+use tokio::sync::Notify;
+
+use super::dialer::Dialer;
+use super::server::{ROLE_CHECK_INTERVAL, is_replica};
+use crate::protocol::StoreError;
+use crate::store::breaker::Breaker;
+use crate::store::redis::errors;
+use crate::util::{Timestamp, locked};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Message<'a> {
+    Command(&'a Cmd),
+    /// Commands that must follow each other. Their reply is an array, or the first error in it.
+    Pipeline(&'a Pipeline),
+}
+
+impl Message<'_> {
+    async fn send(self, mut connection: MultiplexedConnection) -> RedisResult<Value> {
+        match self {
+            Self::Command(command) => connection
+                .req_packed_command(command)
+                .await?
+                .extract_error(),
+            Self::Pipeline(pipeline) => connection
+                .req_packed_commands(pipeline, 0, pipeline.len())
+                .await?
+                .into_iter()
+                .map(Value::extract_error)
+                .collect::<RedisResult<_>>()
+                .map(Value::Array),
+        }
+    }
+}
+
+pub(crate) enum Failure {
+    /// The server answered with an error.
+    Refused(RedisError),
+    Other(StoreError),
+}
+
+impl Failure {
+    pub(crate) fn code(&self) -> Option<&str> {
+        match self {
+            Self::Refused(error) => error.code(),
+            Self::Other(_) => None,
+        }
+    }
+}
+
+/// It never sends a request twice, so a reply is known to be for the only send.
+pub(crate) struct ReconnectingConnection {
+    dialer: Arc<Dialer>,
+    timeout: Duration,
+    pub(crate) breaker: Breaker,
+    /// Told whenever a connection is given up.
+    trouble: Arc<Notify>,
+    current: Mutex<Option<Arc<Connection>>>,
+}
+
+struct Connection {
+    /// One attempt to connect, which all calls of the moment share.
+    dial: Shared<BoxFuture<'static, Result<MultiplexedConnection, StoreError>>>,
+    failovers: u64,
+    last_reply: Mutex<Timestamp>,
+    role_checked: Mutex<Timestamp>,
+}
+
+impl Connection {
+    fn role_check_is_due(&self) -> bool {
+        let (now, mut checked) = (Timestamp::now(), locked(&self.role_checked));
+        let due = now - *checked >= ROLE_CHECK_INTERVAL;
+        *checked = if due { now } else { *checked };
+        due
+    }
+
+    /// Awaits `reply` until the connection has been silent for `limit`, or until `deadline`. A server
+    /// answers in order, so while earlier replies come this one is only queued, and sending it again
+    /// would add to the load.
+    async fn unless_silent<T>(
+        &self,
+        limit: Duration,
+        deadline: Timestamp,
+        reply: impl Future<Output = T>,
+    ) -> Option<T> {
+        let silence = async {
+            let mut since = Timestamp::now();
+            loop {
+                tokio::time::sleep_until((since + limit).min(deadline).instant()).await;
+                // After a pause of this thread, replies may have arrived unread.
+                tokio::task::yield_now().await;
+                let last_reply = *locked(&self.last_reply);
+                if last_reply <= since || Timestamp::now() >= deadline {
+                    return;
+                }
+                since = last_reply;
+            }
+        };
+        tokio::select! {
+            biased;
+            reply = reply => Some(reply),
+            () = silence => None,
+        }
+    }
+}
+
+impl ReconnectingConnection {
+    pub(crate) fn new(dialer: &Arc<Dialer>, timeout: Duration, trouble: &Arc<Notify>) -> Self {
+        Self {
+            dialer: dialer.clone(),
+            timeout,
+            breaker: Breaker::new(timeout),
+            trouble: trouble.clone(),
+            current: Mutex::default(),
+        }
+    }
+
+    /// Sends `message`. After a silence of `patience`, later calls get a new connection, while this
+    /// one waits on: for a silence of `timeout`, and for twice that in all.
+    pub(crate) async fn send(
+        &self,
+        message: Message<'_>,
+        patience: Duration,
+    ) -> Result<Value, Failure> {
+        let mut result = self.send_on(&self.current(), message, patience).await;
+        if result.is_none() {
+            result = self.send_on(&self.current(), message, patience).await;
+        }
+        result.unwrap_or_else(|| Err(Failure::Other(self.error("the connection was closed"))))
+    }
+
+    /// Returns `None` if the connection had closed before, so that nothing was sent.
+    async fn send_on(
+        &self,
+        connection: &Arc<Connection>,
+        message: Message<'_>,
+        patience: Duration,
+    ) -> Option<Result<Value, Failure>> {
+        let deadline = Timestamp::now() + 2 * self.timeout;
+        let mut exchange = pin!(self.exchange(connection, message, deadline));
+        let answer = async {
+            if patience < self.timeout {
+                let early = connection.unless_silent(patience, deadline, &mut exchange);
+                match early.await {
+                    Some(result) => return result,
+                    None => self.retire(connection),
+                }
+            }
+            exchange.await
+        };
+        // An old primary may go on granting for seconds, so its answers count for nothing.
+        let result = tokio::select! {
+            biased;
+            () = self.dialer.failover_after(connection.failovers) => {
+                Some(Err(Failure::Other(self.error("the primary changed").after_sending())))
+            }
+            result = answer => result,
+        };
+        let healthy = match &result {
+            Some(Ok(_)) => true,
+            // A server that has since been given a password needs a new login.
+            Some(Err(Failure::Refused(error))) => error.code() != Some("NOAUTH"),
+            Some(Err(Failure::Other(_))) | None => false,
+        };
+        if !healthy {
+            self.retire(connection);
+        }
+        result
+    }
+
+    async fn exchange(
+        &self,
+        connection: &Connection,
+        message: Message<'_>,
+        deadline: Timestamp,
+    ) -> Option<Result<Value, Failure>> {
+        let mut open = match connection.dial.clone().await {
+            Ok(open) => open,
+            Err(error) => return Some(Err(Failure::Other(error))),
+        };
+        let reply = message.send(open.clone());
+        let demoted = async {
+            connection.role_check_is_due() && Box::pin(is_replica(&mut open)).await.unwrap_or(false)
+        };
+        let mut reply = pin!(futures_util::future::join(reply, demoted));
+        // The connection's task runs on this thread, so a result at the first poll is no reply.
+        if (&mut reply).now_or_never().is_some() {
+            return None;
+        }
+        let reply = connection.unless_silent(self.timeout, deadline, reply);
+        let Some((reply, demoted)) = reply.await else {
+            let error = StoreError::timeout(self.timeout).at(self.dialer.address());
+            return Some(Err(Failure::Other(error)));
+        };
+        *locked(&connection.last_reply) = Timestamp::now();
+        if demoted {
+            self.dialer.found_demoted();
+            return Some(Err(Failure::Other(
+                errors::replica().at(self.dialer.address()).after_sending(),
+            )));
+        }
+        Some(reply.map_err(|error| match error.code() {
+            Some(_) => Failure::Refused(error),
+            None => Failure::Other(errors::of(&error, &self.dialer.address())),
+        }))
+    }
+
+    fn error(&self, what: &str) -> StoreError {
+        StoreError::transient(what).at(self.dialer.address())
+    }
+
+    fn current(&self) -> Arc<Connection> {
+        let failovers = self.dialer.failovers();
+        let mut current = locked(&self.current);
+        current
+            .take_if(|old| old.failovers != failovers || matches!(old.dial.peek(), Some(Err(_))));
+        let connect = || {
+            let dialer = self.dialer.clone();
+            let dial = async move { dialer.connect().await }.boxed().shared();
+            // It must go on if its callers leave, or the next one would find its time used up.
+            tokio::spawn(dial.clone());
+            Arc::new(Connection {
+                dial,
+                failovers,
+                last_reply: Mutex::new(Timestamp::START),
+                role_checked: Mutex::new(Timestamp::now()),
+            })
+        };
+        current.get_or_insert_with(connect).clone()
+    }
+
+    fn retire(&self, old: &Arc<Connection>) {
+        locked(&self.current).take_if(|current| Arc::ptr_eq(current, old));
+        self.trouble.notify_one();
+    }
+
+    /// Lets go of the connection. A later call opens a new one.
+    pub(crate) fn disconnect(&self) {
+        *locked(&self.current) = None;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_request_waits_past_its_limit_only_while_earlier_replies_come_and_until_its_deadline()
+    {
+        let limit = Duration::from_millis(100);
+        let connection = Connection {
+            dial: std::future::pending().boxed().shared(),
+            failovers: 0,
+            last_reply: Mutex::new(Timestamp::START),
+            role_checked: Mutex::new(Timestamp::START),
+        };
+        let behind = async |others: u32| {
+            for _ in 0..others {
+                *locked(&connection.last_reply) = Timestamp::now();
+                tokio::time::sleep(limit / 10).await;
+            }
+        };
+        let never = Timestamp::now() + Duration::MAX;
+        let patient = connection.unless_silent(limit, never, behind(30));
+        assert_eq!(patient.await, Some(()));
+        let silent = connection.unless_silent(limit, never, std::future::pending::<()>());
+        assert_eq!(silent.await, None);
+        let late = connection.unless_silent(limit, Timestamp::now() + 2 * limit, behind(3000));
+        assert_eq!(late.await, None);
+    }
+}

@@ -1,0 +1,226 @@
+//! Following the sentinels, to know the primary as soon as they do.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::server::Server;
+use crate::protocol::{ClientEvent, Log, Severity, StoreError};
+
+/// Events announce a failover at once. Polling covers a missed event or a denied channel.
+const POLL: Duration = Duration::from_secs(1);
+const RETRY: Duration = Duration::from_millis(250);
+/// How long the first answer waits for the others, one of which may know better.
+const GRACE: Duration = Duration::from_millis(100);
+
+pub(crate) struct Sentinels {
+    sentinels: Vec<Server>,
+    service: String,
+    /// The settings for whichever server is the primary.
+    template: Server,
+    knowledge: watch::Sender<Knowledge>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Primary {
+    /// Grows with each failover.
+    epoch: u64,
+    host: String,
+    port: u16,
+}
+
+struct Knowledge {
+    /// Each sentinel's latest answer, once it has given one.
+    views: Vec<Option<Result<Primary, StoreError>>>,
+    primary: Option<Primary>,
+    failovers: u64,
+}
+
+impl Knowledge {
+    fn learn(&mut self, sentinel: usize, view: Result<Primary, StoreError>) {
+        self.views[sentinel] = Some(view);
+        let answers = || self.views.iter().flatten().flatten();
+        let Some(best) = answers().max_by_key(|primary| primary.epoch) else {
+            return;
+        };
+        if let Some(known) = &self.primary {
+            // A lone sentinel may be cut off and behind the times. A majority may have been reset.
+            let trusted = best.epoch > known.epoch
+                || (answers().count() > self.views.len() / 2
+                    && answers().all(|view| view != known));
+            if !trusted {
+                return;
+            }
+            self.failovers += u64::from((&best.host, best.port) != (&known.host, known.port));
+        }
+        self.primary = Some(best.clone());
+    }
+
+    fn all_tried(&self) -> bool {
+        self.views.iter().all(Option::is_some)
+    }
+}
+
+impl Sentinels {
+    pub(crate) fn new(sentinels: Vec<Server>, service: String, template: Server) -> Self {
+        let knowledge = Knowledge {
+            views: vec![None; sentinels.len()],
+            primary: None,
+            failovers: 0,
+        };
+        Self {
+            sentinels,
+            service,
+            template,
+            knowledge: watch::Sender::new(knowledge),
+        }
+    }
+
+    pub(crate) fn address(&self) -> String {
+        match &self.knowledge.borrow().primary {
+            Some(Primary { host, port, .. }) => {
+                format!("{host}:{port}, the primary of {:?}", self.service)
+            }
+            None => format!("the primary of {:?}", self.service),
+        }
+    }
+
+    pub(crate) fn failovers(&self) -> u64 {
+        self.knowledge.borrow().failovers
+    }
+
+    pub(crate) async fn failover_after(&self, seen: u64) {
+        self.until(|knowledge| knowledge.failovers > seen).await;
+    }
+
+    async fn until(&self, condition: impl FnMut(&Knowledge) -> bool) {
+        // It fails only without a sender, and `self` is one.
+        let _ = self.knowledge.subscribe().wait_for(condition).await;
+    }
+
+    /// Waits for the sentinels' first answers.
+    pub(crate) async fn consult(&self) {
+        self.until(|knowledge| knowledge.primary.is_some() || knowledge.all_tried())
+            .await;
+        let _ = timeout(GRACE, self.until(Knowledge::all_tried)).await;
+    }
+
+    pub(crate) async fn primary(&self) -> Result<Server, StoreError> {
+        self.until(|knowledge| knowledge.primary.is_some() || knowledge.all_tried())
+            .await;
+        let knowledge = self.knowledge.borrow();
+        if let Some(primary) = &knowledge.primary {
+            return self.template.at(&primary.host, primary.port);
+        }
+        let errors = knowledge
+            .views
+            .iter()
+            .flatten()
+            .filter_map(|view| view.as_ref().err());
+        let worst = errors.max_by_key(|error| error.severity).cloned();
+        let worst = worst.unwrap_or_else(|| StoreError::transient("no answer"));
+        Err(StoreError::new(
+            worst.severity,
+            format_args!("no sentinel named the primary: {worst}"),
+        ))
+    }
+
+    /// Runs until it is dropped.
+    pub(crate) async fn follow(&self, log: &Log) {
+        let follow_one = async |(index, sentinel)| {
+            loop {
+                let Err(error) = self.session(index, sentinel, log).await;
+                let error = explain_refusal(sentinel, error);
+                self.knowledge
+                    .send_modify(|knowledge| knowledge.learn(index, Err(error)));
+                sleep(RETRY).await;
+            }
+        };
+        join_all(self.sentinels.iter().enumerate().map(follow_one)).await;
+    }
+
+    async fn session(
+        &self,
+        index: usize,
+        sentinel: &Server,
+        log: &Log,
+    ) -> Result<Infallible, StoreError> {
+        let mut connection = sentinel.connect().await?;
+        let mut events = sentinel.subscriber().await?;
+        // The sentinel that leads a failover names the new primary at the first of these.
+        let channels = ["+promoted-slave", "+switch-master"];
+        if let Err(error) = sentinel.within(events.subscribe(&channels)).await {
+            let what = "a sentinel that sends no events";
+            log(ClientEvent::Polling { what, error });
+        }
+        let mut question = redis::pipe();
+        question
+            .cmd("SENTINEL")
+            .arg("GET-MASTER-ADDR-BY-NAME")
+            .arg(&self.service);
+        question.cmd("SENTINEL").arg("MASTER").arg(&self.service);
+        loop {
+            let answer = sentinel.within(question.query_async(&mut connection)).await;
+            let ((host, port), details): (_, HashMap<String, String>) =
+                answer.map_err(|error| self.explain(error))?;
+            let epoch = details
+                .get("config-epoch")
+                .and_then(|epoch| epoch.parse().ok())
+                .unwrap_or(0);
+            self.knowledge
+                .send_modify(|knowledge| knowledge.learn(index, Ok(Primary { epoch, host, port })));
+            if let Ok(None) = timeout(POLL, events.on_message().next()).await {
+                return Err(StoreError::transient(format_args!(
+                    "{}: the connection was closed",
+                    sentinel.address()
+                )));
+            }
+        }
+    }
+
+    fn explain(&self, error: StoreError) -> StoreError {
+        if error.to_string().contains("No such master") {
+            return StoreError::new(
+                Severity::Invalid,
+                format_args!("they watch no service named {:?}", self.service),
+            );
+        }
+        error
+    }
+}
+
+/// Sentinels have a login of their own, so the usual advice would point at the wrong password.
+fn explain_refusal(sentinel: &Server, error: StoreError) -> StoreError {
+    const ADVICE: [(&str, &str); 4] = [
+        (
+            "NOAUTH",
+            "it wants a password of its own; add ?sentinel_password= to the URL",
+        ),
+        (
+            "WRONGPASS",
+            "it refused the login; check sentinel_username and sentinel_password, \
+             and write & # and % in them as %26 %23 and %25",
+        ),
+        (
+            "without any password configured",
+            "it has no password; remove sentinel_password from the URL",
+        ),
+        (
+            "unknown command",
+            "it is no sentinel; give the sentinels' addresses, or use a redis:// URL",
+        ),
+    ];
+    let text = error.to_string();
+    match ADVICE.iter().find(|(sign, _)| text.contains(sign)) {
+        Some((_, advice)) => StoreError::new(
+            Severity::Rejected,
+            format_args!("{}: {advice}", sentinel.address()),
+        ),
+        None => error,
+    }
+}

@@ -1,0 +1,227 @@
+//! Sorting Redis's errors: the final ones, those of an outage, and the unknown rest.
+//!
+//! Errors are told by their text, not their code: Redis 6.2 buries the code of an error inside a
+//! script, and the `redis` crate drops that of a refused SELECT.
+
+use redis::{ErrorKind, RedisError};
+
+use crate::protocol::{Severity, StoreError};
+
+/// Final errors that quote a user's key, which may contain any of the other signs.
+const FINAL_WITH_A_KEY: [&str; 2] = ["LOCKCORE ", "NOPERM"];
+
+/// What a server that has become a replica says.
+const DEMOTED: [&str; 4] = [
+    "READONLY",
+    "MASTERDOWN",
+    "UNBLOCKED",
+    "cannot be used with replica",
+];
+
+/// What a server says when it can't serve for now.
+const OUTAGE: [&str; 12] = [
+    "LOADING",
+    "is loading",
+    "BUSY",
+    "is busy",
+    "TRYAGAIN",
+    "CLUSTERDOWN",
+    "cluster is down",
+    "non local key",
+    "OOM",
+    "MISCONF",
+    "NOREPLICAS",
+    "max number of clients",
+];
+
+/// What no retry can mend, in lower case, with any advice.
+const FINAL: [(&str, &str); 24] = [
+    ("noauth", LOGIN),
+    ("wrongpass", LOGIN),
+    ("invalid password", LOGIN),
+    ("without any password configured", ""),
+    ("no password is set", ""),
+    ("running in protected mode", ""),
+    ("no permissions", ""),
+    ("the user executing the script", ""),
+    ("acl failure", ""),
+    ("crossslot", SHARDED),
+    ("cluster support disabled", ""),
+    ("db index", ""),
+    ("not allowed from script", ""),
+    ("not allowed in cluster mode", ""),
+    ("unknown command 'eval", SENTINEL),
+    ("unknown command `eval", SENTINEL),
+    ("unknown command", ""),
+    ("unknown subcommand", ""),
+    ("unknown redis command", ""),
+    ("wrong number of arg", ""),
+    ("no such master", ""),
+    ("wrongtype", ""),
+    ("error compiling script", ""),
+    ("script attempted to", ""),
+];
+const LOGIN: &str = "; check the user and password in the URL";
+const SHARDED: &str =
+    "; the server is sharded: use a redis+cluster:// URL, or `sharded_endpoint()` behind a proxy";
+const SENTINEL: &str = "; if this is a sentinel, use a redis+sentinel:// URL";
+const CLUSTER: &str = "; the server is a Cluster node: use a redis+cluster:// URL";
+
+/// Lua's own errors, which are final if they name the script.
+const LUA: [&str; 2] = ["attempt to ", "bad argument"];
+
+/// How lasting a server's error is, and what to do about it.
+fn sort(text: &str) -> (Severity, &'static str) {
+    let has_any = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
+    if has_any(&FINAL_WITH_A_KEY) || (text.contains("user_script") && has_any(&LUA)) {
+        return (Severity::Rejected, "");
+    }
+    if has_any(&DEMOTED) || has_any(&OUTAGE) {
+        return (Severity::Transient, "");
+    }
+    // A client of a Cluster follows these, and never asks.
+    if text.starts_with("MOVED ") || text.starts_with("ASK ") {
+        return (Severity::Rejected, CLUSTER);
+    }
+    let text = text.to_lowercase();
+    let known = FINAL.iter().find(|(sign, _)| text.contains(sign));
+    known.map_or((Severity::Unknown, ""), |(_, advice)| {
+        (Severity::Rejected, advice)
+    })
+}
+
+/// Whether the server refused because it is a replica.
+pub(super) fn is_from_replica(error: &StoreError) -> bool {
+    error.is_retryable() && DEMOTED.iter().any(|sign| error.cause().contains(sign))
+}
+
+/// An error that one request met inside the script, perhaps after some of its writes.
+pub(super) fn in_script(text: &str) -> StoreError {
+    StoreError::new(sort(text).0, text).after_sending()
+}
+
+pub(super) fn replica() -> StoreError {
+    StoreError::transient("the server is a replica; locks need the primary")
+}
+
+pub(super) fn garbled() -> StoreError {
+    StoreError::new(
+        Severity::Rejected,
+        "the reply is not one that the lock scripts give; is this a Redis server?",
+    )
+    .after_sending()
+}
+
+/// An error of a whole command, or of connecting, at the server `at`.
+pub(crate) fn of(error: &RedisError, at: &str) -> StoreError {
+    let Some(code) = error.code() else {
+        return of_connection(error, at);
+    };
+    let text = match error.detail() {
+        Some(detail) => format!("{code} {detail}"),
+        // The error of a pipeline or a login has no detail of its own.
+        None => format!("{code} {error}"),
+    };
+    let text = without_arguments(&text);
+    let (severity, advice) = sort(text);
+    let error = StoreError::new(severity, format_args!("{at}: {text}{advice}"));
+    // A script that fails midway says where. Any other known error is a refusal to start it.
+    if severity == Severity::Unknown || text.contains("user_script") {
+        error.after_sending()
+    } else {
+        error
+    }
+}
+
+/// An error that is no server's reply.
+fn of_connection(error: &RedisError, at: &str) -> StoreError {
+    let text = error.to_string();
+    let severity = match error.kind() {
+        ErrorKind::InvalidClientConfig => Severity::Invalid,
+        ErrorKind::AuthenticationFailed => Severity::Rejected,
+        _ if text.to_lowercase().contains("certificate") => Severity::Rejected,
+        _ => Severity::Transient,
+    };
+    StoreError::new(severity, format_args!("{at}: {}", without_arguments(&text))).after_sending()
+}
+
+/// An "unknown command" error repeats the arguments, and those of AUTH are the password.
+fn without_arguments(text: &str) -> &str {
+    text.split(", with args beginning with")
+        .next()
+        .unwrap_or(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reply(text: &str) -> StoreError {
+        let value = redis::parse_redis_value(format!("-{text}\r\n").as_bytes()).unwrap();
+        of(&value.extract_error().unwrap_err(), "host")
+    }
+
+    #[track_caller]
+    fn assert_sorted(texts: &[&str], severity: Severity, may_have_run: bool) {
+        for text in texts {
+            let error = reply(text);
+            assert_eq!(
+                (error.severity, error.may_have_run),
+                (severity, may_have_run),
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_error_on_no_list_may_have_run_and_is_retried() {
+        let texts = [
+            "upstream failure",
+            "ERR failed attempt to reach a backend",
+            "ERR not allowed yet",
+        ];
+        assert_sorted(&texts, Severity::Unknown, true);
+        assert!(reply("upstream failure").is_retryable());
+    }
+
+    #[test]
+    fn an_outage_is_known_with_or_without_its_code() {
+        let texts = [
+            "BUSY Redis is busy running a script.",
+            "ERR Valkey is busy running a script.",
+            "LOADING Redis is loading the dataset in memory",
+            "ERR max number of clients reached",
+            "MASTERDOWN Link with MASTER is down",
+        ];
+        assert_sorted(&texts, Severity::Transient, false);
+        let midway = ["ERR Error running script: @user_script:9: -OOM command not allowed"];
+        assert_sorted(&midway, Severity::Transient, true);
+    }
+
+    #[test]
+    fn listed_errors_are_final_whatever_key_they_quote() {
+        let texts = [
+            "WRONGPASS invalid username-password pair",
+            "NOPERM No permissions to access the 'lock:BUSY' key",
+            "ERR LOCKCORE the token counter READONLY:token is not a number",
+            "ERR unknown command 'WAIT', with args beginning with: 'LOADING'",
+            "ERR DB index is out of range",
+            "MOVED 1 127.0.0.1:7000",
+        ];
+        assert_sorted(&texts, Severity::Rejected, false);
+    }
+
+    #[test]
+    fn only_a_replicas_refusal_says_that_the_primary_has_changed() {
+        assert!(is_from_replica(&reply("MASTERDOWN Link with MASTER")));
+        assert!(is_from_replica(&in_script("READONLY You can't write")));
+        assert!(!is_from_replica(&reply("NOPERM the 'READONLY' key")));
+        assert!(!is_from_replica(&reply("BUSY Redis is busy")));
+    }
+
+    #[test]
+    fn a_refused_auth_does_not_repeat_the_password() {
+        let error = reply("ERR unknown command 'AUTH', with args beginning with: 's3cret'");
+        assert!(!error.to_string().contains("s3cret"), "{error}");
+    }
+}

@@ -1,0 +1,131 @@
+//! The names of keys and channels.
+//!
+//! A helper key is the prefix, the byte 0xFF, and more. No UTF-8 text has that byte, so no lock name
+//! can collide with one.
+
+use std::sync::LazyLock;
+
+use redis::cluster_routing::Slot;
+
+use crate::model::{Error, Name, Result};
+use crate::store::batcher::Shard;
+
+/// For each hash slot, the lowest number whose decimal form hashes to it.
+static SLOT_TAGS: LazyLock<std::collections::HashMap<Slot, u32>> = LazyLock::new(|| {
+    let mut tags = std::collections::HashMap::new();
+    let mut candidates = 0u32..;
+    while tags.len() < 16384
+        && let Some(tag) = candidates.next()
+    {
+        tags.entry(Slot::for_key(tag.to_string())).or_insert(tag);
+    }
+    tags
+});
+
+#[derive(Debug)]
+pub(crate) struct Layout {
+    prefix: String,
+    /// Keys of one script call must share a hash slot.
+    sharded: bool,
+}
+
+impl Layout {
+    pub(crate) fn new(prefix: &str, sharded: bool) -> Result<Self> {
+        // An open or empty tag in the prefix would leave helper keys no way to follow their lock.
+        let tag = prefix.split_once('{').map(|(_, rest)| rest.find('}'));
+        if sharded && matches!(tag, Some(None | Some(0))) {
+            return Err(Error::invalid(format!(
+                "the prefix {prefix:?} has a `{{` that opens no hash tag; on a sharded deployment, close it or remove it"
+            )));
+        }
+        if sharded {
+            LazyLock::force(&SLOT_TAGS);
+        }
+        Ok(Self {
+            prefix: prefix.to_owned(),
+            sharded,
+        })
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn prefix(&self) -> &str {
+        &self.prefix
+    }
+
+    pub(super) fn is_sharded(&self) -> bool {
+        self.sharded
+    }
+
+    pub(crate) fn key(&self, name: &str) -> String {
+        [&self.prefix, name].concat()
+    }
+
+    /// The lock that `key` stands for, if it is one of this layout.
+    pub(crate) fn name(&self, key: &[u8]) -> Option<Name> {
+        std::str::from_utf8(key)
+            .ok()?
+            .strip_prefix(&self.prefix)
+            .map(Name::from)
+    }
+
+    /// What the helper keys of locks in one hash slot have in common.
+    pub(crate) fn shard_of(&self, name: &str) -> Shard {
+        let tag = self
+            .sharded
+            .then(|| SLOT_TAGS.get(&Slot::for_key(self.key(name))).copied());
+        Shard(tag.flatten())
+    }
+
+    pub(super) fn write_key(&self, text: &mut Vec<u8>, name: &str) {
+        text.extend_from_slice(self.prefix.as_bytes());
+        text.extend_from_slice(name.as_bytes());
+    }
+
+    pub(super) fn write_counter(&self, text: &mut Vec<u8>, shard: Shard) {
+        self.write_helper(text, b"\xfftoken", shard);
+    }
+
+    pub(super) fn write_queue(&self, text: &mut Vec<u8>, shard: Shard, name: &str) {
+        self.write_helper(text, b"\xffqueue:", shard);
+        text.extend_from_slice(name.as_bytes());
+    }
+
+    fn write_helper(&self, text: &mut Vec<u8>, role: &[u8], shard: Shard) {
+        text.extend_from_slice(self.prefix.as_bytes());
+        text.extend_from_slice(role);
+        if let Shard(Some(tag)) = shard {
+            text.extend_from_slice(format!("{{{tag}}}").as_bytes());
+        }
+    }
+
+    /// A client's channel is this, followed by its id.
+    pub(crate) fn channel_start(&self) -> String {
+        format!("{}wake:", self.prefix)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::util::seeded(2000))]
+
+        #[test]
+        fn helper_keys_share_the_slot_of_any_name(prefix in "[a{}]{0,4}", name in "[ab{}é]{1,8}") {
+            if let Ok(layout) = Layout::new(&prefix, true) {
+                let (shard, slot) = (layout.shard_of(&name), Slot::for_key(layout.key(&name)));
+                let (mut queue, mut counter) = (Vec::new(), Vec::new());
+                layout.write_queue(&mut queue, shard, &name);
+                layout.write_counter(&mut counter, shard);
+                prop_assert_eq!(Slot::for_key(counter), slot);
+                prop_assert_eq!(Slot::for_key(&queue), slot);
+                prop_assert!(queue.starts_with(prefix.as_bytes()) && layout.name(&queue).is_none());
+            } else {
+                prop_assert!(prefix.contains('{'), "only an opening brace is a reason to refuse");
+            }
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Hearing of releases. Notices are hints, so without them waiters only poll.
+
+use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use tokio::sync::{mpsc, watch};
+use tokio::time::sleep;
+
+use super::connection::{Deployment, Dialer};
+use super::keys::Layout;
+use crate::model::{Name, lease};
+use crate::protocol::{ClientEvent, Log, Notice, Severity, StoreError};
+use crate::util::locked;
+
+/// How often a quiet connection must prove that it is alive.
+const PING: Duration = Duration::from_secs(3);
+/// How soon to ask again for a channel that an ACL denied.
+const DENIED_RETRY: Duration = Duration::from_secs(10);
+
+pub(crate) type Notices = mpsc::UnboundedSender<Notice>;
+
+pub(super) struct Subscriber {
+    channel: String,
+    notices: Notices,
+    log: Log,
+    /// Another library's channels for the locks that are awaited here.
+    watched: Mutex<HashMap<String, Name>>,
+    /// One for each open connection, to tell it which channel changed.
+    sessions: Mutex<Vec<mpsc::UnboundedSender<String>>>,
+    /// Whether the first attempt to subscribe is over.
+    tried: watch::Sender<bool>,
+}
+
+impl Subscriber {
+    pub(super) fn new(channel: String, notices: Notices, log: Log) -> Self {
+        Self {
+            channel,
+            notices,
+            log,
+            watched: Mutex::default(),
+            sessions: Mutex::default(),
+            tried: watch::Sender::new(false),
+        }
+    }
+
+    pub(super) async fn first_attempt(&self) {
+        let _ = self.tried.subscribe().wait_for(|tried| *tried).await;
+    }
+
+    pub(super) fn watch(&self, channel: String, name: Option<Name>) {
+        match name {
+            Some(name) => locked(&self.watched).insert(channel.clone(), name),
+            None => locked(&self.watched).remove(&channel),
+        };
+        locked(&self.sessions).retain(|session| session.send(channel.clone()).is_ok());
+    }
+
+    /// The channels that a new connection must catch up with, now and as they change.
+    pub(super) fn changes(&self) -> mpsc::UnboundedReceiver<String> {
+        let (session, changes) = mpsc::unbounded_channel();
+        let mut sessions = locked(&self.sessions);
+        for channel in locked(&self.watched).keys() {
+            let _ = session.send(channel.clone());
+        }
+        sessions.retain(|session| !session.is_closed());
+        sessions.push(session);
+        changes
+    }
+
+    pub(super) fn is_watched(&self, channel: &str) -> bool {
+        locked(&self.watched).contains_key(channel)
+    }
+
+    pub(super) fn log_polling(&self, error: StoreError) {
+        let what = "for another library's releases";
+        (self.log)(ClientEvent::Polling { what, error });
+    }
+
+    fn notify(&self, notice: Notice) {
+        // It fails only once the client has stopped.
+        let _ = self.notices.send(notice);
+    }
+
+    pub(super) fn notify_watcher(&self, channel: &str) {
+        if let Some(name) = locked(&self.watched).get(channel) {
+            self.notify(Notice::Free(name.clone()));
+        }
+    }
+
+    /// Runs until it is dropped.
+    pub(super) async fn listen(&self, deployment: &Deployment, layout: &Layout) {
+        let mut failures = 0;
+        loop {
+            let error = match deployment.node_for_notices() {
+                Ok(node) => tokio::select! {
+                    Err(error) = self.session(&node.dialer, layout, &mut failures) => error,
+                    () = node.dialer.failover_after(node.dialer.failovers()) => continue,
+                },
+                Err(error) => error,
+            };
+            self.tried.send_replace(true);
+            failures = failures.saturating_add(1);
+            if failures == 1 {
+                (self.log)(ClientEvent::NoNotices(error.clone()));
+            }
+            sleep(pause_after(&error, failures)).await;
+        }
+    }
+
+    async fn session(
+        &self,
+        dialer: &Dialer,
+        layout: &Layout,
+        failures: &mut u32,
+    ) -> Result<Infallible, StoreError> {
+        let server = dialer.server().await?;
+        let (mut commands, mut messages) = server.subscriber().await?.split();
+        server.within(commands.subscribe(&self.channel)).await?;
+        *failures = 0;
+        if self.tried.send_replace(true) {
+            self.notify(Notice::Reconnected);
+        }
+
+        let talk = async {
+            let (mut changes, mut subscribed) = (self.changes(), HashSet::new());
+            loop {
+                match tokio::time::timeout(PING, changes.recv())
+                    .await
+                    .ok()
+                    .flatten()
+                {
+                    // Changes that have cancelled out cost nothing, so they can't pile up.
+                    Some(channel) if self.is_watched(&channel) == subscribed.contains(&channel) => {
+                        self.notify_watcher(&channel)
+                    }
+                    Some(channel) if subscribed.insert(channel.clone()) => {
+                        match server.within(commands.subscribe(&channel)).await {
+                            // The release may have come just before.
+                            Ok(()) => self.notify_watcher(&channel),
+                            Err(error) if error.severity == Severity::Transient => {
+                                return Err(error);
+                            }
+                            Err(error) => self.log_polling(error),
+                        }
+                    }
+                    Some(channel) => {
+                        subscribed.remove(&channel);
+                        server.within(commands.unsubscribe(&channel)).await?
+                    }
+                    // Even a refusal shows that the server is there.
+                    None => match server.within(commands.ping::<redis::Value>()).await {
+                        Err(error) if error.severity == Severity::Transient => return Err(error),
+                        _ => {}
+                    },
+                }
+            }
+        };
+        let hear = async {
+            while let Some(message) = messages.next().await {
+                if message.get_channel_name() != self.channel {
+                    self.notify_watcher(message.get_channel_name());
+                } else if let Some(name) = layout.name(message.get_payload_bytes()) {
+                    self.notify(Notice::Free(name));
+                }
+            }
+            Err(StoreError::transient(format_args!(
+                "{}: the connection was closed",
+                server.address()
+            )))
+        };
+        tokio::select! {
+            ended = talk => ended,
+            ended = hear => ended,
+        }
+    }
+}
+
+/// A server that refuses to subscribe will most likely go on refusing.
+pub(super) fn pause_after(error: &StoreError, failures: u32) -> Duration {
+    match error.severity {
+        Severity::Transient => lease::backoff(failures, fastrand::f32()),
+        _ => DENIED_RETRY,
+    }
+}

@@ -1,0 +1,14 @@
+//! Telling a forked child from its parent.
+//!
+//! A child has the parent's sockets and memory, but not its threads, so any mutex may be locked for
+//! good. It must touch none of them.
+
+/// The process in which this value was made. Asking costs no system call.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Process(forkguard::Guard);
+
+impl Process {
+    pub(crate) fn is_parent(&self) -> bool {
+        self.0.clone().detected_fork()
+    }
+}

@@ -1,0 +1,85 @@
+//! An ordered map from ids, tuned for holding one entry.
+
+use std::collections::BTreeMap;
+
+/// It mostly has one entry, so the lowest id is kept outside the tree.
+#[derive(Debug)]
+pub(crate) struct IdMap<Id, T> {
+    first: Option<(Id, Box<T>)>,
+    rest: BTreeMap<Id, Box<T>>,
+}
+
+impl<Id, T> Default for IdMap<Id, T> {
+    fn default() -> Self {
+        Self {
+            first: None,
+            rest: BTreeMap::new(),
+        }
+    }
+}
+
+impl<Id: Copy + Ord, T> IdMap<Id, T> {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.first.is_none()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        usize::from(self.first.is_some()) + self.rest.len()
+    }
+
+    pub(crate) fn insert(&mut self, id: Id, value: Box<T>) {
+        let mut entry = (id, value);
+        match &mut self.first {
+            None => self.first = Some(entry),
+            Some(first) => {
+                if id < first.0 {
+                    std::mem::swap(first, &mut entry);
+                }
+                self.rest.insert(entry.0, entry.1);
+            }
+        }
+    }
+
+    pub(crate) fn remove(&mut self, id: Id) -> Option<Box<T>> {
+        if self.first_id() == Some(id) {
+            std::mem::replace(&mut self.first, self.rest.pop_first()).map(|(_, value)| value)
+        } else {
+            self.rest.remove(&id)
+        }
+    }
+
+    pub(crate) fn get_mut(&mut self, id: Id) -> Option<&mut T> {
+        match &mut self.first {
+            Some((first, value)) if *first == id => Some(value),
+            _ => self.rest.get_mut(&id).map(|value| &mut **value),
+        }
+    }
+
+    pub(crate) fn first_id(&self) -> Option<Id> {
+        self.first.as_ref().map(|(id, _)| *id)
+    }
+
+    pub(crate) fn first(&self) -> Option<&T> {
+        self.first.as_ref().map(|(_, value)| &**value)
+    }
+
+    pub(crate) fn last(&self) -> Option<&T> {
+        self.rest
+            .last_key_value()
+            .map(|(_, value)| &**value)
+            .or(self.first())
+    }
+
+    pub(crate) fn values(&self) -> impl Iterator<Item = &T> {
+        self.first()
+            .into_iter()
+            .chain(self.rest.values().map(|value| &**value))
+    }
+
+    pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        let first = self.first.iter_mut().map(|(_, value)| value);
+        first
+            .chain(self.rest.values_mut())
+            .map(|value| &mut **value)
+    }
+}

@@ -1,0 +1,24 @@
+//! Small tools that know nothing about locks.
+
+mod fork;
+mod id_map;
+mod non_empty;
+mod panics;
+mod time;
+
+pub(crate) use self::fork::Process;
+pub(crate) use self::id_map::IdMap;
+pub(crate) use self::non_empty::NonEmpty;
+pub(crate) use self::panics::{catch_panic, guarded, locked, panic_message, supervise};
+pub(crate) use self::time::{Timestamp, block_until, earliest};
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+pub(crate) fn seeded(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(0x10c4),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

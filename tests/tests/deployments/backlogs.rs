@@ -75,7 +75,11 @@ fn one_server() -> Deployment {
 
 #[tokio::test]
 async fn while_connections_are_accepted_and_closed() {
-    the_backlog_is_bounded(&one_server(), Proxy::refuse, Proxy::heal).await;
+    let deployment = one_server();
+    the_backlog_is_bounded(&deployment, Proxy::refuse, Proxy::heal).await;
+    // Nothing got through meanwhile, so these are what had piled up.
+    let releases = deployment.servers()[0].proxy().count("release");
+    assert!(releases < CALLS / 4, "{releases} releases");
 }
 
 #[tokio::test]
@@ -110,6 +114,13 @@ async fn while_a_node_of_a_quorum_is_slow() {
     assert_nothing_left(&deployment).await;
     deployment.servers()[1].proxy().refuse();
     take_turn(&client, "after").await;
+}
+
+#[tokio::test]
+async fn while_the_required_replica_is_down() {
+    let deployment = Deployment::start(Kind::Replicas, Route::Proxied);
+    let replica = &deployment.servers()[1];
+    the_backlog_is_bounded(&deployment, |_| replica.pause(), |_| replica.resume()).await;
 }
 
 #[tokio::test]

@@ -28,7 +28,7 @@ fn actor(rig: &Rig, role: &str) -> Child {
     actor_at(&direct_url(&rig.server), rig, role)
 }
 
-/// See `src/bin/lock-actor` for the roles.
+/// See `programs/lock-actor` for the roles.
 fn actor_at(url: &str, rig: &Rig, role: &str) -> Child {
     Command::new(env!("CARGO_BIN_EXE_lock-actor"))
         .args([url, KEY, &format!("{:?}", rig.kind), role])

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use lock_tests::Server;
 use redis::{Connection, Value};
 
-const GENERAL_PATH: &str = include_str!("../../../scripts/batch.lua");
+const GENERAL_PATH: &str = include_str!("../../scripts/batch.lua");
 
 /// Both are so long that nothing expires while the test runs.
 const LEASE_MS: i64 = 1_000_000_000;

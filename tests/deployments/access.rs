@@ -9,7 +9,7 @@ use redis::Value;
 
 use crate::support::*;
 
-const MANUAL: &str = include_str!("../../../docs/deployment.md");
+const MANUAL: &str = include_str!("../../docs/deployment.md");
 const OPTIONAL: &str = "The eviction warning";
 const NAME: &str = "account";
 pub const LOGIN: &str = "://locks:PASSWORD@";

@@ -4,18 +4,9 @@ use std::future::pending;
 use std::time::{Duration, Instant};
 
 use lock_core::{Error, LockKind, distributed_lock};
-use lock_tests::{eventually, eventually_async};
+use lock_tests::{await_waiters, eventually};
 
 use crate::world::{Seen, connect, on_redis, rival_holds, server, taken, time_left};
-
-async fn wait_for_waiters(name: &str, count: u32) {
-    let client = connect().await;
-    eventually_async("the waiters queue", async || {
-        let info = client.inspect(name).await.unwrap();
-        info.is_some_and(|info| info.waiters == count)
-    })
-    .await;
-}
 
 #[tokio::test]
 async fn wait_overrides_the_clients_wait() {
@@ -34,7 +25,7 @@ async fn wait_overrides_the_clients_wait() {
         let impatient = impatient.connect(&server().url()).await.unwrap();
         let rival = rival_holds("job").await;
         let release = async {
-            wait_for_waiters("job", 1).await;
+            await_waiters(&connect().await, "job", 1).await;
             rival.release().await.unwrap();
         };
         let (seen, ()) = tokio::join!(impatient.with_default(patient()), release);
@@ -159,7 +150,7 @@ async fn fair_calls_each_queue_in_redis() {
     on_redis(async {
         let rival = rival_holds("job").await;
         let release = async {
-            wait_for_waiters("job", 2).await;
+            await_waiters(&connect().await, "job", 2).await;
             rival.release().await.unwrap();
         };
         let (first, second, ()) = tokio::join!(locked(), locked(), release);

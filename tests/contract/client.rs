@@ -51,7 +51,7 @@ async fn force_release_admits_a_waiter_and_the_holder_learns(world: World) {
     let waiter = world.enqueue(world.rival()).await;
     assert!(world.b.force_release(KEY).await.unwrap());
     let successor = entered(waiter).await;
-    soon(displaced.lost()).await;
+    promptly(displaced.lost()).await;
     assert_error!(displaced.release().await, Lost);
     assert_eq!(world.info().await.token, Some(successor.token()));
 }
@@ -84,11 +84,11 @@ async fn a_free_name_has_nothing_to_inspect_or_release(world: World) {
 
 async fn close_refuses_new_acquires(world: World) {
     let earlier = world.lock();
-    soon(world.a.clone().close(MINUTE)).await;
+    promptly(world.a.clone().close(MINUTE)).await;
     assert_error!(earlier.acquire().await, Closed);
     assert_error!(world.lock().try_acquire().await, Closed);
     assert_error!(world.lock().run(async |_| ()).await, Closed);
-    soon(world.a.close(Duration::MAX)).await;
+    promptly(world.a.close(Duration::MAX)).await;
 }
 
 async fn close_ends_waits(world: World) {
@@ -96,9 +96,9 @@ async fn close_ends_waits(world: World) {
     let head = world.enqueue(world.lock().wait_forever()).await;
     let behind = spawn_acquire(world.lock().wait_forever());
     yield_now().await;
-    soon(world.a.close(ZERO)).await;
-    assert_error!(soon(head).await.unwrap(), Closed);
-    assert_error!(soon(behind).await.unwrap(), Closed);
+    promptly(world.a.close(ZERO)).await;
+    assert_error!(promptly(head).await.unwrap(), Closed);
+    assert_error!(promptly(behind).await.unwrap(), Closed);
     if !world.is_memory() {
         assert_eq!(world.waiters().await, 0);
     }
@@ -113,18 +113,18 @@ async fn close_lets_a_holder_finish(world: World) {
     // Finishing may well take a call to another function under the same lock.
     guard.scope(world.lock().run(async |_| ())).await.unwrap();
     drop(guard);
-    soon(closing).await;
+    promptly(closing).await;
     assert_flushed(&world).await;
 }
 
 async fn close_tells_a_holder_past_its_grace_that_it_lost(world: World) {
     let (task, held) = hold_in_task(world.lock()).await;
     let start = Instant::now();
-    soon(world.a.close(MOMENT)).await;
+    promptly(world.a.close(MOMENT)).await;
     assert_lasted(start, MOMENT);
     assert!(!held.is_held());
     assert_flushed(&world).await;
-    assert!(!body_finished(soon(task).await.unwrap()));
+    assert!(!body_finished(promptly(task).await.unwrap()));
 }
 
 async fn assert_flushed(world: &World) {

@@ -78,14 +78,14 @@ async fn a_lost_hold_blocks_nobody_in_its_own_client(world: World) {
     let waiter = spawn_acquire(world.rival_on(&world.a));
     world.displace();
     let successor = entered(waiter).await;
-    soon(lost.lost()).await;
+    promptly(lost.lost()).await;
     assert!(successor.is_held());
 }
 
 async fn once_lost_always_lost(world: World) {
     let guard = take(&world.lock().lease(LEASE)).await;
     world.displace();
-    soon(guard.lost()).await;
+    promptly(guard.lost()).await;
 
     // The key is free, so each of these could bring the hold back if it tried.
     assert_error!(guard.extend(MINUTE).await, Lost);

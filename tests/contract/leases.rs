@@ -98,7 +98,7 @@ async fn max_hold_stops_a_body_that_is_being_renewed(world: World) {
     let start = Instant::now();
     let max_hold = LEASE + LEASE / 3;
     let lock = world.lock().lease(LEASE).max_hold(max_hold);
-    let outcome = soon(lock.run(|_| pending::<()>())).await;
+    let outcome = promptly(lock.run(|_| pending::<()>())).await;
     assert!(!body_finished(outcome));
     assert_lasted(start, max_hold);
     world.becomes_free().await;
@@ -106,7 +106,7 @@ async fn max_hold_stops_a_body_that_is_being_renewed(world: World) {
 
 async fn min_hold_keeps_the_key_but_not_the_caller(world: World) {
     let lock = world.lock().min_hold(MINUTE);
-    let held = soon(lock.run(async |held| held)).await.unwrap();
+    let held = promptly(lock.run(async |held| held)).await.unwrap();
     assert!(!held.is_held());
     assert_just_under(world.time_left().await, MINUTE);
     assert_busy(&world.rival()).await;

@@ -95,7 +95,7 @@ async fn the_shortest_lease_leaves_nothing(world: World) {
     let lock = world.lock().lease(Duration::from_millis(10)).renew(false);
     // On a busy machine the grant can outlive such a lease on its way here.
     match lock.wait(MOMENT).acquire().await {
-        Ok(guard) => soon(guard.lost()).await,
+        Ok(guard) => promptly(guard.lost()).await,
         Err(error) => assert!(matches!(error, Error::Unavailable { .. }), "{error}"),
     }
     world.becomes_free().await;

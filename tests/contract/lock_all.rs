@@ -30,9 +30,9 @@ async fn taken(world: &World) -> Vec<&'static str> {
 }
 
 async fn comes_down_to(world: &World, names: &[&str]) {
-    eventually("the other keys are free", async || {
+    promptly(eventually_async("the other keys are free", async || {
         taken(world).await == names
-    })
+    }))
     .await;
 }
 
@@ -113,7 +113,7 @@ async fn losing_any_key_loses_the_hold(world: World) {
     for name in NAMES {
         let (task, held) = hold_in_task(world.a.lock_all(NAMES).lease(LEASE)).await;
         assert!(world.b.force_release(name).await.unwrap());
-        let outcome = soon(task).await.unwrap();
+        let outcome = promptly(task).await.unwrap();
         assert!(
             matches!(&outcome, Err(Error::Lost { key, .. }) if key == name),
             "{outcome:?}"
@@ -145,7 +145,7 @@ async fn one_wait_covers_all_the_keys(world: World) {
         sleep(step).await;
         drop(holder);
     }
-    assert_error!(soon(waiter).await.unwrap(), Busy);
+    assert_error!(promptly(waiter).await.unwrap(), Busy);
 }
 
 async fn a_scope_covers_each_key(world: World) {

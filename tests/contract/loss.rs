@@ -16,7 +16,7 @@ contract!(EVERY_KIND =>
 async fn a_loss_cancels_the_body_by_default(world: World) {
     let (task, held) = hold_in_task(world.lock().lease(LEASE)).await;
     world.displace();
-    assert!(!body_finished(soon(task).await.unwrap()));
+    assert!(!body_finished(promptly(task).await.unwrap()));
     assert!(!held.is_held());
 }
 
@@ -35,7 +35,7 @@ async fn on_lost_finish_returns_the_value(world: World) {
         held.is_held()
     };
     let lock = world.lock().lease(LEASE).on_lost(OnLost::Finish);
-    assert!(!soon(lock.run(body)).await.unwrap());
+    assert!(!promptly(lock.run(body)).await.unwrap());
 }
 
 async fn the_error_of_the_body_wins_over_a_loss(world: World) {
@@ -62,7 +62,7 @@ async fn scope_never_cancels(world: World) {
         sleep(MOMENT).await;
         "finished"
     };
-    assert_eq!(soon(guard.scope(body)).await, "finished");
+    assert_eq!(promptly(guard.scope(body)).await, "finished");
 }
 
 async fn lost_resolves_for_every_listener_at_release(world: World) {
@@ -73,7 +73,7 @@ async fn lost_resolves_for_every_listener_at_release(world: World) {
     }));
     assert_pending(&mut listeners).await;
     guard.release().await.unwrap();
-    assert!(soon(listeners).await.iter().all(Result::is_ok));
+    assert!(promptly(listeners).await.iter().all(Result::is_ok));
 }
 
 async fn extend_reenter_and_release_each_notice_a_displacement(world: World) {

@@ -52,13 +52,12 @@ mod release;
 mod room;
 mod shared;
 mod simulator;
-mod support;
 mod unpolled;
 mod waiting;
 mod world;
 
 mod prelude {
     pub use crate::room::Room;
-    pub use crate::support::*;
     pub use crate::world::World;
+    pub use lock_tests::cases::*;
 }

@@ -62,7 +62,7 @@ async fn an_abandoned_permit_returns_after_its_lease(world: World) {
 async fn another_limit_is_an_error_until_the_holders_leave(world: World) {
     let holder = take(&world.a.lock(KEY).permits(17)).await;
     for (client, limit) in [(&world.a, 1), (&world.b, 1), (&world.b, 23)] {
-        let attempt = soon(client.lock(KEY).permits(limit).acquire()).await;
+        let attempt = promptly(client.lock(KEY).permits(limit).acquire()).await;
         let message = assert_error!(attempt, Invalid);
         assert!(message.contains("17"), "{message}");
     }
@@ -128,7 +128,7 @@ async fn different_kinds_on_one_key_exclude_each_other(world: World) {
     // One permit of five must not pass for the whole key.
     let permit = take(&world.a.lock(KEY).permits(5)).await;
     assert_error!(
-        soon(permit.scope(world.a.lock(KEY).acquire())).await,
+        promptly(permit.scope(world.a.lock(KEY).acquire())).await,
         Invalid
     );
 }

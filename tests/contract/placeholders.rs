@@ -23,13 +23,13 @@ const BEFORE_A_POLL: Duration = Duration::from_millis(900);
 /// of the waiters give up, and the others must enter. A slow machine only makes it take more tries.
 async fn assert_prompt(world: &World, holders: &[Lock], waiters: &[Lock], leavers: usize) {
     let observer = world.connect().await;
-    eventually("the waiters enter before they poll", async || {
+    eventually_async("the waiters enter before they poll", async || {
         let start = Instant::now();
         let guards = join_all(holders.iter().map(take)).await;
         let mut waiting = Vec::new();
         for waiter in waiters {
             waiting.push(spawn_acquire(waiter.clone()));
-            eventually("the waiter has queued", async || {
+            eventually_async("the waiter has queued", async || {
                 let info = observer.inspect(KEY).await.unwrap();
                 info.is_some_and(|info| info.waiters as usize == waiting.len())
             })
@@ -84,7 +84,7 @@ async fn the_next_waiter_follows_a_placeholder_when_the_first_leaves(world: Worl
 /// After two seconds, a waiter leaves half a second between polls, however soon the key expires.
 async fn a_waiter_of_long_standing_follows_a_placeholder(world: World) {
     let [release_at, min_hold, next_poll] = [2150, 2250, 2600].map(Duration::from_millis);
-    eventually("the waiter enters before it polls", async || {
+    eventually_async("the waiter enters before it polls", async || {
         let start = Instant::now();
         let guard = take(&world.lock().min_hold(min_hold)).await;
         let waiter = world.enqueue(world.rival()).await;

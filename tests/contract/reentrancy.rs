@@ -104,7 +104,9 @@ async fn a_guard_that_escaped_its_scope_keeps_the_key(world: World) {
     assert!(escaped.is_held());
     assert_eq!(world.hold_count().await, 1);
     assert_busy(&world.rival()).await;
-    soon(escaped.scope(lock.run(async |_| ()))).await.unwrap();
+    promptly(escaped.scope(lock.run(async |_| ())))
+        .await
+        .unwrap();
     escaped.release().await.unwrap();
     world.assert_free().await;
 }
@@ -145,11 +147,11 @@ async fn a_cancelled_reentry_gives_its_count_back(world: World) {
     for _ in 0..5 {
         drop(poll_once(&mut Box::pin(guard.reenter())).await);
     }
-    eventually("the count is back at 1", async || {
+    promptly(eventually_async("the count is back at 1", async || {
         world.hold_count().await == 1
-    })
+    }))
     .await;
-    assert_eq!(soon(guard.reenter()).await.unwrap().hold_count(), 2);
+    assert_eq!(promptly(guard.reenter()).await.unwrap().hold_count(), 2);
     guard.release().await.unwrap();
     world.becomes_free().await;
 }
@@ -161,13 +163,13 @@ async fn a_loss_stops_an_inner_body_by_its_own_on_lost(world: World) {
         world.displace();
         pending::<()>().await;
     };
-    let outcome = soon(outer.run(|_| inner.run(body))).await.unwrap();
+    let outcome = promptly(outer.run(|_| inner.run(body))).await.unwrap();
     assert!(!body_finished(outcome));
 }
 
 async fn siblings_take_turns_at_every_depth(world: World) {
     let room = Room::default();
-    soon(nest(&world.lock(), 3, 2, &room)).await;
+    promptly(nest(&world.lock(), 3, 2, &room)).await;
     assert_eq!((room.visits(), room.most_at_once()), (8, 1));
     world.becomes_free().await;
 }
@@ -175,7 +177,7 @@ async fn siblings_take_turns_at_every_depth(world: World) {
 async fn two_scopes_of_one_guard_take_turns(world: World) {
     let (lock, room) = (world.lock(), Room::default());
     let guard = take(&lock).await;
-    soon(join_all(
+    promptly(join_all(
         (0..2).map(|_| guard.scope(nest(&lock, 1, 2, &room))),
     ))
     .await;
@@ -187,7 +189,7 @@ async fn the_inner_wait_bounds_a_wait_for_a_sibling(world: World) {
     let sibling = guard.scope(take(&world.lock())).await;
     guard.scope(assert_busy(&world.lock())).await;
     assert_error!(
-        soon(guard.scope(world.lock().wait(MOMENT).acquire())).await,
+        promptly(guard.scope(world.lock().wait(MOMENT).acquire())).await,
         Busy
     );
     sibling.release().await.unwrap();

@@ -91,7 +91,7 @@ async fn a_kept_held_does_not_keep_the_lock(world: World) {
     world.assert_free().await;
     assert!(!held.is_held());
     assert_eq!(held.key(), KEY);
-    soon(held.lost()).await;
+    promptly(held.lost()).await;
 }
 
 async fn an_acquire_dropped_at_any_point_leaves_nothing(world: World) {

@@ -41,7 +41,7 @@ async fn readers_hold_together_and_the_last_admits_the_writer(world: World) {
 async fn each_reader_has_its_own_lease(world: World) {
     let abandoned = take(&world.lock().lease(LEASE).renew(false)).await;
     let renewed = take(&world.lock_on(&world.b).lease(LEASE)).await;
-    soon(abandoned.lost()).await;
+    promptly(abandoned.lost()).await;
     sleep(MOMENT).await;
     assert_eq!(world.info().await.holders, 1);
     renewed.release().await.unwrap();
@@ -59,9 +59,9 @@ async fn a_short_reader_does_not_cut_a_long_one_back(world: World) {
 }
 
 async fn readers_are_held_back(reader: &Lock) {
-    eventually("new readers are refused", async || {
+    promptly(eventually_async("new readers are refused", async || {
         reader.try_acquire().await.unwrap().is_none()
-    })
+    }))
     .await;
 }
 
@@ -102,7 +102,7 @@ async fn a_writer_enters_among_overlapping_readers(world: World) {
         drop(reader);
     };
     let writer = world.rival();
-    let ((), writer) = soon(async { tokio::join!(relay, take(&writer)) }).await;
+    let ((), writer) = promptly(async { tokio::join!(relay, take(&writer)) }).await;
     assert!(writer.is_held());
 }
 
@@ -113,7 +113,7 @@ async fn a_writer_admits_the_waiting_readers_together(world: World) {
     let mut readers = join_all(clients.map(|client| spawn_acquire(world.lock_on(client))));
     assert_pending(&mut readers).await;
     drop(writer);
-    let readers = soon(readers).await;
+    let readers = promptly(readers).await;
     let holders = world.info().await.holders;
     for reader in &readers {
         assert!(matches!(reader, Ok(Ok(guard)) if guard.is_held()));
@@ -136,7 +136,7 @@ async fn a_writer_can_read_within_its_scope(world: World) {
 async fn writing_inside_a_read_scope_fails_at_once(world: World) {
     let reader = take(&world.lock()).await;
     let write = world.rival_on(&world.a).wait_forever();
-    let message = assert_error!(soon(reader.scope(write.acquire())).await, Invalid);
+    let message = assert_error!(promptly(reader.scope(write.acquire())).await, Invalid);
     assert!(message.contains(KEY), "{message}");
     reader.release().await.unwrap();
 }
@@ -152,7 +152,7 @@ async fn sibling_readers_run_together(world: World) {
     for outer in [world.lock(), world.rival_on(&world.a)] {
         let all_inside = tokio::sync::Barrier::new(3);
         let siblings = try_join_all((0..3).map(|_| read.run(|_| all_inside.wait())));
-        soon(outer.run(|_| siblings)).await.unwrap().unwrap();
+        promptly(outer.run(|_| siblings)).await.unwrap().unwrap();
     }
     world.assert_free().await;
 }

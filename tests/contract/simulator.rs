@@ -41,8 +41,8 @@ async fn lose_stops_the_body_without_waiting_for_a_renewal() {
     for kind in EVERY_KIND {
         let (task, held) = hold_in_task(kind.lock(&client, KEY, TWIN).lease(MINUTE * 10)).await;
         simulator.lose(KEY);
-        soon(held.lost()).await;
-        assert!(!body_finished(soon(task).await.unwrap()));
+        promptly(held.lost()).await;
+        assert!(!body_finished(promptly(task).await.unwrap()));
     }
 }
 
@@ -66,7 +66,7 @@ async fn an_outage_longer_than_the_lease_loses_the_hold() {
     let (client, simulator) = memory().await;
     let guard = take(&client.lock(KEY).lease(LEASE)).await;
     simulator.set_unavailable(true);
-    soon(guard.lost()).await;
+    promptly(guard.lost()).await;
     simulator.set_unavailable(false);
     assert_error!(guard.release().await, Lost);
 }
@@ -77,14 +77,14 @@ async fn a_release_in_an_outage_goes_on_in_the_background() {
     let lock = client.lock(KEY).lease(MINUTE);
     let guard = take(&lock).await;
     simulator.set_unavailable(true);
-    assert_error!(soon(guard.release()).await, Unavailable);
+    assert_error!(promptly(guard.release()).await, Unavailable);
     simulator.set_unavailable(false);
 
     let body = async |_| {
         simulator.set_unavailable(true);
         "value"
     };
-    assert_eq!(soon(lock.run(body)).await.unwrap(), "value");
+    assert_eq!(promptly(lock.run(body)).await.unwrap(), "value");
     simulator.set_unavailable(false);
     assert!(take(&lock).await.is_held());
 }

@@ -24,10 +24,10 @@ async fn leave_uncollected(world: &World, acquire: impl Future) {
     let earlier = holder.token();
     assert!(poll_once(acquire).await.is_none());
     holder.release().await.unwrap();
-    eventually("it is granted", async || {
+    promptly(eventually_async("it is granted", async || {
         let info = world.b.inspect(KEY).await.unwrap();
         info.is_some_and(|info| info.holders > 0 && info.token != Some(earlier))
-    })
+    }))
     .await;
 }
 
@@ -40,7 +40,7 @@ async fn its_grant_lapses_and_the_wait_goes_on_when_the_caller_is_back(world: Wo
     assert_pending(&mut acquire).await;
     let earlier = rival.token();
     rival.release().await.unwrap();
-    let guard = soon(acquire).await.unwrap();
+    let guard = promptly(acquire).await.unwrap();
     assert!(guard.token() > earlier);
     timeout(LEASE + MOMENT, guard.lost()).await.unwrap_err();
     guard.release().await.unwrap();
@@ -67,7 +67,7 @@ async fn advance_to_the_second_key(world: &World, acquire: impl Future) {
     let waits = async || world.b.inspect(TWIN).await.unwrap().unwrap().waiters > 0;
     tokio::select! {
         _ = acquire => panic!("it did not wait"),
-        () = eventually("it waits for the second key", waits) => {}
+        () = promptly(eventually_async("it waits for the second key", waits)) => {}
     }
 }
 
@@ -80,7 +80,7 @@ async fn it_lets_go_of_the_keys_that_it_has_taken(world: World) {
     let first = take(&world.b.lock(KEY)).await;
     let earlier = first.token();
     drop((first, second));
-    let guard = soon(acquire).await.unwrap();
+    let guard = promptly(acquire).await.unwrap();
     assert!(guard.is_held() && guard.token() > earlier);
     guard.release().await.unwrap();
     world.becomes_free().await;
@@ -95,5 +95,5 @@ async fn one_that_is_polled_keeps_the_keys_that_it_has_taken(world: World) {
 
     timeout(LEASE * 4, &mut acquire).await.unwrap_err();
     drop(second);
-    assert_eq!(Some(soon(acquire).await.unwrap().token()), first_token);
+    assert_eq!(Some(promptly(acquire).await.unwrap().token()), first_token);
 }

@@ -32,14 +32,14 @@ async fn a_waiter_enters_at_release(world: World) {
 async fn a_wait_ends_on_time(world: World) {
     let _holder = take(&world.rival()).await;
     let start = Instant::now();
-    assert_error!(soon(world.lock().wait(MOMENT).acquire()).await, Busy);
+    assert_error!(promptly(world.lock().wait(MOMENT).acquire()).await, Busy);
     assert!(start.elapsed() >= MOMENT);
 }
 
 async fn a_short_wait_ends_behind_a_long_one(world: World) {
     let holder = take(&world.rival()).await;
     let patient = world.enqueue(world.lock().wait_forever()).await;
-    assert_error!(soon(world.lock().wait(MOMENT).acquire()).await, Busy);
+    assert_error!(promptly(world.lock().wait(MOMENT).acquire()).await, Busy);
     assert_busy(&world.lock()).await;
     holder.release().await.unwrap();
     assert!(entered(patient).await.is_held());
@@ -50,7 +50,7 @@ async fn the_wait_of_the_client_applies_unless_the_lock_sets_one(world: World) {
         .connect_with(|builder| builder.wait(MOMENT / 10))
         .await;
     let holder = take(&world.rival_on(&client).wait(MINUTE)).await;
-    assert_error!(soon(world.lock_on(&client).acquire()).await, Busy);
+    assert_error!(promptly(world.lock_on(&client).acquire()).await, Busy);
     let mut waiter = spawn_acquire(world.lock_on(&client).wait(MINUTE));
     assert_pending(&mut waiter).await;
     drop(holder);
@@ -82,7 +82,10 @@ async fn a_wait_that_ends_leaves_the_queue(world: World) {
     let holder = take(&world.rival()).await;
     world.enqueue(world.lock()).await.abort();
     assert_error!(world.lock().wait(MOMENT).acquire().await, Busy);
-    eventually("the queue is empty", async || world.waiters().await == 0).await;
+    promptly(eventually_async("the queue is empty", async || {
+        world.waiters().await == 0
+    }))
+    .await;
     holder.release().await.unwrap();
     sleep(MOMENT).await;
     world.becomes_free().await;
@@ -123,7 +126,7 @@ async fn tasks_of_one_client_enter_in_order(world: World) {
     ));
     assert_pending(&mut runs).await;
     drop(holder);
-    let tokens = soon(runs).await.unwrap();
+    let tokens = promptly(runs).await.unwrap();
     assert!(tokens.is_sorted(), "{tokens:?}");
 }
 

@@ -4,7 +4,7 @@ use futures_util::future::LocalBoxFuture;
 use lock_core::LockInfo;
 use lock_tests::{Deployment, unique_prefix};
 
-use crate::support::*;
+use lock_tests::cases::*;
 
 pub struct World {
     pub kind: Kind,
@@ -123,7 +123,7 @@ impl World {
         let waiters = async || observer.inspect(KEY).await.unwrap().unwrap().waiters;
         let before = waiters().await;
         let waiter = spawn_acquire(lock);
-        eventually("the waiter has queued", async || waiters().await > before).await;
+        eventually_async("the waiter has queued", async || waiters().await > before).await;
         waiter
     }
 
@@ -164,11 +164,14 @@ impl World {
 
     /// Waits until the lock is free, and nothing of it is left on any server.
     pub async fn becomes_free(&self) {
-        eventually("the lock is free", async || self.holds().await.is_empty()).await;
+        promptly(eventually_async("the lock is free", async || {
+            self.holds().await.is_empty()
+        }))
+        .await;
         if let Some(deployment) = self.deployment {
-            eventually("no key is left", async || {
+            promptly(eventually("no key is left", || {
                 deployment.leftovers(&self.prefix).is_empty()
-            })
+            }))
             .await;
         }
     }

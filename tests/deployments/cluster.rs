@@ -276,7 +276,7 @@ async fn a_hold_and_a_wait_outlast(replace: fn(&Cluster, &Server)) {
 
     replace(&cluster, old);
     assert_ne!(cluster.owner_of(&key(NAME)).port(), old.port());
-    assert_busy(&other, NAME).await;
+    assert_busy_once_reachable(&other, NAME).await;
     waiter.takes_over_from(guard).await;
     assert_notices_arrive(&holder, &other, NAME).await;
 }

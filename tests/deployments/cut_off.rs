@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use lock_core::Lock;
-use lock_tests::{Proxy, Quorum, Replicated, Route, Server, eventually, soon};
+use lock_tests::{Child, Proxy, Quorum, Replicated, Route, Server, eventually, soon};
 
 use crate::support::*;
 
@@ -66,7 +66,7 @@ async fn a_holder_whose_renewals_go_unconfirmed_sees_the_loss_first() {
 #[tokio::test]
 async fn a_stopped_process_wakes_up_to_its_loss() {
     let server = Server::start();
-    let mut holder = Child::start(&["hold", &server.url(), NAME]);
+    let mut holder = Child::start(&mut child(&["hold", &server.url(), NAME]));
     let token: u64 = holder.line().parse().unwrap();
     holder.signal("STOP");
     let next = hold(&connect(&server.url()).await, NAME).await;

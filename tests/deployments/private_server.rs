@@ -3,10 +3,10 @@
 use std::net::TcpListener;
 use std::path::PathBuf;
 
-use lock_tests::wait_until;
+use lock_tests::{Child, wait_until};
 use private_redis::PrivateRedis;
 
-use crate::support::Child;
+use crate::support::child;
 
 fn is_free(port: u16) -> bool {
     TcpListener::bind(("127.0.0.1", port)).is_ok()
@@ -25,7 +25,7 @@ fn ends_when_dropped() {
 #[test]
 fn ends_with_a_parent_that_runs_no_destructor() {
     for signal in ["KILL", "TERM"] {
-        let mut parent = Child::start(&["serve"]);
+        let mut parent = Child::start(&mut child(&["serve"]));
         let port = parent.line().parse().unwrap();
         let dir = PathBuf::from(parent.line());
         assert!(!is_free(port) && dir.exists());
@@ -36,7 +36,7 @@ fn ends_with_a_parent_that_runs_no_destructor() {
 
 #[test]
 fn says_how_to_install_a_missing_server() {
-    let mut command = Child::command(&["serve"]);
+    let mut command = child(&["serve"]);
     let output = command
         .env("PATH", "")
         .env_remove("REDIS_SERVER")

@@ -23,7 +23,7 @@ async fn nothing_waits_for_a_silent_node() {
     soon("a majority decides", async {
         let guard = hold(&holder, NAME).await;
         guard.reenter().await.unwrap().release().await.unwrap();
-        assert_busy(&other, NAME).await;
+        assert_busy_once_reachable(&other, NAME).await;
         let waiter = Waiter::spawn(&other, NAME);
         assert_kept(&guard, 2).await;
         waiter.takes_over_from(guard).await;
@@ -122,7 +122,7 @@ async fn a_key_on_a_minority_blocks_nobody_and_on_a_majority_everybody() {
     nodes[0].run(("SET", key(NAME), "theirs"));
     take_turn(&client, NAME).await;
     nodes[1].run(("SET", key(NAME), "theirs"));
-    assert_busy(&client, NAME).await;
+    assert_busy_once_reachable(&client, NAME).await;
     eventually("the minority grant is undone", || {
         !nodes[2].exists(&key(NAME))
     })
@@ -157,7 +157,7 @@ async fn a_hold_survives_one_empty_restart_and_never_outlives_its_majority() {
     eventually("every node has the lock", || nodes_with_lock(nodes) == 3).await;
     nodes[0].restart_empty();
     assert_kept(&guard, 1).await;
-    assert_busy(&other, NAME).await;
+    assert_busy_once_reachable(&other, NAME).await;
 
     for node in &nodes[1..] {
         node.restart_empty();

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use lock_core::Client;
-use lock_tests::{Deployment, Kind, Route, eventually, soon, wait_until};
+use lock_tests::{Child, Deployment, Kind, Route, eventually, soon, wait_until};
 
 use crate::support::*;
 
@@ -59,7 +59,11 @@ fn waits_on_five_thousand_names_leave_nothing_behind() {
     const BYTES_PER_NAME: usize = 32;
     let deployment = Deployment::start(Kind::Standalone, Route::Proxied);
     let server = &deployment.servers()[0];
-    let mut child = Child::start(&["abandon-waits", &server.url(), &NAMES.to_string()]);
+    let mut child = Child::start(&mut child(&[
+        "abandon-waits",
+        &server.url(),
+        &NAMES.to_string(),
+    ]));
     let queues = || {
         deployment
             .leftovers(PREFIX)

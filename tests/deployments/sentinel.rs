@@ -74,7 +74,7 @@ async fn a_hold_and_a_wait_outlast(fault: fn(&Server)) {
     set.fail_over_after(Duration::from_secs(2));
     fault(old);
     assert!(set.successor_of(old).exists(&key(NAME)));
-    assert_busy(&other, NAME).await;
+    assert_busy_once_reachable(&other, NAME).await;
     waiter.takes_over_from(guard).await;
     assert_notices_arrive(&holder, &other, NAME).await;
 }

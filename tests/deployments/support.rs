@@ -1,12 +1,11 @@
 //! Clients with short leases, and the checks that many tests share.
 
-use std::io::{BufRead, BufReader, Lines, Write};
-use std::process::{self, ChildStdout, Command, Stdio};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use lock_core::{Client, ClientBuilder, Error, Guard, Lock};
 use lock_tests::{Deployment, PATIENCE, Server, eventually, eventually_async, soon};
-use tokio::task::JoinHandle;
+pub use lock_tests::{Waiter, assert_error};
 
 /// Leaves time for a renewal to time out and be sent again.
 pub const LEASE: Duration = Duration::from_secs(4);
@@ -14,16 +13,6 @@ pub const TIMEOUT: Duration = Duration::from_secs(2);
 /// Outlasts any test, so that only a release can free the key.
 pub const LONG_LEASE: Duration = Duration::from_secs(600);
 pub const PREFIX: &str = "lock:";
-
-/// Asserts the variant of an [`Error`], and that its message has each of the given parts.
-macro_rules! assert_error {
-    ($error:expr, $variant:ident $(, $part:expr)*) => {{
-        let error: &lock_core::Error = &$error;
-        assert!(matches!(error, lock_core::Error::$variant { .. }), "{error:?}");
-        $(assert!(error.to_string().contains($part), "no {:?} in: {error}", $part);)*
-    }};
-}
-pub(crate) use assert_error;
 
 pub fn builder() -> ClientBuilder {
     with_test_timing(Client::builder())
@@ -75,7 +64,8 @@ pub async fn failure(lock: Lock) -> Error {
     outcome.expect_err("the lock was granted")
 }
 
-pub async fn assert_busy(client: &Client, name: &str) {
+/// Asks until Redis answers, which must be with "busy".
+pub async fn assert_busy_once_reachable(client: &Client, name: &str) {
     eventually_async("Redis answers that the lock is busy", async || match client
         .lock(name)
         .try_acquire()
@@ -86,46 +76,6 @@ pub async fn assert_busy(client: &Client, name: &str) {
         other => panic!("{name:?} is not busy: {other:?}"),
     })
     .await;
-}
-
-/// A task that waits for a lock.
-pub struct Waiter(JoinHandle<Result<Guard, Error>>);
-
-impl Waiter {
-    pub fn spawn(client: &Client, name: &str) -> Self {
-        let lock = client.lock(name).wait_forever();
-        Self(tokio::spawn(async move { lock.acquire().await }))
-    }
-
-    /// Returns once `observer`, another client, sees the waiter in the queue.
-    pub async fn queue(observer: &Client, client: &Client, name: &str) -> Self {
-        let waiter = Self::spawn(client, name);
-        eventually_async("the waiter is queued", async || {
-            let info = observer.inspect(name).await;
-            matches!(info, Ok(Some(info)) if info.waiters > 0)
-        })
-        .await;
-        waiter
-    }
-
-    /// Releases `guard`, before which the waiter must not have entered, and sees it enter.
-    pub async fn takes_over_from(self, guard: Guard) {
-        assert!(guard.is_held());
-        assert!(!self.0.is_finished(), "{:?}", self.0.await);
-        let token = guard.token();
-        match guard.release().await {
-            // After a fault the release may have to go on in the background.
-            Ok(()) | Err(Error::Unavailable { .. }) => {}
-            Err(error) => panic!("{error}"),
-        }
-        let next = self.enters().await;
-        assert!(next.token() > token);
-        next.release().await.unwrap();
-    }
-
-    pub async fn enters(self) -> Guard {
-        soon("the waiter enters", self.0).await.unwrap().unwrap()
-    }
 }
 
 /// How long one waiter takes from asking to entering, if the lock is released once it has queued.
@@ -169,55 +119,9 @@ pub fn error_count(server: &Server, code: &str) -> u64 {
     stat.map_or(0, |stat| stat.trim_start_matches("count=").parse().unwrap())
 }
 
-/// The `deployment-child` program, which dies with this handle.
-pub struct Child {
-    process: process::Child,
-    output: Lines<BufReader<ChildStdout>>,
-}
-
-impl Child {
-    pub fn command(args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_deployment-child"));
-        command.args(args);
-        command
-    }
-
-    pub fn start(args: &[&str]) -> Self {
-        let mut command = Self::command(args);
-        let mut process = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let output = BufReader::new(process.stdout.take().unwrap()).lines();
-        Self { process, output }
-    }
-
-    pub fn line(&mut self) -> String {
-        self.output.next().expect("the child says more").unwrap()
-    }
-
-    /// Sends a line, and gives the next one that the child prints.
-    pub fn ask(&mut self, line: &str) -> String {
-        writeln!(self.process.stdin.as_ref().unwrap(), "{line}").unwrap();
-        self.line()
-    }
-
-    pub fn signal(&self, name: &str) {
-        let script = format!("kill -s {name} {}", self.process.id());
-        assert!(
-            Command::new("sh")
-                .args(["-c", &script])
-                .status()
-                .unwrap()
-                .success()
-        );
-    }
-}
-
-impl Drop for Child {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
+/// The `deployment-child` program.
+pub fn child(args: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_deployment-child"));
+    command.args(args);
+    command
 }

@@ -16,10 +16,10 @@ fn locks(rig: &Rig, client: &Client) -> Vec<Lock> {
 }
 
 async fn assert_only_the_key_fails(locks: &[Lock]) {
-    let mut outcomes = soon(join_all(locks.iter().map(Lock::acquire))).await;
+    let mut outcomes = promptly(join_all(locks.iter().map(Lock::acquire))).await;
     assert!(outcomes.remove(25).is_err());
     let releases = outcomes.into_iter().map(|guard| guard.unwrap().release());
-    soon(try_join_all(releases)).await.unwrap();
+    promptly(try_join_all(releases)).await.unwrap();
 }
 
 async fn a_denied_key_fails_alone(rig: Rig) {
@@ -47,6 +47,6 @@ async fn a_damaged_counter_stops_no_release(rig: Rig) {
         released.unwrap();
         assert!(!matches!(again, Ok(Some(_))));
     };
-    soon(join_all(guards.into_iter().zip(&locks).map(cycle))).await;
+    promptly(join_all(guards.into_iter().zip(&locks).map(cycle))).await;
     rig.becomes_empty().await;
 }

@@ -17,7 +17,7 @@ cases!(EVERY_KIND, ANY_TRAFFIC =>
 /// Says whether it finished.
 async fn drop_after(polls: u32, future: impl Future) -> bool {
     let (mut future, mut left) = (Box::pin(future), polls);
-    soon(std::future::poll_fn(|context| {
+    promptly(std::future::poll_fn(|context| {
         if left == 0 {
             return false.into();
         }
@@ -45,7 +45,7 @@ async fn an_acquire_dropped_at_each_await_point_leaves_nothing(rig: Rig) {
 async fn granted_in_flight(rig: &Rig, lock: Lock) -> Waiter {
     rig.proxy().delay_replies(MOMENT * 2);
     let waiter = spawn_acquire(lock);
-    eventually("Redis has granted", async || rig.server.exists(STORED_KEY)).await;
+    eventually("Redis has granted", || rig.server.exists(STORED_KEY)).await;
     rig.proxy().heal();
     waiter
 }
@@ -58,7 +58,7 @@ async fn an_acquire_dropped_in_flight_is_undone_and_never_renewed(rig: Rig) {
     rig.proxy().silence();
     let (sent, lock) = (rig.proxy().count("acquire"), rig.lock().lease(LEASE));
     let waiter = spawn_acquire(lock);
-    eventually("the request has left", async || {
+    eventually("the request has left", || {
         rig.proxy().count("acquire") > sent
     })
     .await;
@@ -102,15 +102,17 @@ async fn an_acquire_that_is_no_longer_polled_holds_up_no_other_key(rig: Rig) {
     assert!(poll_once(&mut neglected).await.is_none());
     rig.proxy().heal();
     for _ in 0..50 {
-        soon(rig.a.lock("other").run(async |_| ())).await.unwrap();
+        promptly(rig.a.lock("other").run(async |_| ()))
+            .await
+            .unwrap();
     }
-    soon(neglected).await.unwrap().release().await.unwrap();
+    promptly(neglected).await.unwrap().release().await.unwrap();
 }
 
 async fn a_grant_that_arrives_past_its_lease_is_never_delivered(rig: Rig) {
     rig.proxy().delay_replies(MOMENT * 2);
     let lock = rig.lock().lease(MOMENT).wait(ZERO);
-    assert_error!(soon(lock.acquire()).await, Unavailable);
+    assert_error!(promptly(lock.acquire()).await, Unavailable);
     rig.becomes_empty().await;
 }
 

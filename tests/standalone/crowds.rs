@@ -80,7 +80,7 @@ async fn a_release_goes_before_the_attempts(rig: Rig) {
     let attempts = start_attempts(&lock).await;
     drop(holder);
     let before = rig.proxy().count("acquire");
-    soon(trap.sprung()).await;
+    promptly(trap.sprung()).await;
     assert_few(rig.proxy().count("acquire") - before);
     drop(attempts);
     rig.proxy().heal();

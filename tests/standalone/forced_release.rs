@@ -22,7 +22,7 @@ async fn look(rig: &Rig) -> JoinHandle<Result<bool, Error>> {
 
 async fn remove(rig: &Rig, release: JoinHandle<Result<bool, Error>>) -> bool {
     rig.proxy().heal();
-    soon(release).await.unwrap().unwrap()
+    promptly(release).await.unwrap().unwrap()
 }
 
 fn group(rig: &Rig, client: &Client) -> Lock {

@@ -57,7 +57,7 @@ async fn a_key_of_any_type_counts_as_held_and_stays_as_it_is(rig: Rig) {
         plant(&rig, command);
         let before = dump(&rig);
         assert_busy(&rig.lock()).await;
-        let message = assert_error!(soon(rig.lock().wait(MOMENT).acquire()).await, Busy);
+        let message = assert_error!(promptly(rig.lock().wait(MOMENT).acquire()).await, Busy);
         assert!(message.contains("no expiry"), "{command:?}: {message}");
         assert_eq!(dump(&rig), before, "{command:?}");
     }

@@ -14,9 +14,9 @@ async fn waiting_for_ones_own_guard_warns_at_once(rig: Rig) {
         let _guard = take(&lock).await;
         lock.acquire().await
     });
-    eventually("the warning is logged", async || {
+    promptly(eventually("the warning is logged", || {
         logs.contains(&["WARN", &name, "reenter"])
-    })
+    }))
     .await;
     assert!(!task.is_finished());
 }
@@ -27,9 +27,9 @@ async fn a_loss_under_finish_is_logged(rig: Rig) {
     lock.run(async |_| rig.server.run(("DEL", format!("lock:{name}"))))
         .await
         .unwrap();
-    eventually("the loss is logged", async || {
+    promptly(eventually("the loss is logged", || {
         logs.contains(&["WARN", &name, "lost"])
-    })
+    }))
     .await;
 }
 

@@ -26,14 +26,11 @@ mod replay;
 mod rig;
 mod runtimes;
 mod stored_form;
-#[expect(dead_code, unused_imports, reason = "parts serve only the contract")]
-#[path = "../contract/support.rs"]
-mod support;
 mod token_counter;
 mod traffic;
 mod unknown_errors;
 
 mod prelude {
     pub use crate::rig::*;
-    pub use crate::support::*;
+    pub use lock_tests::cases::*;
 }

@@ -56,7 +56,7 @@ async fn assert_exits(rig: &Rig, role: &str, code: i32) {
     let mut child = actor_at(&rig.server.url(), rig, role);
     // Closing the pipe would end the actor at once.
     let _stdin = child.stdin.take();
-    let output = soon(child.wait_with_output()).await.unwrap();
+    let output = promptly(child.wait_with_output()).await.unwrap();
     let complaint = String::from_utf8_lossy(&output.stderr);
     assert_eq!(output.status.code(), Some(code), "{role}: {complaint}");
 }
@@ -114,7 +114,7 @@ async fn leaving_main_frees_the_key(rig: Rig) {
         // `wait` would close the pipe, which ends the actor at once.
         let _stdin = child.stdin.take();
         assert_eq!(
-            soon(child.wait()).await.unwrap().code(),
+            promptly(child.wait()).await.unwrap().code(),
             Some(code),
             "{role}"
         );
@@ -143,7 +143,7 @@ async fn an_exit_frees_no_live_hold(rig: Rig) {
     for role in ["global-leak", "global-return-beside-a-thread"] {
         assert_exits(&rig, role, 0).await;
         assert!(!rig.server.exists("lock:ended"), "{role}");
-        eventually("all that it sent has arrived", async || {
+        eventually("all that it sent has arrived", || {
             rig.proxy().open_connections() <= connections
         })
         .await;
@@ -155,7 +155,7 @@ async fn an_exit_frees_no_live_hold(rig: Rig) {
 async fn an_exit_gives_up_on_a_silent_server(rig: Rig) {
     let trap = rig.proxy().swallow_request("release", Aftermath::Silence);
     tokio::join!(assert_exits(&rig, "global-return", 0), async {
-        soon(trap.sprung()).await;
+        promptly(trap.sprung()).await;
         rig.proxy().silence();
     });
 }
@@ -174,7 +174,11 @@ async fn a_killed_reader_expires_while_another_renews(rig: Rig) {
     let readers = async || rig.b.inspect(KEY).await.unwrap().unwrap().holders;
     assert_eq!(readers().await, 2);
     doomed.kill().await.unwrap();
-    eventually("the dead reader has expired", async || readers().await == 1).await;
+    promptly(eventually_async(
+        "the dead reader has expired",
+        async || readers().await == 1,
+    ))
+    .await;
     living.release().await.unwrap();
     assert!(rig.rival().try_acquire().await.unwrap().is_some());
 }

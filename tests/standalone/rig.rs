@@ -4,7 +4,7 @@ use futures_util::future::LocalBoxFuture;
 use lock_tests::{Proxy, Route, Server};
 use tokio::sync::Semaphore;
 
-use crate::support::*;
+use lock_tests::cases::*;
 
 /// Where [`KEY`] is under the default prefix.
 pub const STORED_KEY: &str = "lock:report";
@@ -93,11 +93,7 @@ impl Rig {
     }
 
     pub async fn await_waiters(&self, count: u32) {
-        eventually("the waiters have queued", async || {
-            let info = self.b.inspect(KEY).await.unwrap();
-            info.is_some_and(|info| info.waiters == count)
-        })
-        .await;
+        promptly(await_waiters(&self.b, KEY, count)).await;
     }
 
     /// Every key but the token counter.
@@ -108,7 +104,7 @@ impl Rig {
     }
 
     pub async fn becomes_empty(&self) {
-        eventually("no key is left", async || self.keys().is_empty()).await;
+        promptly(eventually("no key is left", || self.keys().is_empty())).await;
     }
 
     pub fn assert_every_key_expires(&self) {

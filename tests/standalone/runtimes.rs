@@ -65,7 +65,7 @@ async fn a_runtime_blocked_with_a_request_in_flight_gets_a_live_hold(rig: Rig) {
     rig.proxy().delay_replies(MOMENT / 10);
     assert!(poll_once(&mut acquire).await.is_none());
     thread::sleep(LEASE * 2);
-    let guard = soon(acquire).await.unwrap();
+    let guard = promptly(acquire).await.unwrap();
     assert!(guard.is_held() && earlier.is_held());
     assert_busy(&rig.rival()).await;
     guard.release().await.unwrap();
@@ -140,9 +140,9 @@ async fn dropping_the_last_handle_flushes_the_release(rig: Rig) {
     drop(guard);
     assert!(!rig.server.exists(STORED_KEY));
     let proxy = rig.server.proxy();
-    eventually("the connections close", async || {
+    promptly(eventually("the connections close", || {
         proxy.open_connections() == 0
-    })
+    }))
     .await;
 }
 
@@ -199,10 +199,7 @@ async fn wake_with_a_panic(future: impl Future, cause: impl Future) {
     let poll = future.as_mut().poll(&mut Context::from_waker(&waker));
     assert!(poll.is_pending());
     cause.await;
-    eventually("the waker panics", async || {
-        panicky.woken.load(Ordering::SeqCst)
-    })
-    .await;
+    eventually("the waker panics", || panicky.woken.load(Ordering::SeqCst)).await;
 }
 
 async fn a_waker_that_panics_stops_no_renewal(rig: Rig) {

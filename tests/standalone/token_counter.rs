@@ -52,7 +52,7 @@ async fn a_bad_counter_is_named_and_left_alone(rig: Rig) {
     for bad in DAMAGE {
         let content = damage(&rig, bad);
         for lock in [rig.lock(), rig.lock().wait(ZERO)] {
-            assert_refused(&rig, soon(lock.acquire()).await, &content);
+            assert_refused(&rig, promptly(lock.acquire()).await, &content);
         }
         rig.becomes_empty().await;
     }
@@ -64,7 +64,7 @@ async fn a_bad_counter_refuses_a_batch(rig: Rig) {
     let locks = Vec::from_iter((0..50).map(|number| rig.a.lock(number.to_string())));
     for bad in DAMAGE {
         let content = damage(&rig, bad);
-        for outcome in soon(join_all(locks.iter().map(Lock::acquire))).await {
+        for outcome in promptly(join_all(locks.iter().map(Lock::acquire))).await {
             assert_refused(&rig, outcome, &content);
         }
         rig.becomes_empty().await;
@@ -79,7 +79,7 @@ async fn a_bad_counter_refuses_the_head_of_the_queue(rig: Rig) {
         rig.await_waiters(1).await;
         let content = damage(&rig, bad);
         guard.release().await.unwrap();
-        assert_refused(&rig, soon(waiter).await.unwrap(), &content);
+        assert_refused(&rig, promptly(waiter).await.unwrap(), &content);
         rig.becomes_empty().await;
     }
 }
@@ -97,7 +97,7 @@ async fn a_bad_counter_refuses_a_confirmation(rig: Rig) {
         trap.sprung().await;
         let content = damage(&rig, bad);
         rig.proxy().heal();
-        assert_refused(&rig, soon(waiter).await.unwrap(), &content);
+        assert_refused(&rig, promptly(waiter).await.unwrap(), &content);
         rig.becomes_empty().await;
     }
 }
@@ -106,9 +106,9 @@ async fn the_last_exact_token_is_given_once(rig: Rig) {
     let last: u64 = (1 << 53) - 1;
     rig.server.run(("SET", COUNTER, last - 3));
     let locks = Vec::from_iter((0..50).map(|number| rig.a.lock(number.to_string())));
-    let outcomes = soon(join_all(locks.iter().map(Lock::acquire))).await;
+    let outcomes = promptly(join_all(locks.iter().map(Lock::acquire))).await;
     let mut tokens = Vec::from_iter(outcomes.iter().flatten().map(|guard| guard.token()));
     tokens.sort_unstable();
     assert_eq!(tokens, [last - 2, last - 1, last]);
-    assert_error!(soon(rig.lock().acquire()).await, Rejected);
+    assert_error!(promptly(rig.lock().acquire()).await, Rejected);
 }

@@ -46,7 +46,7 @@ async fn waiters_send_about_one_request_a_second(rig: Rig) {
 
 async fn a_release_wakes_a_waiter_sooner_than_polling_would(rig: Rig) {
     // Forty turns at a poll a second would take more than the slack.
-    soon(async {
+    promptly(async {
         let mut holder = take(&rig.rival()).await;
         for lock in [rig.lock(), rig.rival()].into_iter().cycle().take(40) {
             let waiter = spawn_acquire(lock);
@@ -78,7 +78,9 @@ async fn two_thousand_tasks_share_grants_and_hold_up_no_other_key(rig: Rig) {
         tokio::spawn(async move { lock.run(async |held| held.token()).await })
     }));
     yield_now().await;
-    soon(rig.b.lock("other").run(async |_| ())).await.unwrap();
+    promptly(rig.b.lock("other").run(async |_| ()))
+        .await
+        .unwrap();
     drop(gate);
     let tokens = Vec::from_iter(tasks.await.into_iter().map(|task| task.unwrap().unwrap()));
     assert!(tokens.is_sorted_by(|earlier, later| earlier < later));
@@ -95,14 +97,14 @@ async fn open_direct_socket(rig: &Rig) {
 }
 
 async fn the_direct_socket_is_open_only_under_dense_traffic(rig: Rig) {
-    eventually("only two connections are open", async || {
+    eventually("only two connections are open", || {
         rig.proxy().subscribers() == 1 && !rig.has_direct_socket()
     })
     .await;
     open_direct_socket(&rig).await;
-    eventually("the direct socket closes", async || {
+    promptly(eventually("the direct socket closes", || {
         !rig.has_direct_socket()
-    })
+    }))
     .await;
 }
 
@@ -110,18 +112,21 @@ async fn a_short_lease_stays_off_the_direct_socket(rig: Rig) {
     open_direct_socket(&rig).await;
     // `min_hold` lengthens the key's expiry, but not the time in which the grant must be read.
     let lock = rig.lock().lease(Duration::from_millis(50)).min_hold(MINUTE);
-    eventually("the direct socket closes for lack of use", async || {
-        drop(lock.try_acquire().await);
-        sleep(Duration::from_millis(100)).await;
-        !rig.has_direct_socket()
-    })
+    promptly(eventually_async(
+        "the direct socket closes for lack of use",
+        async || {
+            drop(lock.try_acquire().await);
+            sleep(Duration::from_millis(100)).await;
+            !rig.has_direct_socket()
+        },
+    ))
     .await;
 }
 
 /// Were each reply left for a tick of 25 ms, no attempt could succeed, however fast the machine.
 async fn a_cancelled_request_does_not_wait_for_the_drivers_tick(rig: Rig) {
     let lock = rig.lock();
-    eventually("six cancelled waits pass within four ticks", async || {
+    eventually_async("six cancelled waits pass within four ticks", async || {
         open_direct_socket(&rig).await;
         // The proxy sees the socket before the client has logged in on it.
         sleep(MOMENT).await;
@@ -159,9 +164,9 @@ async fn requests_for_many_keys_are_batched(rig: Rig) {
     let locks = Vec::from_iter((0..500).map(|number| rig.a.lock(number.to_string()).lease(lease)));
     let guards = try_join_all(locks.iter().map(Lock::acquire)).await.unwrap();
     let before = script_calls(&rig);
-    eventually("each lock was renewed", async || {
+    promptly(eventually("each lock was renewed", || {
         rig.proxy().count("renew") >= 500
-    })
+    }))
     .await;
     let (calls, renewals) = (script_calls(&rig) - before, rig.proxy().count("renew"));
     assert!(
@@ -175,14 +180,14 @@ async fn requests_for_many_keys_are_batched(rig: Rig) {
 
 async fn a_lease_is_renewed_three_times_unless_it_is_fixed(rig: Rig) {
     let fixed = take(&rig.lock().lease(LEASE).renew(false)).await;
-    soon(fixed.lost()).await;
+    promptly(fixed.lost()).await;
     assert_eq!(rig.proxy().count("renew"), 0);
 
     let start = Instant::now();
     let guard = take(&rig.lock().lease(LEASE)).await;
-    eventually("six renewals were sent", async || {
+    promptly(eventually("six renewals were sent", || {
         rig.proxy().count("renew") >= 6
-    })
+    }))
     .await;
     assert_lasted(start, LEASE * 5 / 3);
     guard.release().await.unwrap();

@@ -62,7 +62,7 @@ async fn a_single_attempt_fails_and_leaves_no_key(rig: Rig) {
 async fn a_lasting_error_ends_an_endless_wait(rig: Rig) {
     rig.proxy().fail_reply("acquire", ERROR, Times::UntilHealed);
     let start = Instant::now();
-    assert_unavailable(soon(rig.lock().wait_forever().acquire()).await);
+    assert_unavailable(promptly(rig.lock().wait_forever().acquire()).await);
     assert_lasted(start, TIMEOUT);
     rig.proxy().heal();
     rig.becomes_empty().await;
@@ -73,7 +73,7 @@ async fn a_lasting_error_ends_an_endless_reentry(rig: Rig) {
     let guard = take(&rig.lock().wait_forever()).await;
     rig.proxy().fail_reply("count", ERROR, Times::UntilHealed);
     let start = Instant::now();
-    assert_unavailable(soon(guard.reenter()).await);
+    assert_unavailable(promptly(guard.reenter()).await);
     assert_lasted(start, TIMEOUT);
     rig.proxy().heal();
     guard.release().await.unwrap();
@@ -84,11 +84,11 @@ async fn a_release_outlasts_a_lasting_error(rig: Rig) {
     let guard = take(&rig.lock().lease(MINUTE)).await;
     rig.proxy()
         .fail_request("release", ERROR, Times::UntilHealed);
-    assert_unavailable(soon(guard.release()).await);
+    assert_unavailable(promptly(guard.release()).await);
     let sent = rig.proxy().count("release");
-    eventually("it is sent again and again", async || {
+    promptly(eventually("it is sent again and again", || {
         rig.proxy().count("release") > sent + 2
-    })
+    }))
     .await;
     assert!(rig.server.exists(STORED_KEY));
     rig.proxy().heal();
@@ -98,7 +98,7 @@ async fn a_release_outlasts_a_lasting_error(rig: Rig) {
 async fn a_release_outlasts_a_missing_permission(rig: Rig) {
     let guard = take(&rig.lock().lease(MINUTE)).await;
     rig.server.run(("ACL", "SETUSER", "default", "-@scripting"));
-    assert_error!(soon(guard.release()).await, Rejected);
+    assert_error!(promptly(guard.release()).await, Rejected);
     assert!(rig.server.exists(STORED_KEY));
     rig.server.run(("ACL", "SETUSER", "default", "+@scripting"));
     rig.becomes_empty().await;

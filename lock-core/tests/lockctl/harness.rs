@@ -1,14 +1,11 @@
 //! Starting `lockctl` and reading what it says.
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use lock_core::Client;
-use lock_tests::{Deployment, Kind, Route, Server, unique_prefix, wait_until};
+use lock_tests::{Child, Deployment, Kind, Route, Server, Transcript, unique_prefix, wait_until};
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::Value;
-use tempfile::TempDir;
 
 pub const LOCKCTL: &str = env!("CARGO_BIN_EXE_lockctl");
 
@@ -115,36 +112,25 @@ impl Ctl {
 /// A process whose output goes to files, so that it never blocks. Dropping it kills it.
 pub struct Running {
     child: Child,
-    files: TempDir,
+    output: Transcript,
 }
 
 impl Running {
     pub fn start(command: &mut Command) -> Self {
-        let files = TempDir::new().unwrap();
-        let file = |name| File::create(files.path().join(name)).unwrap();
-        command
-            .stdin(Stdio::piped())
-            .stdout(file("stdout"))
-            .stderr(file("stderr"));
-        Self {
-            child: command.spawn().unwrap(),
-            files,
-        }
-    }
-
-    fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.files.path().join(name)).unwrap()
+        let output = Transcript::of(command);
+        let child = Child::spawn(command.stdin(Stdio::piped()));
+        Self { child, output }
     }
 
     pub fn stdout(&self) -> String {
-        self.read("stdout")
+        self.output.stdout()
     }
 
     /// Waits for `text` on either stream.
     #[track_caller]
     pub fn wait_for(&self, text: &str) {
         wait_until(text, || {
-            (self.stdout() + &self.read("stderr")).contains(text)
+            (self.stdout() + &self.output.stderr()).contains(text)
         });
     }
 
@@ -155,32 +141,21 @@ impl Running {
     }
 
     pub fn send_line(&mut self, line: &str) {
-        writeln!(self.child.stdin.as_ref().unwrap(), "{line}").unwrap();
+        self.child.send_line(line);
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        let pid = Pid::from_raw(self.child.pid().cast_signed());
+        kill_process(pid.unwrap(), signal).unwrap();
     }
 
     #[track_caller]
     pub fn end(mut self) -> Ended {
-        // `Child::wait` would close stdin, which ends the commands that these tests run.
-        wait_until("the process ends", || {
-            self.child.try_wait().unwrap().is_some()
-        });
-        let code = self.child.try_wait().unwrap().unwrap().code();
         Ended {
-            code,
+            code: self.child.exit_code(),
             stdout: self.stdout(),
-            stderr: self.read("stderr"),
+            stderr: self.output.stderr(),
         }
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
     }
 }
 

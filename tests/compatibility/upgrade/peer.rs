@@ -1,10 +1,10 @@
 //! A process with one version of the library, and the calls that it makes for a test.
 
 use std::cell::RefCell;
-use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::Command;
 
+use lock_tests::Child;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
@@ -35,28 +35,18 @@ impl Version {
 
 pub struct Peer {
     pub version: Version,
-    process: Child,
-    replies: RefCell<BufReader<ChildStdout>>,
+    process: RefCell<Child>,
 }
 
 impl Peer {
     pub fn start(version: Version, settings: &Settings) -> Self {
-        let mut process = Command::new(version.program())
-            .arg(json!(settings).to_string())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .expect("`make upgrade` has built both peers");
-        let replies = RefCell::new(BufReader::new(process.stdout.take().unwrap()));
-        Self {
-            version,
-            process,
-            replies,
-        }
+        let mut command = Command::new(version.program());
+        let process = Child::start(command.arg(json!(settings).to_string())).into();
+        Self { version, process }
     }
 
     pub fn pid(&self) -> u32 {
-        self.process.id()
+        self.process.borrow().pid()
     }
 
     /// Starts to wait for `lock`.
@@ -88,25 +78,15 @@ impl Peer {
 
     #[track_caller]
     pub fn call<T: DeserializeOwned>(&self, request: Request) -> T {
-        let (version, mut line) = (self.version, String::new());
-        let mut input = self.process.stdin.as_ref().unwrap();
-        writeln!(input, "{}", json!(request)).unwrap();
-        self.replies.borrow_mut().read_line(&mut line).unwrap();
-        assert!(
-            !line.is_empty(),
-            "the {version:?} peer ended at {request:?}"
-        );
+        let (version, mut process) = (self.version, self.process.borrow_mut());
+        process.send_line(&json!(request).to_string());
+        let Some(line) = process.next_line() else {
+            panic!("the {version:?} peer ended at {request:?}");
+        };
         match serde_json::from_str::<Result<T, String>>(&line).unwrap() {
             Ok(reply) => reply,
             Err(error) => panic!("the {version:?} peer failed at {request:?}: {error}"),
         }
-    }
-}
-
-impl Drop for Peer {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
     }
 }
 

@@ -4,33 +4,15 @@ mod program;
 mod service;
 
 use std::path::Path;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use private_redis::PrivateRedis;
 use redis::FromRedisValue;
 use rusqlite::Connection;
 
-pub use program::{Finished, Program, Running, is_alive, signal};
+pub use lock_tests::{signal, wait_for, wait_until};
+pub use program::{Finished, Program, Running, is_alive};
 pub use service::{Service, assert_refusal, request};
-
-/// Polls `look` until it finds something.
-#[track_caller]
-pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(180);
-    loop {
-        if let Some(found) = look() {
-            return found;
-        }
-        assert!(Instant::now() < deadline, "timed out waiting for {what}");
-        thread::sleep(Duration::from_millis(20));
-    }
-}
-
-#[track_caller]
-pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
-    wait_for(what, || condition().then_some(()));
-}
 
 pub fn start_redis() -> PrivateRedis {
     PrivateRedis::start().unwrap()

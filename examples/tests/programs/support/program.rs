@@ -1,40 +1,43 @@
 //! One run of an example, as a child process.
 
-use std::fs::{self, File};
+use std::fs;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
+use lock_tests::{Child, Transcript, signal};
 use private_redis::PrivateRedis;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 use tempfile::TempDir;
 
-use super::{TestDatabase, wait_for};
+use super::TestDatabase;
 
 pub struct Program {
     command: Command,
-    dir: TempDir,
+    output: Transcript,
+    temporary: TempDir,
 }
 
 impl Program {
     /// `line` is the program's name and its arguments, separated by spaces.
     pub fn new(line: &str) -> Self {
         let mut words = line.split_whitespace();
-        let dir = tempfile::tempdir().unwrap();
-        let temporary = dir.path().join("tmp");
-        fs::create_dir(&temporary).unwrap();
+        let temporary = tempfile::tempdir().unwrap();
         let program =
             Path::new(env!("CARGO_BIN_EXE_seckill")).with_file_name(words.next().unwrap());
         let mut command = Command::new(program);
         command
             .args(words)
             .env_remove("REDIS_URL")
-            .env("TMPDIR", temporary)
+            .env("TMPDIR", temporary.path())
             .process_group(0)
-            .stdin(Stdio::null())
-            .stdout(File::create(dir.path().join("stdout")).unwrap())
-            .stderr(File::create(dir.path().join("stderr")).unwrap());
-        Self { command, dir }
+            .stdin(Stdio::null());
+        let output = Transcript::of(&mut command);
+        Self {
+            command,
+            output,
+            temporary,
+        }
     }
 
     pub fn args<const N: usize>(mut self, args: [&str; N]) -> Self {
@@ -62,8 +65,9 @@ impl Program {
 
     pub fn start(mut self) -> Running {
         Running {
-            child: self.command.spawn().unwrap(),
-            dir: self.dir,
+            child: Child::spawn(&mut self.command),
+            output: self.output,
+            temporary: self.temporary,
         }
     }
 
@@ -74,16 +78,17 @@ impl Program {
 
 pub struct Running {
     child: Child,
-    dir: TempDir,
+    output: Transcript,
+    temporary: TempDir,
 }
 
 impl Running {
     pub fn pid(&self) -> u32 {
-        self.child.id()
+        self.child.pid()
     }
 
     pub fn has_ended(&mut self) -> bool {
-        self.child.try_wait().unwrap().is_some()
+        self.child.has_ended()
     }
 
     /// Signals the program's process group, as a terminal does.
@@ -92,15 +97,15 @@ impl Running {
     }
 
     pub fn stdout(&self) -> String {
-        fs::read_to_string(self.dir.path().join("stdout")).unwrap()
+        self.output.stdout()
     }
 
     pub fn stderr(&self) -> String {
-        fs::read_to_string(self.dir.path().join("stderr")).unwrap()
+        self.output.stderr()
     }
 
     pub fn temporary_files(&self) -> usize {
-        fs::read_dir(self.dir.path().join("tmp")).unwrap().count()
+        fs::read_dir(self.temporary.path()).unwrap().count()
     }
 
     /// The id and the command line of each live child.
@@ -124,19 +129,11 @@ impl Running {
     }
 
     pub fn finish(&mut self) -> Finished {
-        let status = wait_for("the program to end", || self.child.try_wait().unwrap());
         Finished {
-            code: status.code(),
+            code: self.child.exit_code(),
             stdout: self.stdout(),
             stderr: self.stderr(),
         }
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
     }
 }
 
@@ -190,13 +187,6 @@ impl Finished {
         );
         assert!(self.stderr.contains(cause), "no {cause:?} in {self:#?}");
     }
-}
-
-/// Signals a process, or the group `-target`. False if it has gone.
-pub fn signal(name: &str, target: i64) -> bool {
-    let mut kill = Command::new("sh");
-    kill.args(["-c", r#"kill -s "$0" -- "$1""#, name, &target.to_string()]);
-    kill.output().unwrap().status.success()
 }
 
 pub fn is_alive(pid: u32) -> bool {

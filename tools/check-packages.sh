@@ -91,6 +91,16 @@ run_example_from_git() {
     echo "lock-core = { git = \"file://$repository\" }" | run_example from-git
 }
 
+# rustls would panic here. No server is dialled.
+run_example_without_a_tls_provider() {
+    local output dependency="lock-core = { path = \"$PWD/lock-core\", features = [\"tls-no-provider\"] }"
+    sed -i.plain 's|"redis://|"rediss://|' "$outside/main.rs"
+    if output=$(run_example no-provider <<<"$dependency" 2>&1) ||
+        [[ $output != *"needs a rustls crypto provider"* ]]; then
+        fail "tls-no-provider does not ask for a provider: $output"
+    fi
+}
+
 check_feature_alone() {
     cargo check --quiet --locked --package lock-core --features "$1"
 }
@@ -100,6 +110,7 @@ step check_default_dependencies
 step package_and_unpack
 step run_example_from_packages
 step run_example_from_git
+step run_example_without_a_tls_provider
 for feature in "${features[@]}"; do
     step check_feature_alone "$feature"
 done

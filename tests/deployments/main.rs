@@ -1,6 +1,7 @@
 //! The library on each kind of deployment, and under the faults that each can suffer.
 
 mod access;
+mod address_map;
 mod backlogs;
 mod cluster;
 mod connecting;
@@ -18,4 +19,8 @@ mod server_state;
 mod support;
 #[cfg(feature = "tls")]
 mod tls;
+#[cfg(feature = "tls")]
+mod tls_names;
+#[cfg(feature = "tls")]
+mod tls_setups;
 mod urls;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::client::Client;
-use crate::model::{Dialect, Result, Settings};
+use crate::model::{AddressMap, Dialect, Result, Settings};
 use crate::protocol::ClientEvent;
 use crate::runtime::{Driver, Reporter};
 use crate::store::Address;
@@ -123,15 +123,44 @@ impl ClientBuilder {
         self
     }
 
+    /// Dials what `map` returns for a host and a port, in their place. It is for Cluster nodes and
+    /// sentinels that announce addresses from behind NAT.
+    ///
+    /// `map` gets every TCP address, those in the URL too, and returns unchanged the ones that
+    /// need no change. **It must be quick and must not block**: it runs on the thread that renews
+    /// the locks. A panic in it becomes an error.
+    ///
+    /// ```
+    /// let builder = lock_core::Client::builder().map_address(|host, port| match host {
+    ///     "10.0.0.5" => ("gateway.example.com".to_owned(), 7005),
+    ///     _ => (host.to_owned(), port),
+    /// });
+    /// ```
+    pub fn map_address(
+        mut self,
+        map: impl Fn(&str, u16) -> (String, u16) + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.address_map = AddressMap::new(Box::new(map));
+        self
+    }
+
+    /// Expects this name in every server's certificate, instead of the host that is dialled. The
+    /// certificate must still come from a trusted authority.
+    #[cfg(feature = "tls-no-provider")]
+    pub fn tls_server_name(mut self, name: &str) -> Self {
+        self.settings.tls_server_name = Some(name.trim().to_owned());
+        self
+    }
+
     /// Trusts these certificate authorities, given as PEM text, instead of the system's.
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "tls-no-provider")]
     pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
         self.settings.certificates.roots = Some(pem.into());
         self
     }
 
     /// Presents this certificate chain and private key, given as PEM text, to the server.
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "tls-no-provider")]
     pub fn client_certificate(
         mut self,
         chain_pem: impl Into<Vec<u8>>,

@@ -1,5 +1,6 @@
 //! Plain values, and their limits.
 
+mod address_map;
 mod error;
 mod hold_id;
 mod hold_state;
@@ -10,6 +11,7 @@ mod options;
 mod settings;
 mod task_id;
 
+pub(crate) use self::address_map::AddressMap;
 pub(crate) use self::error::Obstacle;
 pub use self::error::{Error, Result};
 pub(crate) use self::hold_id::{HoldId, HoldIds};

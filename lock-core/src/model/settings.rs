@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::address_map::AddressMap;
 use super::error::{Error, Result};
 use super::name::MAX_NAME_BYTES;
 use super::options::{MAX_LEASE, check_lease};
@@ -25,8 +26,11 @@ pub(crate) struct Settings {
     pub(crate) direct_socket: bool,
     pub(crate) warn_wait: Duration,
     pub(crate) warn_hold: Duration,
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "tls-no-provider")]
     pub(crate) certificates: Certificates,
+    #[cfg(feature = "tls-no-provider")]
+    pub(crate) tls_server_name: Option<String>,
+    pub(crate) address_map: AddressMap,
 }
 
 impl Default for Settings {
@@ -42,8 +46,11 @@ impl Default for Settings {
             direct_socket: true,
             warn_wait: Duration::MAX,
             warn_hold: Duration::MAX,
-            #[cfg(feature = "tls")]
+            #[cfg(feature = "tls-no-provider")]
             certificates: Certificates::default(),
+            #[cfg(feature = "tls-no-provider")]
+            tls_server_name: None,
+            address_map: AddressMap::default(),
         }
     }
 }
@@ -77,14 +84,14 @@ impl Settings {
 }
 
 /// PEM text. The key is a secret, so `Debug` shows nothing.
-#[cfg(feature = "tls")]
+#[cfg(feature = "tls-no-provider")]
 #[derive(Clone, Default)]
 pub(crate) struct Certificates {
     pub(crate) roots: Option<Vec<u8>>,
     pub(crate) client_chain_and_key: Option<(Vec<u8>, Vec<u8>)>,
 }
 
-#[cfg(feature = "tls")]
+#[cfg(feature = "tls-no-provider")]
 impl std::fmt::Debug for Certificates {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter

@@ -51,6 +51,14 @@ impl StoreError {
         }
     }
 
+    /// Adds what to do about it.
+    pub(crate) fn advise(self, advice: impl fmt::Display) -> Self {
+        Self {
+            cause: format!("{self}; {advice}").into(),
+            ..self
+        }
+    }
+
     pub(crate) fn after_sending(self) -> Self {
         Self {
             may_have_run: true,

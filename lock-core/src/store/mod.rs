@@ -40,7 +40,8 @@ impl Store {
             Address::Redis(target) => Self::Redis(start(target)?),
             Address::Quorum(targets) => {
                 settings.dialect.check_quorum()?;
-                let nodes = targets.into_iter().map(start).collect::<Result<_>>()?;
+                let nodes = targets.into_iter().map(start).collect::<Result<Vec<_>>>()?;
+                Quorum::refuse_double_votes(&nodes)?;
                 Self::Quorum(Quorum::new(nodes, settings.timeout))
             }
         };

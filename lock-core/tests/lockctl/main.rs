@@ -5,6 +5,8 @@
 mod doctor;
 mod harness;
 mod locks;
+#[cfg(feature = "tls")]
+mod nat;
 mod options;
 mod run;
 mod signals;

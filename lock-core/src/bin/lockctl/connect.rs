@@ -6,6 +6,7 @@ use clap::Args;
 use lock_core::__private::{Access, Primaries};
 use lock_core::{Client, ClientBuilder};
 
+use crate::address_map::{self, Rule};
 use crate::exit::{Exit, Failure};
 use crate::output;
 
@@ -45,27 +46,37 @@ pub struct Target {
     #[arg(long, global = true)]
     pub redisson_compatible: bool,
 
+    /// Dial TO in place of FROM, as in 10.0.0.5:6379=gateway:7005. Separate several with commas
+    #[arg(long, global = true, value_name = "FROM=TO", value_delimiter = ',')]
+    #[arg(value_parser = address_map::parse)]
+    map_address: Vec<Rule>,
+
+    /// Expect this name in the servers' certificates, instead of the host that is dialled
+    #[cfg(feature = "tls-no-provider")]
+    #[arg(long, global = true, value_name = "NAME")]
+    tls_server_name: Option<String>,
+
     /// Trust the authorities in this PEM file, instead of the system's
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "tls-no-provider")]
     #[arg(long, global = true, value_name = "FILE", value_parser = read_pem)]
     cacert: Option<Pem>,
 
     /// Present the certificate chain in this PEM file
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "tls-no-provider")]
     #[arg(long, global = true, value_name = "FILE", value_parser = read_pem)]
     cert: Option<Pem>,
 
     /// The PEM file with the private key of --cert
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "tls-no-provider")]
     #[arg(long, global = true, value_name = "FILE", value_parser = read_pem)]
     cert_key: Option<Pem>,
 }
 
-#[cfg(feature = "tls")]
+#[cfg(feature = "tls-no-provider")]
 #[derive(Clone)]
 struct Pem(Vec<u8>);
 
-#[cfg(feature = "tls")]
+#[cfg(feature = "tls-no-provider")]
 fn read_pem(path: &str) -> std::io::Result<Pem> {
     use std::io::{Error, Read};
 
@@ -93,11 +104,17 @@ impl Target {
         if self.redisson_compatible {
             builder = builder.redisson_compatible();
         }
-        #[cfg(feature = "tls")]
+        let rules = self.map_address.clone();
+        builder = builder.map_address(move |host, port| address_map::apply(&rules, host, port));
+        #[cfg(feature = "tls-no-provider")]
+        if let Some(name) = &self.tls_server_name {
+            builder = builder.tls_server_name(name);
+        }
+        #[cfg(feature = "tls-no-provider")]
         if let Some(Pem(roots)) = self.cacert.clone() {
             builder = builder.root_certificates(roots);
         }
-        #[cfg(feature = "tls")]
+        #[cfg(feature = "tls-no-provider")]
         match (self.cert.clone(), self.cert_key.clone()) {
             (Some(Pem(chain)), Some(Pem(key))) => builder = builder.client_certificate(chain, key),
             (None, None) => {}

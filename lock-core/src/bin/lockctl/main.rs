@@ -1,5 +1,6 @@
 //! `lockctl`: lists, frees and takes locks from a shell, and checks the servers that keep them.
 
+mod address_map;
 mod connect;
 mod doctor;
 mod exit;

@@ -7,7 +7,7 @@ mod tests;
 
 use redis::{ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo};
 
-use self::parameters::Query;
+use self::parameters::{Query, switch};
 pub(crate) use self::remarks::Remarks;
 use crate::model::{Error, Result};
 
@@ -33,6 +33,21 @@ pub(crate) enum Target {
     },
 }
 
+impl Target {
+    /// The settings of each server that is known beforehand.
+    pub(crate) fn servers(&self) -> impl Iterator<Item = &ConnectionInfo> {
+        let (several, one) = match self {
+            Self::Server(server) => (&[][..], Some(server)),
+            Self::Cluster(seeds) => (&seeds[..], None),
+            Self::Sentinel {
+                sentinels, primary, ..
+            } => (&sentinels[..], Some(primary)),
+        };
+        several.iter().chain(one)
+    }
+}
+
+const NO_TLS: &str = "it asks for TLS, which needs lock-core's `tls` feature";
 const SCHEMES: &str = "start it with redis://, rediss://, redis+unix://, redis+cluster://, \
                        redis+sentinel://, redis+quorum:// or memory://";
 
@@ -56,10 +71,8 @@ impl Address {
                 ));
             }
             ("unix", "") | ("redis" | "valkey", "unix") => socket(url, &query, &mut remarks)?,
-            ("rediss" | "valkeys", _) if !cfg!(feature = "tls") => {
-                return Err(invalid(
-                    "it asks for TLS, which needs lock-core's `tls` feature",
-                ));
+            ("rediss" | "valkeys", _) if !cfg!(feature = "tls-no-provider") => {
+                return Err(invalid(NO_TLS));
             }
             ("redis" | "rediss" | "valkey" | "valkeys", _) => {
                 Parts::split(protocol, rest)?.address(deployment, &query, &mut remarks)?
@@ -212,10 +225,16 @@ impl<'a> Parts<'a> {
             login = login.set_password(decoded(password));
         }
         let login = as_named_user(login);
+        let protocol = match query.value("sentinel_tls").and_then(switch) {
+            Some(true) if !cfg!(feature = "tls-no-provider") => return Err(invalid(NO_TLS)),
+            Some(true) => "rediss",
+            Some(false) => "redis",
+            None => self.protocol,
+        };
         let sentinel = |host: &&str| {
             let has_port = host.rsplit(']').next().is_some_and(|end| end.contains(':'));
             let port = if has_port { "" } else { ":26379" };
-            let url = self.url("", &format!("{host}{port}"), &fragment);
+            let url = format!("{protocol}://{host}{port}{fragment}");
             Ok(server(&url, remarks)?.set_redis_settings(login.clone()))
         };
         let primary = self.url(
@@ -237,7 +256,7 @@ fn decoded(text: &str) -> String {
         .into_owned()
 }
 
-fn quorum(nodes: Vec<ConnectionInfo>) -> Result<Address> {
+fn quorum(mut nodes: Vec<ConnectionInfo>) -> Result<Address> {
     if nodes.len() < 3 {
         return Err(invalid("a quorum needs three or more servers"));
     }
@@ -252,6 +271,8 @@ fn quorum(nodes: Vec<ConnectionInfo>) -> Result<Address> {
             )));
         }
     }
+    // All clients must number them alike, for the readers' tokens, whatever their address maps say.
+    nodes.sort_by_key(|node| node.addr().to_string());
     Ok(Address::Quorum(
         nodes.into_iter().map(Target::Server).collect(),
     ))

@@ -76,7 +76,7 @@ impl<'a> Query<'a> {
             }
             follows_password |= meaning.is_some_and(Meaning::is_password);
         }
-        if !facts.is_tls() && self.fragment.is_some_and(|fragment| !fragment.is_empty()) {
+        if !facts.has_any_tls && self.fragment.is_some_and(|fragment| !fragment.is_empty()) {
             ignored.push("what follows the `#`".to_owned());
         }
         ignored.dedup();
@@ -86,6 +86,10 @@ impl<'a> Query<'a> {
         }
         Ok(())
     }
+}
+
+fn is_tls(address: &ConnectionAddr) -> bool {
+    matches!(address, ConnectionAddr::TcpTls { .. })
 }
 
 fn name_and_value(pair: &str) -> (&str, &str) {
@@ -105,6 +109,7 @@ enum Meaning {
     Password,
     SentinelUser,
     SentinelPassword,
+    SentinelTls,
     OtherSentinelSetting,
     Tls,
     Verify,
@@ -150,6 +155,7 @@ impl Meaning {
             }
             "sentinelusername" => Self::SentinelUser,
             "sentinelpassword" => Self::SentinelPassword,
+            "sentineltls" | "sentinelssl" => Self::SentinelTls,
             other if other.starts_with("sentinel") => Self::OtherSentinelSetting,
             other if other.ends_with("password") => Self::Password,
             _ => return None,
@@ -171,6 +177,8 @@ struct Facts<'a> {
     hosts: Vec<&'a ConnectionAddr>,
     data_server: &'a ConnectionInfo,
     is_cluster: bool,
+    /// On the data servers or on the sentinels.
+    has_any_tls: bool,
     sentinel: Option<(&'a str, &'a RedisConnectionInfo)>,
 }
 
@@ -198,6 +206,7 @@ impl<'a> Facts<'a> {
         Some(Self {
             hosts: hosts.collect(),
             data_server,
+            has_any_tls: target.servers().any(|server| is_tls(server.addr())),
             is_cluster: matches!(target, Target::Cluster(_)),
             sentinel,
         })
@@ -242,6 +251,13 @@ impl<'a> Facts<'a> {
             Meaning::Password => is_password(login),
             Meaning::SentinelUser => self.sentinel.is_some_and(|(_, login)| is_user(login)),
             Meaning::SentinelPassword => self.sentinel.is_some_and(|(_, login)| is_password(login)),
+            Meaning::SentinelTls => {
+                self.sentinel.is_some()
+                    && self
+                        .hosts
+                        .iter()
+                        .all(|host| switch(&value) == Some(is_tls(host)))
+            }
             Meaning::Tls => switch(&value) == Some(self.is_tls()),
             Meaning::Verify => self.is_tls() && switch(&value) == self.verifies(),
             Meaning::SkipVerify => self.is_tls() && switch(&value).map(|on| !on) == self.verifies(),
@@ -279,15 +295,18 @@ impl<'a> Facts<'a> {
                 "sentinels are written redis+sentinel://host:26379/service, \
                  with at most one sentinel_username and one sentinel_password"
             }
+            Meaning::SentinelTls => {
+                "a redis+sentinel:// URL takes one sentinel_tls=true or sentinel_tls=false"
+            }
             _ if self.is_socket() => "a socket has no TLS; for that, write rediss://host",
-            _ if !self.is_tls() => "for TLS, write rediss:// in entry of redis://",
+            _ if !self.is_tls() => "for TLS, write rediss:// in place of redis://",
             Meaning::Tls => "rediss:// always uses TLS, and redis:// never does",
             Meaning::Verify | Meaning::SkipVerify => {
                 "the certificate is verified in full, unless the URL ends with #insecure"
             }
             Meaning::OtherTlsSetting => {
-                "TLS is set up by the builder's `root_certificates` and `client_certificate`, \
-                 or by lockctl's --cacert and --cert"
+                "TLS is set up by the builder's `root_certificates`, `client_certificate` and \
+                 `tls_server_name`, or by lockctl's --cacert, --cert and --tls-server-name"
             }
         };
         advice.to_owned()
@@ -295,7 +314,7 @@ impl<'a> Facts<'a> {
 }
 
 /// On or off, as other clients spell them. A name alone is on.
-fn switch(value: &str) -> Option<bool> {
+pub(super) fn switch(value: &str) -> Option<bool> {
     match value.to_ascii_lowercase().as_str() {
         "" | "1" | "true" | "yes" | "on" | "require" | "required" | "cert_required" | "full"
         | "tls" | "rediss" => Some(true),

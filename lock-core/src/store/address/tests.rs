@@ -114,7 +114,7 @@ fn a_parameter_that_agrees_is_taken_in_silence() {
     }
 }
 
-#[cfg(feature = "tls")]
+#[cfg(feature = "tls-no-provider")]
 #[test]
 fn tls_parameters_must_agree_with_the_scheme_and_the_fragment() {
     for url in URLS {

@@ -16,7 +16,7 @@ use self::tally::Progress;
 use super::breaker::{Breaker, LONGEST_PAUSE};
 use super::redis::{QueueClock, Redis};
 use super::shed::Shed;
-use crate::model::{LockInfo, Name};
+use crate::model::{Error, LockInfo, Name};
 use crate::protocol::{Action, Displaced, Outcome, Request, StoreError};
 use crate::util::Timestamp;
 
@@ -35,9 +35,7 @@ pub(crate) struct Quorum {
 }
 
 impl Quorum {
-    pub(super) fn new(mut nodes: Vec<Arc<Redis>>, timeout: Duration) -> Self {
-        // All clients must number them alike, for the readers' tokens.
-        nodes.sort_by_key(|node| node.address());
+    pub(super) fn new(nodes: Vec<Arc<Redis>>, timeout: Duration) -> Self {
         let lagging = nodes.iter().map(|_| AtomicBool::new(false)).collect();
         let loads = nodes.iter().map(|_| Arc::default()).collect();
         Self {
@@ -45,6 +43,19 @@ impl Quorum {
             lagging,
             loads,
             breaker: Breaker::new(timeout),
+        }
+    }
+
+    /// The URL names each server once, but the program's address map may not.
+    pub(super) fn refuse_double_votes(nodes: &[Arc<Redis>]) -> Result<(), Error> {
+        let mut addresses: Vec<_> = nodes.iter().filter_map(|node| node.address()).collect();
+        addresses.sort();
+        match addresses.windows(2).find(|pair| pair[0] == pair[1]) {
+            Some(pair) => Err(Error::invalid(format!(
+                "`map_address` gives {} for two servers of the quorum, which would give it two votes",
+                pair[0]
+            ))),
+            None => Ok(()),
         }
     }
 

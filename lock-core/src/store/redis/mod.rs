@@ -93,13 +93,10 @@ impl Redis {
             redis.subscriber.listen(&redis.deployment, layout).await
         });
         if cluster && settings.dialect.has_sharded_channels() {
-            let settings = settings.clone();
-            redis.spawn("sharded notices", move |redis| {
-                sharded_notices::listen(
-                    redis.subscriber.clone(),
-                    redis.deployment.clone(),
-                    settings.clone(),
-                )
+            redis.spawn("sharded notices", |redis| async move {
+                if let Deployment::Cluster(cluster) = &*redis.deployment {
+                    sharded_notices::listen(&redis.subscriber, cluster).await
+                }
             });
         }
         Ok(redis)

@@ -1,109 +1,123 @@
 //! Hearing of releases that another library announces on a Cluster's sharded channels.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::convert::Infallible;
-use std::sync::Arc;
 
-use redis::cluster::ClusterClient;
-use redis::cluster_async::ClusterConnection;
-use redis::{Msg, ProtocolVersion, PushInfo, PushKind};
-use tokio::sync::{mpsc, oneshot};
-use tokio::task::JoinError;
+use redis::aio::MultiplexedConnection;
+use redis::{Msg, PushInfo, PushKind, RedisError, Value};
+use tokio::sync::mpsc;
 
-use super::connection::{Deployment, tcp_settings};
+use super::connection::{Cluster, Node, Server};
 use super::errors;
 use super::notices::{Subscriber, pause_after};
-use crate::model::Settings;
 use crate::protocol::StoreError;
 
-/// Runs until it is dropped, on a thread of its own: the `redis` crate's Cluster client calls the
-/// program's logger, which may block.
-pub(super) async fn listen(
-    subscriber: Arc<Subscriber>,
-    deployment: Arc<Deployment>,
-    settings: Settings,
-) {
-    let (_running, stopped) = oneshot::channel::<()>();
-    let thread = tokio::task::spawn_blocking(move || {
-        let mut builder = tokio::runtime::Builder::new_current_thread();
-        let runtime = builder.enable_all().build().ok()?;
-        runtime.block_on(async {
-            tokio::select! {
-                () = keep_listening(&subscriber, &deployment, &settings) => {}
-                _ = stopped => {}
-            }
-        });
-        Some(())
-    });
-    if let Err(Ok(panic)) = thread.await.map_err(JoinError::try_into_panic) {
-        std::panic::resume_unwind(panic);
-    }
-}
-
-async fn keep_listening(subscriber: &Subscriber, deployment: &Deployment, settings: &Settings) {
+/// Runs until it is dropped.
+pub(super) async fn listen(subscriber: &Subscriber, cluster: &Cluster) {
     loop {
-        let Err(error) = session(subscriber, deployment, settings).await;
+        let Err(error) = session(subscriber, cluster).await;
+        cluster.suspect_change();
         subscriber.log_polling(error.clone());
         tokio::time::sleep(pause_after(&error, u32::MAX)).await;
     }
 }
 
-async fn session(
-    subscriber: &Subscriber,
-    deployment: &Deployment,
-    settings: &Settings,
-) -> Result<Infallible, StoreError> {
+async fn session(subscriber: &Subscriber, cluster: &Cluster) -> Result<Infallible, StoreError> {
     let (sender, mut pushes) = mpsc::unbounded_channel();
-    let mut connection = connect(deployment, settings, sender).await?;
-    let (mut changes, mut subscribed) = (subscriber.changes(), HashSet::new());
+    let mut shards = Shards {
+        cluster,
+        pushes: sender,
+        open: HashMap::new(),
+    };
+    let (mut changes, mut subscribed) = (subscriber.changes(), HashMap::<String, Shard>::new());
     loop {
-        let channel = tokio::select! {
-            Some(channel) = changes.recv() => channel,
-            push = pushes.recv() => {
-                let push = push.ok_or_else(|| StoreError::transient("the connection was closed"))?;
-                match on_push(subscriber, push).and_then(|dropped| subscribed.take(&dropped)) {
-                    Some(dropped) => dropped,
-                    None => continue,
-                }
+        let (channel, was_dropped) = tokio::select! {
+            Some(channel) = changes.recv() => (channel, false),
+            Some(push) = pushes.recv() => match on_push(subscriber, push)? {
+                Some(channel) if subscribed.contains_key(&channel) => (channel, true),
+                _ => continue,
+            },
+        };
+        if !subscriber.is_watched(&channel) {
+            if let Some(shard) = subscribed.remove(&channel) {
+                // It is refused if the slot has moved, which has ended the subscription too.
+                let _refusal = shard.send("SUNSUBSCRIBE", &channel).await?;
             }
-        };
-        let result = match subscriber.is_watched(&channel) {
-            true if subscribed.insert(channel.clone()) => connection.ssubscribe(&channel).await,
-            false if subscribed.remove(&channel) => connection.sunsubscribe(&channel).await,
-            _ => Ok(()),
-        };
-        result.map_err(|error| errors::of(&error, "cluster"))?;
+        } else if was_dropped || !subscribed.contains_key(&channel) {
+            subscribed.insert(channel.clone(), shards.subscribe(&channel).await?);
+        }
+        // The release may have come just before.
         subscriber.notify_watcher(&channel);
     }
 }
 
 /// Returns a channel that the server dropped, as it does when its slot moves.
-fn on_push(subscriber: &Subscriber, push: PushInfo) -> Option<String> {
-    if push.kind == PushKind::SUnsubscribe {
-        return redis::from_redis_value_ref(push.data.first()?).ok();
+fn on_push(subscriber: &Subscriber, push: PushInfo) -> Result<Option<String>, StoreError> {
+    match push.kind {
+        PushKind::Disconnection => Err(StoreError::transient("the connection was closed")),
+        PushKind::SUnsubscribe => {
+            let channel = push.data.first();
+            Ok(channel.and_then(|channel| redis::from_redis_value_ref(channel).ok()))
+        }
+        _ => {
+            if let Some(message) = Msg::from_push_info(push) {
+                subscriber.notify_watcher(message.get_channel_name());
+            }
+            Ok(None)
+        }
     }
-    subscriber.notify_watcher(Msg::from_push_info(push)?.get_channel_name());
-    None
 }
 
-async fn connect(
-    deployment: &Deployment,
-    settings: &Settings,
+/// A connection to each node that has had an awaited lock.
+struct Shards<'a> {
+    cluster: &'a Cluster,
     pushes: mpsc::UnboundedSender<PushInfo>,
-) -> Result<ClusterConnection, StoreError> {
-    let seed = deployment.node_for_notices()?.dialer.server().await?;
-    // A silent node is waited for twice, as a seed and as a slot's owner.
-    let builder = ClusterClient::builder([seed.info().clone()])
-        .connection_timeout(settings.timeout / 3)
-        .response_timeout(settings.timeout)
-        .retries(4)
-        .min_retry_wait(5)
-        .max_retry_wait(20)
-        .tcp_settings(tcp_settings())
-        .use_protocol(ProtocolVersion::RESP3)
-        .push_sender(pushes);
-    #[cfg(feature = "tls")]
-    let builder = super::connection::tls::configure_cluster(builder, settings);
-    let connect = async { builder.build()?.get_async_connection().await };
-    seed.within(connect).await
+    open: HashMap<String, Shard>,
+}
+
+impl Shards<'_> {
+    async fn subscribe(&mut self, channel: &str) -> Result<Shard, StoreError> {
+        let (mut node, mut was_redirected) = (self.cluster.owner_of(channel)?, false);
+        loop {
+            let shard = self.connect(&node).await?;
+            let Some(refusal) = shard.send("SSUBSCRIBE", channel).await? else {
+                return Ok(shard);
+            };
+            match refusal.redirect_node() {
+                None => return Err(errors::of(&refusal, &shard.server.address())),
+                Some(_) if was_redirected => {
+                    return Err(StoreError::transient("its hash slot is moving"));
+                }
+                Some((address, _)) => node = self.cluster.redirected(&node, address).await?,
+            }
+            was_redirected = true;
+        }
+    }
+
+    async fn connect(&mut self, node: &Node) -> Result<Shard, StoreError> {
+        let server = node.dialer.server().await?;
+        if let Some(shard) = self.open.get(&server.address()) {
+            return Ok(shard.clone());
+        }
+        let connection = server.connect_with_pushes(self.pushes.clone()).await?;
+        let shard = Shard { server, connection };
+        self.open.insert(shard.server.address(), shard.clone());
+        Ok(shard)
+    }
+}
+
+#[derive(Clone)]
+struct Shard {
+    server: Server,
+    connection: MultiplexedConnection,
+}
+
+impl Shard {
+    /// Returns the server's refusal, if there is one.
+    async fn send(&self, command: &str, channel: &str) -> Result<Option<RedisError>, StoreError> {
+        let (mut command, mut connection) = (redis::cmd(command), self.connection.clone());
+        let reply = connection.send_packed_command(command.arg(channel));
+        let reply: Value = self.server.within(reply).await?;
+        Ok(reply.extract_error().err())
+    }
 }

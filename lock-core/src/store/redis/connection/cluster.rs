@@ -10,8 +10,8 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use futures_util::future::select_ok;
+use redis::Value;
 use redis::cluster_routing::Slot;
-use redis::{ConnectionAddr, Value};
 use tokio::sync::Notify;
 
 use super::dialer::Dialer;
@@ -92,7 +92,7 @@ impl Cluster {
     pub(crate) async fn redirected(&self, from: &Node, to: &str) -> Result<Arc<Node>, StoreError> {
         let (host, port) = to.rsplit_once(':').unwrap_or_default();
         let port = port.parse().map_err(|_| invalid_address(from))?;
-        let server = announced(&from.dialer.server().await?, host, port)?;
+        let server = from.dialer.server().await?.at(host, port)?;
         let mut known = self.nodes();
         let count = known.len();
         let node = self.find_or_add(&mut known, server);
@@ -185,12 +185,14 @@ async fn ask_slots(node: &Node) -> Result<Vec<SlotRange>, StoreError> {
             "no node of the Cluster serves any slot",
         ));
     }
-    let range = |entry: &Vec<Value>| slot_range(&asked, entry).ok_or_else(|| invalid_address(node));
+    let range = |entry: &Vec<Value>| {
+        slot_range(&asked, entry).unwrap_or_else(|| Err(invalid_address(node)))
+    };
     entries.iter().map(range).collect()
 }
 
-/// Reads one entry of the reply to CLUSTER SLOTS.
-fn slot_range(asked: &Server, entry: &[Value]) -> Option<SlotRange> {
+/// Reads one entry of the reply to CLUSTER SLOTS. `None` if it is malformed.
+fn slot_range(asked: &Server, entry: &[Value]) -> Option<Result<SlotRange, StoreError>> {
     let [first, last, primary, replicas @ ..] = entry else {
         return None;
     };
@@ -200,23 +202,11 @@ fn slot_range(asked: &Server, entry: &[Value]) -> Option<SlotRange> {
             return None;
         };
         let host: Option<String> = redis::from_redis_value_ref(host).ok()?;
-        announced(asked, &host.unwrap_or_default(), number(port)?).ok()
+        Some(asked.at(&host.unwrap_or_default(), number(port)?))
     };
-    Some((
-        number(first)?..=number(last)?,
-        server(primary)?,
-        replicas.iter().filter_map(server).collect(),
-    ))
-}
-
-/// The server that `by` has named. No host means the one by which `by` was reached.
-fn announced(by: &Server, host: &str, port: u16) -> Result<Server, StoreError> {
-    match (host, by.info().addr()) {
-        ("" | "?", ConnectionAddr::Tcp(host, _) | ConnectionAddr::TcpTls { host, .. }) => {
-            by.at(host, port)
-        }
-        _ => by.at(host.trim_matches(['[', ']']), port),
-    }
+    let slots = number(first)?..=number(last)?;
+    let replicas = replicas.iter().filter_map(server).flatten().collect();
+    Some(server(primary)?.map(|primary| (slots, primary, replicas)))
 }
 
 fn invalid_address(node: &Node) -> StoreError {

@@ -18,6 +18,8 @@ pub(crate) enum Deployment {
 
 impl Deployment {
     pub(crate) fn new(target: Target, settings: &Settings) -> Result<Self> {
+        #[cfg(feature = "tls-no-provider")]
+        super::tls::refuse_unused_settings(&target, settings)?;
         let server = |info| Server::new(info, settings);
         let servers = |infos: Vec<_>| infos.into_iter().map(server).collect::<Result<Vec<_>>>();
         let dialer = match target {
@@ -32,7 +34,7 @@ impl Deployment {
             } => Dialer::Sentinel(Sentinels::new(
                 servers(sentinels)?,
                 service,
-                server(primary)?,
+                Server::template(primary, settings)?,
             )),
         };
         let node = Node::new(dialer, settings.timeout, &Arc::default());

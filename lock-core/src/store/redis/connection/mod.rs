@@ -10,12 +10,13 @@ mod node;
 mod reconnecting;
 mod sentinel;
 mod server;
-#[cfg(feature = "tls")]
-pub(super) mod tls;
+#[cfg(feature = "tls-no-provider")]
+mod tls;
 
+pub(super) use self::cluster::Cluster;
 pub(crate) use self::deployment::Deployment;
 pub(super) use self::dialer::Dialer;
 pub(crate) use self::node::{Delivery, Node};
 pub(super) use self::reconnecting::Failure;
 pub(crate) use self::server::Server;
-pub(super) use self::server::{ROLE_CHECK_INTERVAL, is_replica, tcp_settings};
+pub(super) use self::server::{ROLE_CHECK_INTERVAL, is_replica};

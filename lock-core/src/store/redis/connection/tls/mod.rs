@@ -1,9 +1,15 @@
 //! TLS through rustls.
 
-use redis::cluster::ClusterClientBuilder;
+mod advice;
+mod provider;
+mod server_name;
+
 use redis::{ClientTlsConfig, ConnectionAddr, ConnectionInfo, TlsCertificates};
 
+pub(super) use self::advice::explain;
+pub(super) use self::server_name::ServerName;
 use crate::model::{Error, Result, Settings};
+use crate::store::address::Target;
 
 fn certificates(settings: &Settings) -> Option<TlsCertificates> {
     let given = settings.certificates.clone();
@@ -19,24 +25,31 @@ fn certificates(settings: &Settings) -> Option<TlsCertificates> {
     })
 }
 
-pub(crate) fn configure(info: ConnectionInfo, settings: &Settings) -> Result<ConnectionInfo> {
-    let encrypted = matches!(info.addr(), ConnectionAddr::TcpTls { .. });
-    if encrypted {
-        // rustls panics unless it has exactly one provider. This fails if the program chose its own.
-        #[allow(
-            deprecated,
-            reason = "ring builds everywhere; it only lacks post-quantum key exchange"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+fn is_encrypted(info: &ConnectionInfo) -> bool {
+    matches!(info.addr(), ConnectionAddr::TcpTls { .. })
+}
+
+/// Whoever gives a TLS setting expects encryption, so it is not ignored.
+pub(super) fn refuse_unused_settings(target: &Target, settings: &Settings) -> Result<()> {
+    let given = match (certificates(settings), &settings.tls_server_name) {
+        _ if target.servers().any(is_encrypted) => return Ok(()),
+        (None, None) => return Ok(()),
+        (Some(_), _) => "certificates were",
+        (None, Some(_)) => "`tls_server_name` was",
+    };
+    Err(Error::invalid(format!(
+        "{given} given, but the URL does not ask for TLS; start it with rediss"
+    )))
+}
+
+pub(super) fn configure(info: ConnectionInfo, settings: &Settings) -> Result<ConnectionInfo> {
+    if !is_encrypted(&info) {
+        return Ok(info);
     }
+    provider::install()?;
     let Some(certificates) = certificates(settings) else {
         return Ok(info);
     };
-    if !encrypted {
-        return Err(Error::invalid(
-            "certificates were given, but the URL does not ask for TLS; start it with rediss",
-        ));
-    }
     let chains = [
         certificates.root_cert.as_ref(),
         certificates
@@ -53,9 +66,7 @@ pub(crate) fn configure(info: ConnectionInfo, settings: &Settings) -> Result<Con
             "no certificate was found in the given text; pass the contents of a PEM file",
         ));
     }
-    // The cause may quote the text, and that may be the private key.
-    let client = redis::Client::build_with_tls(info, certificates)
-        .map_err(|_| Error::invalid("a TLS certificate or the client's key is not valid PEM"))?;
+    let client = redis::Client::build_with_tls(info, certificates).map_err(not_pem)?;
     Ok(client.get_connection_info().clone())
 }
 
@@ -64,12 +75,7 @@ fn has_certificate(pem: &[u8]) -> bool {
     CertificateDer::from_pem_slice(pem).is_ok()
 }
 
-pub(crate) fn configure_cluster(
-    builder: ClusterClientBuilder,
-    settings: &Settings,
-) -> ClusterClientBuilder {
-    match certificates(settings) {
-        Some(certificates) => builder.certs(certificates),
-        None => builder,
-    }
+/// The cause may quote the text, and that may be the private key.
+fn not_pem<E>(_cause: E) -> Error {
+    Error::invalid("a TLS certificate or the client's key is not valid PEM")
 }

@@ -1,0 +1,112 @@
+//! `map_address`, with servers whose given addresses lead nowhere.
+
+use lock_tests::{Nat, Replicated, Route, Server, eventually_async};
+
+use crate::support::*;
+
+const NAME: &str = "vault";
+
+fn sentinel_that_names(nat: &mut Nat, primary: &Server) -> (Server, String) {
+    let sentinel = Server::start_with(&["--sentinel"]);
+    let announced = nat.hide(primary.port());
+    let (host, port) = announced.split_once(':').unwrap();
+    sentinel.run(("SENTINEL", "MONITOR", "locks", host, port, 1));
+    (sentinel, announced)
+}
+
+async fn assert_works(nat: &Nat, url: &str) {
+    let connect = async || builder().map_address(nat.map()).connect(url).await.unwrap();
+    assert_notices_arrive(&connect().await, &connect().await, NAME).await;
+}
+
+#[tokio::test]
+async fn commands_notices_and_the_direct_socket_reach_one_server() {
+    let (server, mut nat) = (Server::start(), Nat::default());
+    let url = format!("redis://{}", nat.hide(server.port()));
+    let client = builder()
+        .map_address(nat.map())
+        .connect(&url)
+        .await
+        .unwrap();
+    eventually_async("a second connection carries calls", async || {
+        for _ in 0..100 {
+            take_turn(&client, NAME).await;
+        }
+        let clients: String = server.query(("CLIENT", "LIST"));
+        // Besides the one for notices, and the one that asks.
+        clients.lines().count() == 4
+    })
+    .await;
+    assert_works(&nat, &url).await;
+}
+
+#[tokio::test]
+async fn replicas_confirm_through_it() {
+    let (group, mut nat) = (Replicated::start(Route::Direct, 1), Nat::default());
+    let url = format!("redis://{}", nat.hide(group.primary().port()));
+    let builder = builder().replicas(1).map_address(nat.map());
+    let before = group.primary().command_count("wait");
+    take_turn(&builder.connect(&url).await.unwrap(), NAME).await;
+    assert!(group.primary().command_count("wait") > before);
+}
+
+#[tokio::test]
+async fn sentinels_and_their_primary_are_both_mapped() {
+    let (primary, mut nat) = (Server::start(), Nat::default());
+    let (sentinel, announced) = sentinel_that_names(&mut nat, &primary);
+    let direct = format!("redis+sentinel://{}/locks", sentinel.address());
+    assert_error!(
+        refusal(builder(), &direct).await,
+        Unavailable,
+        &announced,
+        "use `map_address`"
+    );
+    let url = format!("redis+sentinel://{}/locks", nat.hide(sentinel.port()));
+    assert_works(&nat, &url).await;
+}
+
+#[tokio::test]
+async fn a_quorum_is_mapped_but_no_server_gets_two_votes() {
+    let (servers, mut nat) = ([(); 3].map(|()| Server::start()), Nat::default());
+    let hidden = servers.each_ref().map(|server| nat.hide(server.port()));
+    assert_works(&nat, &format!("redis+quorum://{}", hidden.join(","))).await;
+
+    let twice = servers[0].address();
+    let url = format!("redis+quorum://{},{},{twice}", hidden[0], hidden[1]);
+    let error = refusal(builder().map_address(nat.map()), &url).await;
+    assert_error!(error, Invalid, &twice, "two votes");
+}
+
+#[tokio::test]
+async fn a_wrong_map_is_blamed_with_both_addresses() {
+    let (server, mut nat) = (Server::start(), Nat::default());
+    let nowhere = nat.hide(server.port());
+    let (port, _) = nat.ports().next().unwrap();
+    let builder = builder().map_address(move |host, _| (host.to_owned(), port));
+    let error = refusal(builder, &server.url()).await;
+    assert_error!(
+        error,
+        Unavailable,
+        &nowhere,
+        "`map_address` gave",
+        &server.address()
+    );
+}
+
+#[tokio::test]
+async fn a_map_that_panics_gives_an_error_with_its_message() {
+    let knowing_only = |known: u16| {
+        builder().map_address(move |host, port| {
+            assert!(port == known, "no route");
+            (host.to_owned(), port)
+        })
+    };
+    let (primary, mut nat) = (Server::start(), Nat::default());
+    let error = refusal(knowing_only(0), &primary.url()).await;
+    assert_error!(error, Invalid, &primary.address(), "no route");
+
+    let (sentinel, announced) = sentinel_that_names(&mut nat, &primary);
+    let url = format!("redis+sentinel://{}/locks", sentinel.address());
+    let error = refusal(knowing_only(sentinel.port()), &url).await;
+    assert_error!(error, Unavailable, &announced, "no route");
+}

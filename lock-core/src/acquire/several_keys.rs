@@ -7,8 +7,8 @@ use futures_util::future::try_join_all;
 
 use super::key_guard::KeyGuard;
 use super::{one_key, scope};
-use crate::engine::AcquireRequest;
-use crate::model::{Error, Interest, Name, Obstacle, Result};
+use crate::engine::{AcquireRequest, Group};
+use crate::model::{Error, Interest, LockOptions, Name, Obstacle, Result};
 use crate::protocol::StoreError;
 use crate::runtime::Driver;
 use crate::util::{NonEmpty, Timestamp};
@@ -30,7 +30,7 @@ pub(super) async fn acquire(
     let mut sorted: Vec<_> = names.iter().enumerate().collect();
     sorted.sort_by_key(|(_, name)| *name);
     // A fixed lease, `min_hold` and `max_hold` count from when the last key is taken.
-    let untimed = AcquireRequest {
+    let mut untimed = AcquireRequest {
         options: request.options.untimed(),
         ..*request
     };
@@ -57,6 +57,7 @@ pub(super) async fn acquire(
                     .during(&parts, one_key::reenter(driver, outer, request))
                     .await?
             } else {
+                untimed.started = Timestamp::now();
                 let acquire = one_key::acquire(driver, name, &untimed);
                 let (guard, had_to_wait) = pulse.during(&parts, acquire).await?;
                 contended = had_to_wait.then_some(&**name).or(contended);
@@ -148,27 +149,20 @@ async fn unite(driver: &Driver, parts: &[Part], request: &AcquireRequest) -> Res
     driver.change(|engine| {
         for state in parts.iter().map(|part| &part.guard.level.state) {
             let collected = state.collect(engine.now(), Interest::Lasting);
-            collected.map_err(|end| end.error(&state.name, false))?;
+            collected.map_err(|reason| reason.error(&state.name, false))?;
         }
         // A ring through the new holds, which each re-entered one leads into.
-        let leaders = new.iter().copied().zip(new.iter().cycle().skip(1));
-        let outer = parts
-            .iter()
-            .filter(|part| !part.new)
-            .map(|part| &part.guard)
-            .zip(new.iter().cycle());
-        for (leader, follower) in leaders.chain(outer) {
-            let (leader, follower) = (&leader.level, &follower.level);
-            engine.bind(
-                &leader.state.name,
-                leader.id,
-                (follower.id, follower.state.clone()),
+        let timed = Some(request.options).filter(LockOptions::is_timed);
+        let followers = new.iter().cycle().skip(1);
+        let (ring, outer): (Vec<_>, Vec<_>) = parts.iter().partition(|part| part.new);
+        for (part, follower) in ring.into_iter().chain(outer).zip(followers) {
+            let follower = (follower.level.id, follower.state().clone());
+            let timed = timed.filter(|_| part.new);
+            engine.unite(
+                &part.guard.state().name,
+                part.guard.level.id,
+                Group { follower, timed },
             );
-        }
-        if request.options.is_timed() {
-            for guard in &new {
-                engine.start_timing(&guard.level.state.name, guard.level.id, request.options);
-            }
         }
         Ok(())
     })

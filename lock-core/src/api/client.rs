@@ -139,3 +139,27 @@ impl fmt::Debug for Client {
             .finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_in_the_engine_ends_every_hold_and_wait_with_a_true_error() {
+        let client = Client::connect("memory://").await.unwrap();
+        let lock = client.lock("stock").wait_forever();
+        let guard = lock.acquire().await.unwrap();
+        let wreck = async {
+            let change = AssertUnwindSafe(|| client.driver.change(|_| panic!("planted")));
+            catch_unwind(change).unwrap_err();
+        };
+        let ((), waited, ()) = tokio::join!(biased; guard.lost(), lock.acquire(), wreck);
+
+        for error in [waited.unwrap_err(), lock.acquire().await.unwrap_err()] {
+            assert!(matches!(&error, Error::Unavailable { reason } if reason.contains("planted")));
+        }
+        assert!(matches!(guard.release().await, Err(Error::Lost { .. })));
+    }
+}

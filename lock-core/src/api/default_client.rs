@@ -50,7 +50,7 @@ impl Client {
 
 /// The client that the attribute uses when it is given none.
 pub fn default_client() -> Result<Client> {
-    let global = || std::iter::successors(GLOBAL_DEFAULT.0.get(), |link| link.1.0.get()).last();
+    let global = || std::iter::successors(GLOBAL_DEFAULT.0.get(), |slot| slot.1.0.get()).last();
     let client = SCOPED_DEFAULT.try_with(Client::clone).ok();
     client.or_else(|| Some(global()?.0.clone())).ok_or_else(|| {
         Error::invalid(

@@ -1,13 +1,15 @@
 //! The keys that have a round to send, and how many requests may be in flight.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use crate::model::Name;
 use crate::protocol::{Action, Request};
+use crate::util::Timestamp;
 
 /// More would only wait in the server's buffers, with their timeouts running.
-const MAX_ASKS: usize = 4096;
-const MAX_UPDATES: usize = 4 * MAX_ASKS;
+pub(crate) const MAX_ASKS: usize = 2048;
+const MAX_UPDATES: usize = 8 * MAX_ASKS;
 
 /// A round has at most this many releases, counts and zero waits each. Only crowds of readers near it.
 pub(super) const MAX_PER_ROUND: usize = 512;
@@ -31,6 +33,8 @@ struct Lane {
 pub(super) struct Backlog {
     asks: Lane,
     updates: Lane,
+    /// Since when requests have been in flight, and none answered.
+    silent_since: Option<Timestamp>,
 }
 
 impl Backlog {
@@ -65,16 +69,24 @@ impl Backlog {
         self.asks.in_flight + self.updates.in_flight
     }
 
-    pub(super) fn count_sent(&mut self, request: &Request) {
+    pub(super) fn count_sent(&mut self, request: &Request, now: Timestamp) {
         if let Some(lane) = self.lane_of(request) {
             lane.in_flight += 1;
+            self.silent_since.get_or_insert(now);
         }
     }
 
-    pub(super) fn count_answered(&mut self, request: &Request) {
+    pub(super) fn count_answered(&mut self, request: &Request, now: Timestamp) {
         if let Some(lane) = self.lane_of(request) {
             lane.in_flight = lane.in_flight.saturating_sub(1);
+            self.silent_since = (self.in_flight() > 0).then_some(now);
         }
+    }
+
+    /// Whether no more acquires may go, and none has been answered for `time`.
+    pub(super) fn is_stuck(&self, now: Timestamp, time: Duration) -> bool {
+        self.asks.in_flight >= MAX_ASKS
+            && self.silent_since.is_some_and(|since| now - since >= time)
     }
 
     pub(super) fn shrink_to(&mut self, keys: usize) {

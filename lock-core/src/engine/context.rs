@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::interface::{Caller, Config, Confirmation, Effect, LockEvent};
-use crate::model::{HoldState, Label, Name, lease};
+use super::backlog::Backlog;
+use super::footprint::Footprint;
+use super::interface::{Caller, Config, Confirmation, Effect, Follower, LockEvent};
+use crate::model::{Label, Name, lease};
 use crate::protocol::{OwnerId, Request, WaiterId};
 use crate::util::Timestamp;
 
@@ -24,16 +25,16 @@ pub(super) enum Timer {
 #[derive(Debug, Default)]
 pub(super) struct Alarm(Option<Timestamp>);
 
-/// A hold of another key, which ends when this one is lost.
-pub(super) type Follower = (WaiterId, Arc<HoldState>);
-
 #[derive(Debug)]
 pub(super) struct Common {
     pub(super) config: Config,
     pub(super) now: Timestamp,
     pub(super) random: fastrand::Rng,
+    pub(super) backlog: Backlog,
     pub(super) renewals: Vec<Request>,
     pub(super) effects: Vec<Effect>,
+    /// What the key at hand must release. It takes these as it settles.
+    pub(super) to_release: Vec<Footprint>,
     /// Holds to end, because another key of their `lock_all` was lost.
     pub(super) doomed: Vec<Follower>,
     pub(super) holds: usize,
@@ -49,8 +50,10 @@ impl Common {
             config,
             now: Timestamp::START,
             random: fastrand::Rng::with_seed(config.seed),
+            backlog: Backlog::default(),
             renewals: Vec::new(),
             effects: Vec::new(),
+            to_release: Vec::new(),
             doomed: Vec::new(),
             holds: 0,
             pending_releases: 0,
@@ -165,7 +168,7 @@ impl Common {
         );
         assert_eq!(self.holds, census.holds);
         assert_eq!(self.pending_releases, census.pending_releases);
-        assert!(self.doomed.is_empty());
+        assert!(self.doomed.is_empty() && self.to_release.is_empty());
         census.callers
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::model::{EndReason, HoldId, HoldState, Label, LockOptions, Name, Result, TaskId};
-use crate::protocol::{QueuePolicy, StoreError};
+use crate::protocol::{QueuePolicy, StoreError, WaiterId};
 use crate::util::Timestamp;
 
 #[derive(Clone, Copy, Debug)]
@@ -71,6 +71,17 @@ pub(crate) enum Update {
     Count,
     /// Leave the key at least this expiry.
     Extend(Duration),
+}
+
+/// A hold of another key, which ends when this one is lost.
+pub(crate) type Follower = (WaiterId, Arc<HoldState>);
+
+/// What joins a hold to the other keys of a `lock_all`.
+#[derive(Debug)]
+pub(crate) struct Group {
+    pub(crate) follower: Follower,
+    /// Options that it was taken without, and whose clock starts now.
+    pub(crate) timed: Option<LockOptions>,
 }
 
 /// What became of a hold when one of its guards ended.

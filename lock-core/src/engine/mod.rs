@@ -41,16 +41,16 @@
 
 mod backlog;
 mod context;
+mod footprint;
 mod interface;
 mod key;
 
-use std::sync::Arc;
-
-use self::backlog::Backlog;
+#[cfg(test)]
+pub(crate) use self::backlog::MAX_ASKS;
 use self::context::{Common, Context};
 pub(crate) use self::interface::*;
 use self::key::Key;
-use crate::model::{EndReason, Error, HoldState, LockOptions, Name, NameMap, Result};
+use crate::model::{EndReason, Error, Name, NameMap, Result};
 use crate::protocol::{Batch, Notice, Outcome, Request, WaiterId};
 use crate::util::Timestamp;
 
@@ -60,9 +60,8 @@ const MAX_TIMERS: usize = 1024;
 #[derive(Debug)]
 pub(crate) struct Engine {
     keys: NameMap<Box<Key>>,
-    backlog: Backlog,
     /// What new waits get, once the client is closed.
-    refusal: Option<Error>,
+    closed_with: Option<Error>,
     common: Common,
 }
 
@@ -71,8 +70,7 @@ impl Engine {
     pub(crate) fn new(config: Config) -> Self {
         Self {
             keys: NameMap::default(),
-            backlog: Backlog::default(),
-            refusal: None,
+            closed_with: None,
             common: Common::new(config),
         }
     }
@@ -115,14 +113,9 @@ impl Engine {
         }
     }
 
-    /// Starts the clock of `options` on a hold that was taken without them.
-    pub(crate) fn start_timing(&mut self, name: &Name, id: WaiterId, options: LockOptions) {
-        self.with_key(name, |key, cx| key.start_timing(cx, id, options));
-    }
-
-    /// Makes `follower` end when the hold `id` is lost.
-    pub(crate) fn bind(&mut self, name: &Name, id: WaiterId, follower: (WaiterId, Arc<HoldState>)) {
-        self.with_key(name, |key, cx| key.bind(cx, id, follower));
+    /// Makes a hold part of a `lock_all`.
+    pub(crate) fn unite(&mut self, name: &Name, id: WaiterId, group: Group) {
+        self.with_key(name, |key, cx| key.unite(cx, id, group));
     }
 
     /// Tells the local holders of `name` that the store has dropped them.
@@ -142,7 +135,7 @@ impl Engine {
 impl Engine {
     /// Refuses new waits, and ends the present ones.
     pub(crate) fn close(&mut self) {
-        self.refusal.get_or_insert(Error::Closed {});
+        self.closed_with.get_or_insert(Error::Closed {});
         self.with_each_key(Key::end_waits);
     }
 
@@ -154,7 +147,7 @@ impl Engine {
     /// `error`. Every hold ends, and its key is left to expire. No waiting caller is answered.
     pub(crate) fn abort(&mut self, error: Error) {
         let wreck = std::mem::replace(self, Self::new(self.common.config));
-        self.refusal = Some(error);
+        self.closed_with = Some(error);
         self.common.effects = wreck.common.effects;
         for state in wreck.keys.values().flat_map(|key| key.hold_states()) {
             state.finish(wreck.common.now, EndReason::Defect);
@@ -163,11 +156,11 @@ impl Engine {
     }
 
     pub(crate) fn check_open(&self) -> Result<()> {
-        self.refusal.clone().map_or(Ok(()), Err)
+        self.closed_with.clone().map_or(Ok(()), Err)
     }
 
     pub(crate) fn is_closed(&self) -> bool {
-        self.refusal.is_some()
+        self.closed_with.is_some()
     }
 
     pub(crate) fn has_holds(&self) -> bool {
@@ -211,7 +204,7 @@ impl Engine {
     /// Takes one outcome for each request of `batch`.
     pub(crate) fn handle_replies(&mut self, batch: &Batch, outcomes: Vec<Outcome>) {
         for (request, outcome) in batch.requests.iter().zip(outcomes) {
-            self.backlog.count_answered(request);
+            self.common.backlog.count_answered(request, self.common.now);
             self.with_key(&request.name, |key, cx| {
                 key.on_reply(cx, request, batch.sent, outcome)
             });
@@ -230,18 +223,18 @@ impl Engine {
     }
 
     pub(crate) fn has_requests(&self) -> bool {
-        !self.common.renewals.is_empty() || self.backlog.has_work()
+        !self.common.renewals.is_empty() || self.common.backlog.has_work()
     }
 
     /// Gives `send` each renewal, and then each round that may go. `send` empties what it is given.
     pub(crate) fn poll_requests(&mut self, mut send: impl FnMut(&mut Vec<Request>)) {
         let mut round = Vec::new();
         for renewal in std::mem::take(&mut self.common.renewals) {
-            self.backlog.count_sent(&renewal);
+            self.common.backlog.count_sent(&renewal, self.common.now);
             round.push(renewal);
             send(&mut round);
         }
-        while self.backlog.has_work() {
+        while self.common.backlog.has_work() {
             self.poll_round(&mut round);
             send(&mut round);
         }
@@ -249,16 +242,16 @@ impl Engine {
 
     /// Whether `name` has a round to send, and no other round is due or in flight.
     pub(crate) fn is_only_round(&self, name: &Name) -> bool {
-        self.backlog.has_only(name)
+        self.common.backlog.has_only(name)
     }
 
     /// Fills the empty `round` from the next key in the backlog.
     pub(crate) fn poll_round(&mut self, round: &mut Vec<Request>) {
-        if let Some(name) = self.backlog.pop() {
+        if let Some(name) = self.common.backlog.pop() {
             self.with_key(&name, |key, cx| key.take_round(cx, round));
             round
                 .iter()
-                .for_each(|request| self.backlog.count_sent(request));
+                .for_each(|request| self.common.backlog.count_sent(request, self.common.now));
         }
     }
 }
@@ -288,7 +281,7 @@ impl Engine {
         let cx = &mut Context::new(name, &mut self.common);
         let result = change(key, cx);
         if let Some(priority) = key.settle(cx) {
-            self.backlog.push(name.clone(), priority);
+            self.common.backlog.push(name.clone(), priority);
         } else if key.is_unused() {
             self.forget(name);
         }
@@ -308,7 +301,7 @@ impl Engine {
         self.keys.remove(name);
         if self.keys.capacity() > 1024 && self.keys.len() < self.keys.capacity() / 8 {
             self.keys.shrink_to(self.keys.len() * 2);
-            self.backlog.shrink_to(self.keys.len());
+            self.common.backlog.shrink_to(self.keys.len());
             self.common.effects.shrink_to(self.keys.len());
         }
     }
@@ -317,7 +310,7 @@ impl Engine {
 #[cfg(test)]
 impl Engine {
     pub(crate) fn requests_in_flight(&self) -> usize {
-        self.backlog.in_flight()
+        self.common.backlog.in_flight()
     }
 
     /// Checks the invariants 2 to 7, and returns the callers that have yet to be answered. Whoever
@@ -326,7 +319,7 @@ impl Engine {
         let mut census = context::Census::default();
         for (name, key) in &self.keys {
             assert!(!key.is_unused(), "{name:?} is kept for nothing");
-            let listed = self.backlog.priority_of(name);
+            let listed = self.common.backlog.priority_of(name);
             assert!(
                 key.work(self.now()) <= listed,
                 "{name:?} is not in the backlog"

@@ -1,6 +1,6 @@
 //! The state of one hold, as its holder sees it.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::Notify;
@@ -105,10 +105,9 @@ impl HoldState {
         name: Name,
         token: u64,
         id: HoldId,
-        deadline: Timestamp,
-        reason_at_deadline: EndReason,
-    ) -> Self {
-        Self {
+        (deadline, reason_at_deadline): (Timestamp, EndReason),
+    ) -> Arc<Self> {
+        Arc::new(Self {
             name,
             token,
             id,
@@ -122,7 +121,7 @@ impl HoldState {
                 awaited: false,
             }),
             ending: Notify::new(),
-        }
+        })
     }
 
     /// How the hold ended, if it has.

@@ -43,7 +43,7 @@ impl Busy {
 /// A hint from a store. Only a reply to an acquire grants.
 #[derive(Debug)]
 pub(crate) enum Notice {
-    /// It may be this client's turn.
+    /// This client may be able to take the lock.
     Free(Name),
     /// Notices may have been missed, and the server may have lost its data.
     Reconnected,

@@ -3,11 +3,12 @@
 use std::ops::Deref;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, mpsc, oneshot};
 
-use super::exit::FlushAtExit;
+use super::exit::flush_at_exit;
 use super::reporter::Reporter;
 use super::shared::Shared;
 use crate::engine::Engine;
@@ -20,7 +21,7 @@ use crate::util::{Timestamp, supervise};
 pub(crate) struct Driver {
     shared: Arc<Shared>,
     /// Dropping it lets the thread finish.
-    running: Option<(oneshot::Sender<()>, FlushAtExit)>,
+    running: Option<oneshot::Sender<()>>,
 }
 
 impl Driver {
@@ -48,7 +49,8 @@ impl Driver {
         };
         thread.spawn(main).map_err(|error| no_thread(&error))?;
         let shared = connected.await.map_err(|error| no_thread(&error))??;
-        let running = Some((running, FlushAtExit::register(&shared)));
+        flush_at_exit(&shared);
+        let running = Some(running);
         Ok(Self { shared, running })
     }
 
@@ -60,9 +62,6 @@ impl Driver {
                 .runtime
                 .spawn(wind_down(self.shared.clone(), grace))
                 .await;
-            self.running
-                .iter()
-                .for_each(|(_, at_exit)| at_exit.cancel());
         }
     }
 }
@@ -81,11 +80,7 @@ impl Drop for Driver {
         if self.is_inherited() {
             // Dropping it would wake a runtime that has no thread here.
             std::mem::forget(self.running.take());
-        } else if self
-            .running
-            .as_ref()
-            .is_some_and(|(_, at_exit)| at_exit.is_registered())
-        {
+        } else {
             self.block_until_flushed(Timestamp::now());
         }
     }
@@ -172,6 +167,7 @@ async fn wind_down(shared: Arc<Shared>, grace: Duration) {
     shared.change(Engine::end_holds);
     let is_flushed = |engine: &Engine| !engine.has_pending_releases(engine.now());
     until(&shared, shared.settings.timeout, is_flushed).await;
+    shared.flushed.store(true, Relaxed);
     shared.store.disconnect();
     let _ = tokio::task::spawn_blocking(move || shared.reporter.block_until_idle()).await;
 }

@@ -21,35 +21,14 @@ unsafe extern "C" {
     safe fn atexit(handler: extern "C" fn()) -> c_int;
 }
 
-/// Has a client flushed at exit, unless this is dropped or cancelled first.
-pub(super) struct FlushAtExit(Weak<Shared>);
-
-impl FlushAtExit {
-    pub(super) fn register(shared: &Arc<Shared>) -> Self {
-        let mut clients = locked(&CLIENTS);
-        if OWNER.swap(std::process::id(), SeqCst) != std::process::id() {
-            clients.clear();
-        }
-        clients.push(Arc::downgrade(shared));
-        static REGISTER: Once = Once::new();
-        // If it fails, keys stay until their leases end, as after a crash.
-        REGISTER.call_once(|| _ = atexit(flush));
-        Self(Arc::downgrade(shared))
-    }
-
-    pub(super) fn is_registered(&self) -> bool {
-        locked(&CLIENTS).iter().any(|client| client.ptr_eq(&self.0))
-    }
-
-    pub(super) fn cancel(&self) {
-        locked(&CLIENTS).retain(|client| !client.ptr_eq(&self.0));
-    }
-}
-
-impl Drop for FlushAtExit {
-    fn drop(&mut self) {
-        self.cancel();
-    }
+pub(super) fn flush_at_exit(shared: &Arc<Shared>) {
+    let mut clients = locked(&CLIENTS);
+    let inherited = OWNER.swap(std::process::id(), SeqCst) != std::process::id();
+    clients.retain(|client| !inherited && client.strong_count() > 0);
+    clients.push(Arc::downgrade(shared));
+    static REGISTER: Once = Once::new();
+    // If it fails, keys stay until their leases end, as after a crash.
+    REGISTER.call_once(|| _ = atexit(flush));
 }
 
 /// It ends no hold: other threads still run, and may be inside their locks.

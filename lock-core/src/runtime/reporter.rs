@@ -18,22 +18,22 @@ use crate::protocol::{ClientEvent, Log};
 use crate::util::{Timestamp, block_until, guarded, locked};
 
 /// Past this, events lose their log lines, and only their counts are kept.
-const MAX_BACKLOG: usize = 4096;
+const MAX_ENTRIES: usize = 4096;
 /// How long the start and the end of a client wait for the log.
 const GRACE: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub(crate) struct Reporter {
-    backlog: Mutex<Backlog>,
+    outbox: Mutex<Outbox>,
     #[cfg(feature = "metrics")]
     labels: std::sync::RwLock<std::collections::BTreeSet<Label>>,
 }
 
 #[derive(Default)]
-struct Backlog {
+struct Outbox {
     entries: VecDeque<Entry>,
     skipped: Skipped,
-    /// A thread is at work. It ends when the backlog is empty.
+    /// A thread is at work. It ends when the outbox is empty.
     draining: bool,
 }
 
@@ -92,24 +92,24 @@ impl Reporter {
     }
 
     pub(super) fn block_until_idle(&self) {
-        block_until(Timestamp::now() + GRACE, || !locked(&self.backlog).draining);
+        block_until(Timestamp::now() + GRACE, || !locked(&self.outbox).draining);
     }
 
     fn enqueue(self: &Arc<Self>, entry: Entry) {
-        let mut backlog = locked(&self.backlog);
-        if backlog.entries.len() < MAX_BACKLOG {
-            backlog.entries.push_back(entry);
+        let mut outbox = locked(&self.outbox);
+        if outbox.entries.len() < MAX_ENTRIES {
+            outbox.entries.push_back(entry);
         } else {
-            backlog.skipped.events += 1;
+            outbox.skipped.events += 1;
             #[cfg(feature = "metrics")]
             if let Entry::Lock(_, label, event) = entry {
-                backlog.skipped.tally.add(label, &event);
+                outbox.skipped.tally.add(label, &event);
             }
         }
-        if !backlog.draining {
+        if !outbox.draining {
             let reporter = self.clone();
             let thread = std::thread::Builder::new().name("lock-core-log".into());
-            backlog.draining = thread.spawn(move || reporter.drain()).is_ok();
+            outbox.draining = thread.spawn(move || reporter.drain()).is_ok();
         }
     }
 
@@ -130,13 +130,13 @@ impl Reporter {
     }
 
     fn next_entry(&self) -> Option<Entry> {
-        let backlog = &mut *locked(&self.backlog);
-        let entry = if backlog.skipped.events > 0 && backlog.entries.len() < MAX_BACKLOG / 2 {
-            Some(Entry::Skipped(std::mem::take(&mut backlog.skipped)))
+        let outbox = &mut *locked(&self.outbox);
+        let entry = if outbox.skipped.events > 0 && outbox.entries.len() < MAX_ENTRIES / 2 {
+            Some(Entry::Skipped(std::mem::take(&mut outbox.skipped)))
         } else {
-            backlog.entries.pop_front()
+            outbox.entries.pop_front()
         };
-        backlog.draining = entry.is_some();
+        outbox.draining = entry.is_some();
         entry
     }
 }
@@ -166,16 +166,16 @@ mod tests {
     #[test]
     fn a_stuck_logger_costs_lines_but_no_counts_and_no_unbounded_memory() {
         let reporter = Reporter::new();
-        locked(&reporter.backlog).draining = true;
-        for _ in 0..3 * MAX_BACKLOG {
+        locked(&reporter.outbox).draining = true;
+        for _ in 0..3 * MAX_ENTRIES {
             reporter.lock_event(&"key".into(), "label", LockEvent::FoundLost);
         }
-        assert_eq!(locked(&reporter.backlog).entries.len(), MAX_BACKLOG);
+        assert_eq!(locked(&reporter.outbox).entries.len(), MAX_ENTRIES);
         let losses = std::iter::from_fn(|| reporter.next_entry()).map(|entry| match entry {
             Entry::Skipped(skipped) => skipped.tally.0[&("lock_losses_total", "label")],
             _ => 1,
         });
-        assert_eq!(losses.sum::<u32>() as usize, 3 * MAX_BACKLOG);
-        assert!(!locked(&reporter.backlog).draining);
+        assert_eq!(losses.sum::<u32>() as usize, 3 * MAX_ENTRIES);
+        assert!(!locked(&reporter.outbox).draining);
     }
 }

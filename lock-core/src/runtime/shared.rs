@@ -1,6 +1,7 @@
 //! Where callers and the driver meet: the engine under its mutex, and the store that it talks to.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -31,6 +32,8 @@ pub(crate) struct Shared {
     pub(super) wake_driver: Notify,
     /// Told of every change while the client closes.
     pub(super) closing: Notify,
+    /// Its releases have had their time. Nobody waits for them again.
+    pub(super) flushed: AtomicBool,
     process: Process,
     state: Mutex<State>,
 }
@@ -48,12 +51,12 @@ pub(super) struct State {
 /// What is left to do once the mutex is free, because waking a task can run any code.
 #[must_use]
 pub(super) struct Deferred {
-    actions: Vec<Action>,
+    deliveries: Vec<Delivery>,
     wake_driver: bool,
     closing: bool,
 }
 
-enum Action {
+enum Delivery {
     EndWait(oneshot::Sender<Result<Grant>>, Result<Grant>),
     Confirm(oneshot::Sender<Confirmation>, Confirmation),
     AnnounceEnd(Arc<HoldState>),
@@ -78,6 +81,7 @@ impl Shared {
             runtime: Handle::current(),
             wake_driver: Notify::new(),
             closing: Notify::new(),
+            flushed: AtomicBool::new(false),
             process: Process::default(),
             state: Mutex::new(State {
                 engine,
@@ -155,16 +159,16 @@ impl Shared {
                 engine.handle_replies(&batch, memory.execute(&batch.requests));
             }
         }
-        let action = |effect| match effect {
+        let delivery = |effect| match effect {
             Effect::WaitEnded(caller, result) => {
-                Some(Action::EndWait(waits.remove(caller)?, result))
+                Some(Delivery::EndWait(waits.remove(caller)?, result))
             }
             Effect::Confirmed(caller, result) => {
-                Some(Action::Confirm(updates.remove(caller)?, result))
+                Some(Delivery::Confirm(updates.remove(caller)?, result))
             }
-            Effect::HoldEnded(state) => Some(Action::AnnounceEnd(state)),
+            Effect::HoldEnded(state) => Some(Delivery::AnnounceEnd(state)),
             Effect::Report(name, label, event) => {
-                Reporter::may_be_heard(&event).then(|| Action::Report(name, label, event))
+                Reporter::may_be_heard(&event).then(|| Delivery::Report(name, label, event))
             }
             // Under the mutex, so that a start and a stop cannot swap.
             Effect::Watch(name, watched) => {
@@ -172,11 +176,13 @@ impl Shared {
                 None
             }
         };
-        let actions = engine.poll_effects().filter_map(action).collect();
+        let effects = engine.poll_effects();
+        let mut deliveries = Vec::with_capacity(effects.len());
+        deliveries.extend(effects.filter_map(delivery));
         let sooner = engine.next_timer().filter(|next| next < alarm);
         *alarm = sooner.unwrap_or(*alarm);
         Deferred {
-            actions,
+            deliveries,
             wake_driver: (engine.has_requests() || sooner.is_some())
                 && !std::mem::replace(woken, true),
             closing: engine.is_closed(),
@@ -188,13 +194,13 @@ impl Shared {
             self.wake_driver.notify_one();
         }
         let mut reports = Vec::new();
-        for action in deferred.actions {
+        for delivery in deferred.deliveries {
             // A send fails if the future was dropped, and dropping it tells the engine.
-            guarded(|| match action {
-                Action::EndWait(caller, result) => drop(caller.send(result)),
-                Action::Confirm(caller, result) => drop(caller.send(result)),
-                Action::AnnounceEnd(state) => state.announce_end(),
-                Action::Report(name, label, event) => reports.push((name, label, event)),
+            guarded(|| match delivery {
+                Delivery::EndWait(caller, result) => drop(caller.send(result)),
+                Delivery::Confirm(caller, result) => drop(caller.send(result)),
+                Delivery::AnnounceEnd(state) => state.announce_end(),
+                Delivery::Report(name, label, event) => reports.push((name, label, event)),
             });
         }
         if deferred.closing {
@@ -251,6 +257,9 @@ impl Shared {
     /// Blocks until the store has answered the releases that began by `time`, and the log is written.
     /// It runs while the process exits, so it uses no thread-local and waits for no mutex.
     pub(super) fn block_until_flushed(&self, time: Timestamp) {
+        if self.flushed.swap(true, Relaxed) {
+            return;
+        }
         let is_flushed = || {
             self.state
                 .try_lock()

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::world::{Step, TIMEOUT, World};
+use crate::engine::MAX_ASKS;
 use crate::model::{EndReason, Error, Interest, LockOptions};
 use crate::protocol::{Severity, StoreError};
 use crate::util::Timestamp;
@@ -65,6 +66,25 @@ fn a_short_wait_on_a_silent_store_lasts_one_timeout_and_says_unavailable() {
             matches!(world.refusals[..], [(at, Error::Unavailable { .. })] if at == Timestamp::START + TIMEOUT)
         );
     }
+}
+
+#[test]
+fn a_short_wait_ends_on_time_behind_a_full_backlog_that_gets_no_answer() {
+    let mut world = World::new(false);
+    let options = LockOptions::new(LEASE);
+    for key in (0..MAX_ASKS).map(|number| &*number.to_string().leak()) {
+        world.apply(Step::Acquire {
+            client: 0,
+            key,
+            options,
+            wait: Duration::MAX,
+        });
+    }
+    ask(&mut world, 0, options, TIMEOUT / 4);
+    world.sleep(TIMEOUT / 2);
+    assert!(
+        matches!(world.refusals[..], [(at, Error::Unavailable { .. })] if at == Timestamp::START + TIMEOUT / 4)
+    );
 }
 
 #[test]

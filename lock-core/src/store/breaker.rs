@@ -73,6 +73,13 @@ impl Breaker {
         Ok(())
     }
 
+    /// Takes back a probe that has tested nothing.
+    pub(super) fn return_probe(&self) {
+        if let Some(failing) = &mut *locked(&self.failing) {
+            failing.probes.0 = failing.probes.0.saturating_sub(1);
+        }
+    }
+
     /// Waits until the next attempt is due, but no longer than `limit`.
     pub(super) async fn pause(&self, limit: Duration) {
         let recovered = self.recovered.notified();

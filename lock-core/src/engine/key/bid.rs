@@ -1,7 +1,7 @@
 //! What stands for a waiter in the store: an owner id, a queue entry, and any request on its way.
 
-use super::release::{Footprint, Subject, Traces};
 use crate::engine::context::Context;
+use crate::engine::footprint::{Footprint, Subject, Traces};
 use crate::engine::interface::AcquireRequest;
 use crate::protocol::{EntryId, OwnerId, QueueEntry, Tokens, WaiterId};
 use crate::util::Timestamp;

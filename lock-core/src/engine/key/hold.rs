@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::handover::Window;
-use super::release::{Footprint, Subject, Traces};
 use super::waiter::{StoreGrant, Winner};
-use crate::engine::context::{Alarm, Context, Follower, Timer};
-use crate::engine::interface::{Caller, Confirmation, Effect, Grant, LockEvent, Update};
-use crate::model::{EndReason, HoldState, Interest, Label, LockOptions, TaskId, lease};
-use crate::protocol::{Action, EntryId, Outcome, OwnerId, Request, WaiterId};
+use crate::engine::context::{Alarm, Context, Timer};
+use crate::engine::footprint::{Footprint, Subject};
+use crate::engine::interface::{
+    Caller, Confirmation, Effect, Follower, Grant, Group, LockEvent, Update,
+};
+use crate::model::{EndReason, HoldState, Interest, LockOptions, TaskId, lease};
+use crate::protocol::{Action, Outcome, Request, WaiterId};
 use crate::util::{Timestamp, earliest};
 
 #[derive(Debug)]
@@ -18,7 +20,7 @@ pub(super) struct Hold {
     options: LockOptions,
     /// The end of `max_hold`.
     cap: Option<Timestamp>,
-    stored: Stored,
+    stored: Footprint,
     renew_at: Option<Timestamp>,
     failures: u32,
     count: CountSync,
@@ -27,27 +29,14 @@ pub(super) struct Hold {
     alarm: Alarm,
 }
 
-/// Who has it. A hand-over replaces this part only.
+/// Who has it. A hand-over replaces this part.
 #[derive(Debug)]
 struct Holder {
-    id: WaiterId,
     state: Arc<HoldState>,
-    label: Label,
     unscoped_task: Option<TaskId>,
     since: Timestamp,
     warn_at: Option<Timestamp>,
     followers: Vec<Follower>,
-}
-
-/// What the store knows it by.
-#[derive(Debug)]
-struct Stored {
-    owner: OwnerId,
-    entry: Option<EntryId>,
-    token: u64,
-    traces: Traces,
-    /// The latest expiry that any request asked for.
-    expires_by: Timestamp,
 }
 
 /// How the hold count in the store stands to the local one.
@@ -81,31 +70,18 @@ impl Holder {
         cx: &mut Context,
         winner: &Winner,
         token: u64,
-        (deadline, reason): (Timestamp, EndReason),
+        ending: (Timestamp, EndReason),
     ) -> Self {
-        let Winner {
-            caller,
-            request,
-            footprint,
-            contended,
-        } = winner;
-        let state = Arc::new(HoldState::new(
-            cx.name.clone(),
-            token,
-            request.hold_id,
-            deadline,
-            reason,
-        ));
+        let (name, request) = (cx.name.clone(), &winner.request);
+        let state = HoldState::new(name, token, request.hold_id, ending);
         let grant = Grant {
             state: state.clone(),
-            contended: *contended,
+            contended: winner.contended,
         };
-        cx.effects.push(Effect::WaitEnded(*caller, Ok(grant)));
+        cx.effects.push(Effect::WaitEnded(winner.caller, Ok(grant)));
         cx.holds += 1;
         Self {
-            id: footprint.waiter,
             state,
-            label: request.label,
             unscoped_task: request.unscoped.then_some(request.task),
             since: cx.now,
             warn_at: cx.now.checked_add(cx.config.warn_hold),
@@ -123,25 +99,17 @@ impl Hold {
         window: Window,
     ) -> Box<Self> {
         let (options, StoreGrant { tokens, sent, cap }) = (winner.request.options, *grant);
-        let Footprint {
-            owner,
-            entry,
-            traces,
-            ..
-        } = winner.footprint;
+        let mut stored = winner.footprint;
+        stored.subject = Subject::LiveHold {
+            token: tokens.first,
+        };
         let ending = ending(&options, cap, lease::deadline(sent, options.first_lease()));
-        let expires_by = sent + options.first_ttl();
+        stored.expires_by = sent + options.first_ttl();
         Box::new(Self {
             holder: Holder::begin(cx, winner, tokens.first, ending),
             options,
             cap,
-            stored: Stored {
-                owner,
-                entry,
-                token: tokens.first,
-                traces,
-                expires_by,
-            },
+            stored,
             renew_at: next_renewal(&options, sent),
             failures: 0,
             count: CountSync::Stored,
@@ -156,19 +124,19 @@ impl Hold {
         let state = &self.holder.state;
         let reason = state.finish(cx.now, reason);
         cx.holds -= 1;
-        cx.set_timer(Timer::Hold(self.holder.id), &mut self.alarm, None);
-        if state.interest() == Interest::Uncollected {
-            // No work was done, and its caller has reported no start.
-            self.options.min_hold = Duration::ZERO;
-        } else {
+        cx.set_timer(Timer::Hold(self.stored.waiter), &mut self.alarm, None);
+        // Of a grant that nobody collected, no work was done and no start was reported.
+        if state.interest() != Interest::Uncollected {
+            self.stored.keep_until = self.holder.since + self.options.min_hold;
             let held = cx.now - self.holder.since;
-            cx.report(self.holder.label, LockEvent::Ended { reason, held });
+            cx.report(self.stored.label, LockEvent::Ended { reason, held });
         }
         if state.is_awaited() {
             cx.effects.push(Effect::HoldEnded(state.clone()));
         }
         self.answer_callers(cx, &Confirmation::HoldEnded, |_| true);
         if reason != EndReason::Released {
+            self.stored.expect_no_key();
             cx.doomed.append(&mut self.holder.followers);
         }
         reason
@@ -182,32 +150,13 @@ impl Hold {
     pub(super) fn hand_over(&mut self, cx: &mut Context, successor: &Winner) {
         let ending = (self.state().deadline(), EndReason::NotRenewed);
         self.holder = Holder::begin(cx, successor, self.state().token + 1, ending);
+        let Footprint { waiter, label, .. } = successor.footprint;
+        (self.stored.waiter, self.stored.label) = (waiter, label);
         self.window.use_token();
     }
 
-    /// What to release, after it has ended for `reason`.
-    pub(super) fn release(&self, reason: EndReason) -> Footprint {
-        let Stored {
-            owner,
-            entry,
-            token,
-            traces,
-            expires_by,
-        } = self.stored;
-        Footprint {
-            subject: match reason {
-                EndReason::Released => Subject::LiveHold { token },
-                _ => Subject::EndedHold { token },
-            },
-            waiter: self.holder.id,
-            owner,
-            entry,
-            traces,
-            kind: self.options.kind,
-            label: self.holder.label,
-            keep_until: self.holder.since + self.options.min_hold,
-            expires_by,
-        }
+    pub(super) fn footprint(&self) -> Footprint {
+        self.stored
     }
 }
 
@@ -233,19 +182,22 @@ impl Hold {
         next
     }
 
-    pub(super) fn start_timing(&mut self, cx: &Context, options: LockOptions) -> Next {
-        self.options = options;
-        self.holder.since = cx.now;
-        self.cap = options.max_hold.map(|max_hold| cx.now + max_hold);
-        self.renew_at = self.renew_at.filter(|_| options.renew);
-        self.set_deadline(cx.now, self.state().deadline().min(cx.now + options.lease));
-        Next::Continue
-    }
-
-    pub(super) fn bind(&mut self, cx: &Context, follower: Follower) -> Next {
-        let followers = &mut self.holder.followers;
+    pub(super) fn unite(&mut self, cx: &Context, group: Group) -> Next {
+        let Holder {
+            followers,
+            since,
+            warn_at,
+            ..
+        } = &mut self.holder;
         followers.retain(|(_, state)| state.end(cx.now).is_none());
-        followers.push(follower);
+        followers.push(group.follower);
+        if let Some(options) = group.timed {
+            (*since, *warn_at) = (cx.now, warn_at.and(cx.now.checked_add(cx.config.warn_hold)));
+            self.options = options;
+            self.cap = options.max_hold.map(|max_hold| cx.now + max_hold);
+            self.renew_at = self.renew_at.filter(|_| options.renew);
+            self.set_deadline(cx.now, self.state().deadline().min(cx.now + options.lease));
+        }
         Next::Continue
     }
 }
@@ -267,7 +219,7 @@ impl Hold {
         }
         if self.holder.warn_at.take_if(|at| cx.now >= *at).is_some() {
             cx.report(
-                self.holder.label,
+                self.stored.label,
                 LockEvent::LongHold(cx.now - self.holder.since),
             );
         }
@@ -294,8 +246,8 @@ impl Hold {
     fn renew(&mut self, cx: &mut Context, wanted: Duration) -> Timestamp {
         let ttl = self.ask_for(cx.now, wanted);
         let patience = lease::renewal_patience(self.options.lease);
-        let renewal = self.request(
-            cx,
+        let renewal = self.stored.request(
+            cx.name,
             Action::Renew {
                 ttl,
                 tokens: None,
@@ -321,7 +273,7 @@ impl Hold {
                     error: error.clone(),
                     in_a_row: self.failures,
                 };
-                cx.report(self.holder.label, event);
+                cx.report(self.stored.label, event);
                 let retry_at = cx.now + cx.backoff(self.failures).min(self.options.lease / 10);
                 self.renew_at = self.renew_at.map(|at| at.min(retry_at));
                 Confirmation::Failed(error)
@@ -351,8 +303,8 @@ impl Hold {
             }
         }
         let ttl = self.ask_for(cx.now, self.renewed_ttl());
-        self.request(
-            cx,
+        self.stored.request(
+            cx.name,
             Action::Count {
                 count: self.state().count(),
                 ttl,
@@ -392,7 +344,7 @@ impl Hold {
             retry_at,
             self.holder.warn_at,
         ]);
-        cx.set_timer(Timer::Hold(self.holder.id), &mut self.alarm, at);
+        cx.set_timer(Timer::Hold(self.stored.waiter), &mut self.alarm, at);
     }
 
     /// Nothing but `extend` may stretch a fixed lease.
@@ -412,16 +364,6 @@ impl Hold {
             .max(Duration::from_millis(1));
         self.stored.expires_by = self.stored.expires_by.max(now + ttl);
         ttl
-    }
-
-    fn request(&self, cx: &Context, action: Action) -> Request {
-        Request {
-            name: cx.name.clone(),
-            kind: self.options.kind,
-            owner: self.stored.owner,
-            waiter: self.holder.id,
-            action,
-        }
     }
 
     fn set_deadline(&self, now: Timestamp, deadline: Timestamp) {
@@ -444,7 +386,7 @@ impl Hold {
 /// What others may know of it.
 impl Hold {
     pub(super) fn id(&self) -> WaiterId {
-        self.holder.id
+        self.stored.waiter
     }
 
     pub(super) fn state(&self) -> &Arc<HoldState> {
@@ -459,13 +401,9 @@ impl Hold {
         self.holder.unscoped_task == Some(task)
     }
 
-    pub(super) fn owner(&self) -> OwnerId {
-        self.stored.owner
-    }
-
     /// The token that the store knows. Hand-overs count on from it.
     pub(super) fn granted_token(&self) -> u64 {
-        self.stored.token
+        self.stored.subject.token().unwrap_or(0)
     }
 
     pub(super) fn window_end(&self) -> Timestamp {
@@ -484,7 +422,7 @@ impl Hold {
             "a hold may outlive its key"
         );
         assert!(self.cap.is_none_or(|cap| deadline <= cap));
-        assert!(self.state().count() > 0 && self.state().token >= self.stored.token);
+        assert!(self.state().count() > 0 && self.state().token >= self.granted_token());
         assert_eq!(self.renew_at.is_some(), self.options.renew);
         assert_eq!(self.count == CountSync::Due, is_listed);
         census.add_timer(Timer::Hold(self.id()), &self.alarm, Some(deadline));

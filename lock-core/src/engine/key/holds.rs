@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::handover::{Demand, Window};
 use super::hold::{Hold, Next};
-use super::release::Releases;
 use super::waiter::{StoreGrant, Winner};
 use crate::engine::backlog::MAX_PER_ROUND;
 use crate::engine::context::Context;
@@ -34,7 +33,6 @@ impl Holds {
         winner: Winner,
         grant: StoreGrant,
         waiting: usize,
-        releases: &mut Releases,
     ) {
         let kind = winner.request.options.kind;
         // The store granted it, so it has forgotten any local hold that excludes this one.
@@ -43,9 +41,7 @@ impl Holds {
             .first()
             .filter(|hold| hold.options().kind.excludes(kind))
         {
-            self.change(cx, displaced.id(), releases, |_, _| {
-                Next::End(EndReason::Removed)
-            });
+            self.change(cx, displaced.id(), |_, _| Next::End(EndReason::Removed));
         }
         self.demand.on_grant(grant.tokens);
         let window = Window::open(cx.now, kind, grant.tokens, waiting);
@@ -69,7 +65,6 @@ impl Holds {
         &mut self,
         cx: &mut Context,
         id: WaiterId,
-        releases: &mut Releases,
         change: impl FnOnce(&mut Hold, &mut Context) -> Next,
     ) -> bool {
         let Some(hold) = self.by_id.get_mut(id) else {
@@ -81,23 +76,17 @@ impl Holds {
                 hold.arm(cx);
                 self.counts_due.push(id);
             }
-            Next::End(reason) => drop(self.end(cx, id, reason, releases)),
+            Next::End(reason) => drop(self.end(cx, id, reason)),
         }
         true
     }
 
     /// Returns the hold if it was released while it stood. Any other is released from here.
-    fn end(
-        &mut self,
-        cx: &mut Context,
-        id: WaiterId,
-        reason: EndReason,
-        releases: &mut Releases,
-    ) -> Option<Box<Hold>> {
+    fn end(&mut self, cx: &mut Context, id: WaiterId, reason: EndReason) -> Option<Box<Hold>> {
         let mut hold = self.by_id.remove(id)?;
         match hold.end(cx, reason) {
             EndReason::Released => return Some(hold),
-            reason => releases.start(cx, hold.release(reason), None),
+            _ => cx.to_release.push(hold.footprint()),
         }
         None
     }
@@ -113,7 +102,6 @@ impl Holds {
         cx: &mut Context,
         id: WaiterId,
         caller: Option<Caller>,
-        releases: &mut Releases,
     ) -> Exited {
         match self
             .by_id
@@ -122,12 +110,10 @@ impl Holds {
         {
             None => Exited::Lost,
             Some(0) => self
-                .end(cx, id, EndReason::Released, releases)
+                .end(cx, id, EndReason::Released)
                 .map_or(Exited::Lost, Exited::Last),
             Some(_) => {
-                self.change(cx, id, releases, |hold, cx| {
-                    hold.update(cx, Update::Count, caller)
-                });
+                self.change(cx, id, |hold, cx| hold.update(cx, Update::Count, caller));
                 Exited::StillHeld
             }
         }
@@ -155,7 +141,7 @@ impl Holds {
         let heir = self
             .by_id
             .first()
-            .filter(|hold| hold.owner() == renewal.owner);
+            .filter(|hold| hold.footprint().owner == renewal.owner);
         heir.map_or(renewal.waiter, Hold::id)
     }
 

@@ -18,15 +18,15 @@ mod waiters;
 
 use std::sync::Arc;
 
-use self::hold::Next;
+use self::hold::{Hold, Next};
 use self::holds::{Exited, Holds};
 use self::release::Releases;
 use self::waiter::{Refusal, Timeout, Verdict, Waiter};
 use self::waiters::Waiters;
 use super::backlog::Priority;
-use super::context::{Context, Follower, Timer};
-use super::interface::{AcquireRequest, Caller, Exit, LockEvent, Update, Wait};
-use crate::model::{EndReason, Error, HoldState, LockOptions, Obstacle};
+use super::context::{Context, Timer};
+use super::interface::{AcquireRequest, Caller, Exit, Group, LockEvent, Update, Wait};
+use crate::model::{EndReason, Error, HoldState, Obstacle};
 use crate::protocol::{Action, Outcome, Request, WaiterId};
 use crate::util::Timestamp;
 
@@ -63,8 +63,13 @@ impl Key {
         self.waiters
             .add(cx, Waiter::new(cx.now, id, request, caller));
         if request.wait == Wait::OneAttempt {
-            if self.waiters.hold_back(&request.options) {
-                self.refuse(cx, id, &Refusal::Busy(Obstacle::Holder));
+            let ahead = self
+                .waiters
+                .queue()
+                .filter(|queue| queue.holds_back(&request.options));
+            let busy = ahead.map(|_| Refusal::Busy(Obstacle::Holder));
+            if let Some(refusal) = busy.or_else(|| Refusal::if_stuck(cx)) {
+                self.refuse(cx, id, &refusal);
             }
         } else if self.holds.obstacle(&request) == Some(Obstacle::ThisTask) {
             cx.report(request.label, LockEvent::WaitsForItself);
@@ -73,15 +78,13 @@ impl Key {
 
     pub(super) fn cancel(&mut self, cx: &mut Context, id: WaiterId) {
         // Nobody reads this answer.
-        self.waiters
-            .leave(cx, id, Error::Closed {}, &mut self.releases);
+        self.waiters.leave(cx, id, Error::Closed {});
         self.exit(cx, id, None);
     }
 
     pub(super) fn end_waits(&mut self, cx: &mut Context) {
         while let Some(id) = self.waiters.any_id() {
-            self.waiters
-                .leave(cx, id, Error::Closed {}, &mut self.releases);
+            self.waiters.leave(cx, id, Error::Closed {});
         }
     }
 
@@ -96,7 +99,7 @@ impl Key {
             }
             Refusal::Failed(error) => error.to_error("acquire", cx.name),
         };
-        self.waiters.leave(cx, id, error, &mut self.releases);
+        self.waiters.leave(cx, id, error);
     }
 
     fn on_waiter_timer(&mut self, cx: &mut Context, id: WaiterId) {
@@ -107,9 +110,11 @@ impl Key {
             None => None,
             Some(Timeout::Wait { first_answer_too }) => {
                 let local = self.holds.obstacle(waiter.request()).map(Refusal::Busy);
-                let silence = first_answer_too.then(|| Refusal::timeout(cx));
+                let silence = first_answer_too
+                    .then(|| Refusal::timeout(cx))
+                    .or_else(|| Refusal::if_stuck(cx));
                 local
-                    .or_else(|| self.waiters.last_refusal_for(id))
+                    .or_else(|| self.waiters.queue()?.last_refusal_for(id))
                     .or(silence)
             }
             Some(Timeout::FirstAnswer) => Some(Refusal::timeout(cx)),
@@ -127,21 +132,22 @@ impl Key {
         sent: Timestamp,
         outcome: &Outcome,
     ) {
-        match self
-            .waiters
-            .on_reply(cx, request, sent, outcome, &mut self.releases)
-        {
+        if request.action.asks() {
+            self.releases.on_late_reply(cx, request.owner, outcome);
+        }
+        match self.waiters.on_reply(cx, request, sent, outcome) {
             Some((id, Verdict::Granted(grant))) => {
                 if let Some(winner) = self.waiters.take_winner(cx, id) {
                     let waiting = self.waiters.queue_length();
-                    self.holds
-                        .begin(cx, winner, grant, waiting, &mut self.releases);
+                    self.holds.begin(cx, winner, grant, waiting);
                 }
             }
             Some((id, Verdict::Refused(refusal))) => self.refuse(cx, id, &refusal),
             _ => {}
         }
-        if let Some((ids, refusal)) = self.waiters.sharing_refusal(request, sent, outcome) {
+        if let Some((ids, refusal)) =
+            attempts::sharing_refusal(self.waiters.attempts(), request, sent, outcome)
+        {
             ids.into_iter().for_each(|id| self.refuse(cx, id, &refusal));
         }
     }
@@ -153,19 +159,19 @@ impl Key {
     }
 
     pub(super) fn exit(&mut self, cx: &mut Context, id: WaiterId, caller: Option<Caller>) -> Exit {
-        let hold = match self.holds.exit(cx, id, caller, &mut self.releases) {
+        let hold = match self.holds.exit(cx, id, caller) {
             Exited::Lost => return Exit::Lost,
             Exited::StillHeld => return Exit::StillHeld,
             Exited::Last(hold) => hold,
         };
         if hold.may_hand_over(cx.now)
-            && let Some(successor) = self.waiters.take_successor(cx, hold.options())
+            && let Some(queue) = self.waiters.queue()
+            && let Some(successor) = queue.take_successor(cx, hold.options())
         {
             self.holds.hand_over(cx, hold, successor);
             return Exit::HandedOver;
         }
-        self.releases
-            .start(cx, hold.release(EndReason::Released), caller);
+        self.releases.start(cx, hold.footprint(), caller);
         Exit::Releasing
     }
 
@@ -177,19 +183,16 @@ impl Key {
         update: Update,
         caller: Caller,
     ) -> bool {
-        self.change_hold(cx, id, |hold, cx| hold.update(cx, update, Some(caller)))
+        self.holds
+            .change(cx, id, |hold, cx| hold.update(cx, update, Some(caller)))
     }
 
-    pub(super) fn start_timing(&mut self, cx: &mut Context, id: WaiterId, options: LockOptions) {
-        self.change_hold(cx, id, |hold, cx| hold.start_timing(cx, options));
-    }
-
-    pub(super) fn bind(&mut self, cx: &mut Context, id: WaiterId, follower: Follower) {
-        self.change_hold(cx, id, |hold, cx| hold.bind(cx, follower));
+    pub(super) fn unite(&mut self, cx: &mut Context, id: WaiterId, group: Group) {
+        self.holds.change(cx, id, |hold, cx| hold.unite(cx, group));
     }
 
     pub(super) fn lose(&mut self, cx: &mut Context, id: WaiterId, reason: EndReason) {
-        self.change_hold(cx, id, |_, _| Next::End(reason));
+        self.holds.change(cx, id, |_, _| Next::End(reason));
     }
 
     pub(super) fn displace(&mut self, cx: &mut Context, up_to_token: u64) {
@@ -203,15 +206,6 @@ impl Key {
         for id in self.holds.ids_up_to(u64::MAX) {
             self.lose(cx, id, EndReason::Closed);
         }
-    }
-
-    fn change_hold(
-        &mut self,
-        cx: &mut Context,
-        id: WaiterId,
-        change: impl FnOnce(&mut hold::Hold, &mut Context) -> Next,
-    ) -> bool {
-        self.holds.change(cx, id, &mut self.releases, change)
     }
 
     // The store and the clock.
@@ -234,12 +228,12 @@ impl Key {
                 ttl, tokens: None, ..
             } => {
                 let id = self.holds.heir_of(request);
-                self.change_hold(cx, id, |hold, cx| {
+                self.holds.change(cx, id, |hold, cx| {
                     hold.on_renew_reply(cx, sent, ttl, outcome)
                 });
             }
             Action::Count { .. } => {
-                self.change_hold(cx, request.waiter, |hold, cx| {
+                self.holds.change(cx, request.waiter, |hold, cx| {
                     hold.on_count_reply(cx, outcome)
                 });
             }
@@ -253,25 +247,28 @@ impl Key {
             // Settling finds that the head is due.
             Timer::Queue(_) => {}
             Timer::Waiter(id) => self.on_waiter_timer(cx, id),
-            Timer::Hold(id) => drop(self.change_hold(cx, id, hold::Hold::on_timer)),
+            Timer::Hold(id) => _ = self.holds.change(cx, id, Hold::on_timer),
             Timer::Release(owner) => self.releases.on_timer(cx, owner),
         }
     }
 
     pub(super) fn on_notice(&mut self, cx: &mut Context) {
-        self.waiters.with_queue(|queue| queue.on_notice(cx));
+        _ = self.waiters.queue().map(|queue| queue.on_notice(cx));
     }
 
     pub(super) fn on_reconnect(&mut self, cx: &mut Context) {
         self.on_notice(cx);
-        self.waiters.with_queue(|queue| queue.join_again());
+        _ = self.waiters.queue().map(|queue| queue.join_again());
         self.holds.verify(cx);
     }
 
     /// Runs after every change. Returns how to list the key in the backlog, if that is news.
     pub(super) fn settle(&mut self, cx: &mut Context) -> Option<Priority> {
-        if let Some((ids, refusal)) = self.waiters.take_overdue() {
+        if let Some((ids, refusal)) = self.waiters.queue().and_then(|queue| queue.take_overdue()) {
             ids.into_iter().for_each(|id| self.refuse(cx, id, &refusal));
+        }
+        while let Some(footprint) = cx.to_release.pop() {
+            self.releases.start(cx, footprint, None);
         }
         let in_flight = matches!(self.round, Round::InFlight(_));
         self.waiters.settle(cx, self.holds.quiet_until(), in_flight);
@@ -302,7 +299,7 @@ impl Key {
             return;
         }
         if self.releases.take_requests(cx, round) {
-            self.waiters.with_queue(|queue| queue.follow_release(cx));
+            _ = self.waiters.queue().map(|queue| queue.follow_release(cx));
         }
         self.holds.take_requests(cx, round);
         self.waiters

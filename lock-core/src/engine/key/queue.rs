@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use super::bid::Stage;
 use super::handover::Demand;
-use super::release::Releases;
 use super::waiter::{Refusal, Verdict, Waiter, Winner};
 use crate::engine::context::{Alarm, Context, Timer};
 use crate::model::{Error, Kind, LockOptions, Obstacle, lease};
@@ -43,7 +42,8 @@ pub(super) struct LocalQueue {
     /// When the lock was last known to change. Polls slow down from then.
     last_change: Timestamp,
     last_answer: Timestamp,
-    watch: Watch,
+    /// The store listens for releases by clients that bypass the queue.
+    watching: bool,
     alarm: Alarm,
 }
 
@@ -53,13 +53,6 @@ enum NextAsk {
     At(Timestamp),
     /// The head has asked. Its reply sets the time.
     AfterReply,
-}
-
-/// Whether the store listens for releases by clients that bypass the queue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Watch {
-    Off,
-    On,
 }
 
 /// Who is in it.
@@ -77,7 +70,7 @@ impl LocalQueue {
             unknown_errors: UnknownErrors::default(),
             last_change: now,
             last_answer: now,
-            watch: Watch::Off,
+            watching: false,
             alarm: Alarm::default(),
         })
     }
@@ -117,19 +110,13 @@ impl LocalQueue {
         self.waiters.remove(id)
     }
 
-    pub(super) fn leave(
-        &mut self,
-        cx: &mut Context,
-        id: WaiterId,
-        error: Error,
-        releases: &mut Releases,
-    ) {
+    pub(super) fn leave(&mut self, cx: &mut Context, id: WaiterId, error: Error) {
         let was_head = self.waiters.first_id() == Some(id);
         let Some(waiter) = self.remove(id) else {
             return;
         };
         let heir = self.waiters.values_mut().next().filter(|_| was_head);
-        if waiter.leave(cx, error, heir, releases) {
+        if waiter.leave(cx, error, heir) {
             self.waiters
                 .first_id()
                 .map(|heir| self.to_join.remove(&heir));
@@ -218,8 +205,8 @@ impl LocalQueue {
                 self.last_refusal = Some(Refusal::Busy(busy.obstacle()));
                 self.burst = 1;
                 (self.failures, self.unknown_errors) = Default::default();
-                if cx.config.queue_policy == QueuePolicy::SomeBypass && self.watch == Watch::Off {
-                    self.watch = Watch::On;
+                if cx.config.queue_policy == QueuePolicy::SomeBypass && !self.watching {
+                    self.watching = true;
                     cx.watch(true);
                 }
             }
@@ -273,7 +260,7 @@ impl LocalQueue {
         }
         let at = self.ask_at(quiet_until).filter(|at| *at > cx.now);
         cx.set_timer(self.timer, &mut self.alarm, at);
-        if self.waiters.is_empty() && self.watch == Watch::On {
+        if self.waiters.is_empty() && self.watching {
             cx.watch(false);
         }
     }

@@ -4,55 +4,16 @@ use std::collections::VecDeque;
 
 use crate::engine::backlog::MAX_PER_ROUND;
 use crate::engine::context::{Alarm, Context, Timer};
+use crate::engine::footprint::{Footprint, Subject, Traces};
 use crate::engine::interface::{Caller, Confirmation, LockEvent};
-use crate::model::{Kind, Label};
-use crate::protocol::{Action, EntryId, Outcome, OwnerId, Request, StoreError, WaiterId};
+use crate::protocol::{Action, Outcome, OwnerId, Request, StoreError};
 use crate::util::{IdMap, Timestamp, earliest};
-
-/// What the store may have of an owner, besides a grant. Each includes the one before.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Traces {
-    None,
-    QueueEntry,
-    /// It may still run, even after the release, which is therefore sent once more a little later.
-    UnansweredRequest,
-}
-
-/// What is released. A token is the one that the store granted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Subject {
-    /// A wait, with any grant that nobody got.
-    Bid,
-    /// A hold that stood, and no earlier send can have freed. Finding its key gone means a loss.
-    LiveHold {
-        token: u64,
-    },
-    EndedHold {
-        token: u64,
-    },
-}
-
-/// All that a release must know of a bid or a hold.
-#[derive(Debug)]
-pub(super) struct Footprint {
-    pub(super) subject: Subject,
-    pub(super) waiter: WaiterId,
-    pub(super) owner: OwnerId,
-    pub(super) entry: Option<EntryId>,
-    pub(super) traces: Traces,
-    pub(super) kind: Kind,
-    pub(super) label: Label,
-    /// The end of `min_hold`.
-    pub(super) keep_until: Timestamp,
-    /// The latest expiry that any request asked for.
-    pub(super) expires_by: Timestamp,
-}
 
 #[derive(Debug)]
 struct Release {
     of: Footprint,
     started: Timestamp,
-    stage: Stage,
+    progress: Progress,
     failures: u32,
     retry_at: Option<Timestamp>,
     /// Who awaits the result, and until when.
@@ -61,7 +22,7 @@ struct Release {
 }
 
 #[derive(Debug)]
-enum Stage {
+enum Progress {
     /// Closing the client waits for it. With the last error, if there was one.
     Pending(Option<StoreError>),
     /// The store has answered. It is only sent again in case that helps.
@@ -79,7 +40,7 @@ impl Releases {
         let mut release = Box::new(Release {
             of,
             started: cx.now,
-            stage: Stage::Pending(None),
+            progress: Progress::Pending(None),
             failures: 0,
             retry_at: None,
             caller: caller.map(|caller| (caller, cx.now + cx.config.timeout)),
@@ -91,21 +52,15 @@ impl Releases {
         self.by_owner.insert(release.of.owner, release);
     }
 
-    /// Takes note of what an earlier request left, if `owner` is being released. Returns whether it is.
-    pub(super) fn add_traces(&mut self, owner: OwnerId, traces: Traces) -> bool {
-        let release = self.by_owner.get_mut(owner);
-        release
-            .map(|release| release.of.traces = release.of.traces.max(traces))
-            .is_some()
-    }
-
-    /// Drops the release of a bid whose only request turns out not to have run. In an outage, one of
-    /// these for each wait that ends would pile up.
-    pub(super) fn drop_if_needless(&mut self, cx: &mut Context, owner: OwnerId) {
-        let release = self.by_owner.get_mut(owner);
-        if release.is_some_and(|release| {
-            (release.of.subject, release.of.traces) == (Subject::Bid, Traces::None)
-        }) {
+    /// Takes the reply to an acquire or a join whose sender has left.
+    pub(super) fn on_late_reply(&mut self, cx: &mut Context, owner: OwnerId, outcome: &Outcome) {
+        let Some((release, error)) = self.by_owner.get_mut(owner).zip(outcome.error()) else {
+            return;
+        };
+        if error.may_have_run {
+            release.of.traces = Traces::UnansweredRequest;
+        } else if (release.of.subject, release.of.traces) == (Subject::Bid, Traces::None) {
+            // Its only request never ran. In an outage, one such release for each wait would pile up.
             self.by_owner.remove(owner);
             cx.pending_releases -= 1;
         }
@@ -138,8 +93,8 @@ impl Releases {
             return;
         };
         if let Some((caller, _)) = release.caller.take_if(|(_, until)| cx.now >= *until) {
-            let error = match &release.stage {
-                Stage::Pending(Some(error)) => error.clone(),
+            let error = match &release.progress {
+                Progress::Pending(Some(error)) => error.clone(),
                 _ => StoreError::timeout(cx.config.timeout),
             };
             cx.confirm(caller, Confirmation::Failed(error));
@@ -156,7 +111,7 @@ impl Releases {
 
     /// Whether the store has yet to answer one that began by `time`.
     pub(super) fn has_pending(&self, time: Timestamp) -> bool {
-        let is_pending = |release: &Release| matches!(release.stage, Stage::Pending(_));
+        let is_pending = |release: &Release| matches!(release.progress, Progress::Pending(_));
         self.by_owner
             .values()
             .any(|release| is_pending(release) && release.started <= time)
@@ -170,23 +125,12 @@ impl Releases {
 impl Release {
     fn request(&self, cx: &Context) -> Request {
         // An acquire that ran late may have stored another token.
-        let is_certain =
-            self.of.traces < Traces::UnansweredRequest && matches!(self.stage, Stage::Pending(_));
-        let token = match self.of.subject {
-            Subject::LiveHold { token } | Subject::EndedHold { token } if is_certain => Some(token),
-            _ => None,
-        };
-        Request {
-            name: cx.name.clone(),
-            kind: self.of.kind,
-            owner: self.of.owner,
-            waiter: self.of.waiter,
-            action: Action::Release {
-                token,
-                entry: self.of.entry,
-                keep: self.of.keep_until - cx.now,
-            },
-        }
+        let is_certain = self.of.traces < Traces::UnansweredRequest
+            && matches!(self.progress, Progress::Pending(_));
+        let token = self.of.subject.token().filter(|_| is_certain);
+        let (entry, keep) = (self.of.entry, self.of.keep_until - cx.now);
+        self.of
+            .request(cx.name, Action::Release { token, entry, keep })
     }
 
     /// Returns when to send it again, if at all.
@@ -218,10 +162,10 @@ impl Release {
             return None;
         }
         if error.may_have_run {
-            self.expect_no_key();
+            self.of.expect_no_key();
         }
-        match &mut self.stage {
-            Stage::Pending(last) if error.is_retryable() => *last = Some(error.clone()),
+        match &mut self.progress {
+            Progress::Pending(last) if error.is_retryable() => *last = Some(error.clone()),
             _ => self.conclude(cx, Confirmation::Failed(error.clone())),
         }
         self.failures = self.failures.saturating_add(1);
@@ -232,16 +176,10 @@ impl Release {
         if let Some((caller, _)) = self.caller.take() {
             cx.confirm(caller, confirmation);
         }
-        if let Stage::Pending(_) = std::mem::replace(&mut self.stage, Stage::Answered) {
+        if let Progress::Pending(_) = std::mem::replace(&mut self.progress, Progress::Answered) {
             cx.pending_releases -= 1;
         }
-        self.expect_no_key();
-    }
-
-    fn expect_no_key(&mut self) {
-        if let Subject::LiveHold { token } = self.of.subject {
-            self.of.subject = Subject::EndedHold { token };
-        }
+        self.of.expect_no_key();
     }
 
     fn arm(&mut self, cx: &mut Context) {
@@ -262,7 +200,8 @@ impl Releases {
             census
                 .callers
                 .extend(release.caller.map(|(caller, _)| caller));
-            census.pending_releases += usize::from(matches!(release.stage, Stage::Pending(_)));
+            census.pending_releases +=
+                usize::from(matches!(release.progress, Progress::Pending(_)));
         }
     }
 }

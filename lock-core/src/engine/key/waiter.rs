@@ -1,8 +1,8 @@
 //! One task's wait for a key: its requests, what their replies mean for it, and when it ends.
 
 use super::bid::{Bid, Stage};
-use super::release::{Footprint, Releases, Traces};
 use crate::engine::context::{Alarm, Context, Timer};
+use crate::engine::footprint::{Footprint, Traces};
 use crate::engine::interface::{AcquireRequest, Caller, Effect, LockEvent, Wait};
 use crate::model::{Error, LockOptions, Obstacle, lease};
 use crate::protocol::{Action, Outcome, Queueing, Request, StoreError, Tokens, WaiterId};
@@ -40,6 +40,17 @@ pub(super) enum Refusal {
 }
 
 impl Refusal {
+    /// For a wait that is over while the backlog is stuck. If each stayed for its first answer, a
+    /// silent store would collect a whole `timeout` of callers.
+    pub(super) fn if_stuck(cx: &Context) -> Option<Self> {
+        let stuck = cx.backlog.is_stuck(cx.now, cx.config.timeout / 8);
+        stuck.then(|| {
+            Self::Failed(StoreError::transient(
+                "thousands of earlier requests have no answer yet",
+            ))
+        })
+    }
+
     pub(super) fn timeout(cx: &Context) -> Self {
         Self::Failed(StoreError::timeout(cx.config.timeout))
     }
@@ -144,13 +155,11 @@ impl Waiter {
 
     fn send(&mut self, cx: &Context, stage: Stage, action: Action) -> Request {
         self.bid.advance(stage, Traces::None);
-        Request {
-            name: cx.name.clone(),
-            kind: self.options().kind,
-            owner: self.bid.owner(),
-            waiter: self.id,
-            action,
-        }
+        self.footprint(cx).request(cx.name, action)
+    }
+
+    fn footprint(&self, cx: &Context) -> Footprint {
+        self.bid.footprint(cx.now, self.id, &self.request)
     }
 
     /// Takes the reply to an acquire or a join.
@@ -159,16 +168,14 @@ impl Waiter {
         cx: &mut Context,
         sent: Timestamp,
         outcome: &Outcome,
-        releases: &mut Releases,
     ) -> Verdict {
         let queues = self.request.wait != Wait::OneAttempt;
-        let is_queued = queues && outcome.error().is_none();
-        let entry = if is_queued {
-            Traces::QueueEntry
-        } else {
-            Traces::None
+        let traces = match outcome.error() {
+            Some(error) if error.may_have_run => Traces::UnansweredRequest,
+            None if queues => Traces::QueueEntry,
+            _ => Traces::None,
         };
-        self.bid.advance(Stage::Idle, entry.max(traces_of(outcome)));
+        self.bid.advance(Stage::Idle, traces);
         match *outcome {
             Outcome::Granted(tokens) if cx.config.confirm_grants => {
                 let (ttl, patience) = (self.options().first_lease(), cx.config.timeout);
@@ -181,10 +188,10 @@ impl Waiter {
                 cx.renewals.push(confirm);
                 Verdict::Queued
             }
-            Outcome::Granted(tokens) => self.accept(cx, tokens, sent, sent, releases),
+            Outcome::Granted(tokens) => self.accept(cx, tokens, sent, sent),
             Outcome::Busy(busy) => {
                 if busy.partly_granted {
-                    self.undo(cx, releases);
+                    self.undo(cx);
                 }
                 if queues {
                     Verdict::Queued
@@ -204,17 +211,16 @@ impl Waiter {
         cx: &mut Context,
         sent: Timestamp,
         outcome: &Outcome,
-        releases: &mut Releases,
     ) -> Verdict {
         let Stage::Confirming(tokens, granted) = self.bid.stage() else {
             return Verdict::Pending;
         };
         let error = match outcome {
-            Outcome::Done => return self.accept(cx, tokens, granted, sent, releases),
+            Outcome::Done => return self.accept(cx, tokens, granted, sent),
             Outcome::Failed(error) => error.clone(),
             _ => StoreError::transient("the grant was gone before it could be confirmed"),
         };
-        self.reject(cx, error, releases)
+        self.reject(cx, error)
     }
 
     /// Takes a grant that was asked for at `granted`, unless it has run out on its way here.
@@ -224,7 +230,6 @@ impl Waiter {
         tokens: Tokens,
         granted: Timestamp,
         sent: Timestamp,
-        releases: &mut Releases,
     ) -> Verdict {
         let cap = self.options().max_hold.map(|max_hold| granted + max_hold);
         let deadline = lease::deadline(sent, self.options().first_lease());
@@ -232,11 +237,11 @@ impl Waiter {
             return Verdict::Granted(StoreGrant { tokens, sent, cap });
         }
         let late = "the grant took longer than its lease to arrive; use a longer lease";
-        self.reject(cx, StoreError::transient(late), releases)
+        self.reject(cx, StoreError::transient(late))
     }
 
-    fn reject(&mut self, cx: &mut Context, error: StoreError, releases: &mut Releases) -> Verdict {
-        self.undo(cx, releases);
+    fn reject(&mut self, cx: &mut Context, error: StoreError) -> Verdict {
+        self.undo(cx);
         if error.is_retryable() && self.request.wait != Wait::OneAttempt {
             Verdict::Retry(error)
         } else {
@@ -245,16 +250,10 @@ impl Waiter {
     }
 
     /// Releases what the store has granted, but stays in its queue.
-    fn undo(&mut self, cx: &mut Context, releases: &mut Releases) {
-        let footprint = self.bid.footprint(cx.now, self.id, &self.request);
-        releases.start(
-            cx,
-            Footprint {
-                entry: None,
-                ..footprint
-            },
-            None,
-        );
+    fn undo(&mut self, cx: &mut Context) {
+        let mut footprint = self.footprint(cx);
+        footprint.entry = None;
+        cx.to_release.push(footprint);
         self.bid.start_over(cx);
     }
 
@@ -294,7 +293,7 @@ impl Waiter {
 
     pub(super) fn win(mut self, cx: &mut Context, contended: bool) -> Winner {
         cx.set_timer(Timer::Waiter(self.id), &mut self.alarm, None);
-        let footprint = self.bid.footprint(cx.now, self.id, &self.request);
+        let footprint = self.footprint(cx);
         Winner {
             caller: self.caller,
             request: self.request,
@@ -305,13 +304,7 @@ impl Waiter {
 
     /// Ends the wait with `error`. Its bid goes to `heir` if that can use it, and is otherwise
     /// released. Returns whether it went to `heir`.
-    pub(super) fn leave(
-        mut self,
-        cx: &mut Context,
-        error: Error,
-        heir: Option<&mut Self>,
-        releases: &mut Releases,
-    ) -> bool {
+    pub(super) fn leave(mut self, cx: &mut Context, error: Error, heir: Option<&mut Self>) -> bool {
         cx.set_timer(Timer::Waiter(self.id), &mut self.alarm, None);
         cx.effects.push(Effect::WaitEnded(self.caller, Err(error)));
         if !self.bid.may_be_in_store() {
@@ -319,16 +312,13 @@ impl Waiter {
         }
         let heir = heir
             .filter(|heir| self.options().shares_an_entry() && heir.can_take_over(self.options()));
-        match heir {
-            Some(heir) => {
-                heir.bid = self.bid;
-                true
-            }
-            None => {
-                releases.start(cx, self.bid.footprint(cx.now, self.id, &self.request), None);
-                false
-            }
-        }
+        let Some(heir) = heir else {
+            let footprint = self.footprint(cx);
+            cx.to_release.push(footprint);
+            return false;
+        };
+        heir.bid = self.bid;
+        true
     }
 
     /// Whether it could go on with the bid or the hold of somebody with these options.
@@ -348,12 +338,5 @@ impl Waiter {
         census.add_timer(Timer::Waiter(self.id), &self.alarm, deadline.or(some_time));
         census.add_owner(self.bid.owner());
         census.callers.push(self.caller);
-    }
-}
-
-pub(super) fn traces_of(outcome: &Outcome) -> Traces {
-    match outcome.error() {
-        Some(error) if error.may_have_run => Traces::UnansweredRequest,
-        _ => Traces::None,
     }
 }

@@ -3,11 +3,10 @@
 use super::attempts::{self, Attempts};
 use super::handover::Demand;
 use super::queue::LocalQueue;
-use super::release::{Releases, Traces};
-use super::waiter::{Refusal, Verdict, Waiter, Winner, traces_of};
+use super::waiter::{Verdict, Waiter, Winner};
 use crate::engine::context::Context;
 use crate::engine::interface::Wait;
-use crate::model::{Error, LockOptions};
+use crate::model::Error;
 use crate::protocol::{Action, Outcome, Request, WaiterId};
 use crate::util::Timestamp;
 
@@ -45,27 +44,14 @@ impl Waiters {
         self.queue.as_ref().map_or(0, |queue| queue.len())
     }
 
-    pub(super) fn with_queue(&mut self, change: impl FnOnce(&mut LocalQueue)) {
-        self.queue.as_deref_mut().map(change);
+    pub(super) fn queue(&mut self) -> Option<&mut LocalQueue> {
+        self.queue.as_deref_mut()
     }
 
-    /// Whether a zero wait would pass local waiters that the store may not know of yet.
-    pub(super) fn hold_back(&self, options: &LockOptions) -> bool {
-        self.queue
-            .as_ref()
-            .is_some_and(|queue| queue.holds_back(options))
-    }
-
-    pub(super) fn leave(
-        &mut self,
-        cx: &mut Context,
-        id: WaiterId,
-        error: Error,
-        releases: &mut Releases,
-    ) {
+    pub(super) fn leave(&mut self, cx: &mut Context, id: WaiterId, error: Error) {
         match self.attempts.remove(id) {
-            Some(waiter) => drop(waiter.leave(cx, error, None, releases)),
-            None => self.with_queue(|queue| queue.leave(cx, id, error, releases)),
+            Some(waiter) => drop(waiter.leave(cx, error, None)),
+            None => _ = self.queue().map(|queue| queue.leave(cx, id, error)),
         }
     }
 
@@ -76,31 +62,8 @@ impl Waiters {
         }
     }
 
-    /// Takes the head out of the queue, if a hold with these options can pass to it.
-    pub(super) fn take_successor(
-        &mut self,
-        cx: &mut Context,
-        options: &LockOptions,
-    ) -> Option<Winner> {
-        self.queue.as_mut()?.take_successor(cx, options)
-    }
-
-    /// The answer for a waiter whose wait is over. If there is none yet, it gets the first.
-    pub(super) fn last_refusal_for(&mut self, id: WaiterId) -> Option<Refusal> {
-        self.queue.as_mut()?.last_refusal_for(id)
-    }
-
-    pub(super) fn take_overdue(&mut self) -> Option<(Vec<WaiterId>, Refusal)> {
-        self.queue.as_mut()?.take_overdue()
-    }
-
-    pub(super) fn sharing_refusal(
-        &self,
-        request: &Request,
-        sent: Timestamp,
-        outcome: &Outcome,
-    ) -> Option<(Vec<WaiterId>, Refusal)> {
-        attempts::sharing_refusal(&self.attempts, request, sent, outcome)
+    pub(super) fn attempts(&self) -> &Attempts {
+        &self.attempts
     }
 
     /// Gives a reply to whoever has its bid now, which need not be who sent it.
@@ -110,22 +73,9 @@ impl Waiters {
         request: &Request,
         sent: Timestamp,
         outcome: &Outcome,
-        releases: &mut Releases,
     ) -> Option<(WaiterId, Verdict)> {
         if request.action.queues() {
-            self.with_queue(|queue| queue.learn(cx, outcome));
-        }
-        let confirms = matches!(request.action, Action::Renew { .. });
-        let traces = if confirms {
-            Traces::None
-        } else {
-            traces_of(outcome)
-        };
-        if releases.add_traces(request.owner, traces) {
-            if !confirms && outcome.error().is_some() {
-                releases.drop_if_needless(cx, request.owner);
-            }
-            return None;
+            _ = self.queue().map(|queue| queue.learn(cx, outcome));
         }
         let has_the_bid = |waiter: &Waiter| waiter.bid().owner() == request.owner;
         let head = self.queue.as_ref().and_then(|queue| queue.head());
@@ -133,17 +83,18 @@ impl Waiters {
             .filter(|head| has_the_bid(head))
             .map_or(request.waiter, Waiter::id);
         let waiter = self.get_mut(id).filter(|waiter| has_the_bid(waiter))?;
-        let verdict = if confirms {
-            waiter.on_confirm_reply(cx, sent, outcome, releases)
-        } else {
-            waiter.on_reply(cx, sent, outcome, releases)
+        let verdict = match request.action {
+            Action::Renew { .. } => waiter.on_confirm_reply(cx, sent, outcome),
+            _ => waiter.on_reply(cx, sent, outcome),
         };
-        self.with_queue(|queue| queue.on_verdict(cx, id, &verdict));
+        _ = self.queue().map(|queue| queue.on_verdict(cx, id, &verdict));
         Some((id, verdict))
     }
 
     pub(super) fn settle(&mut self, cx: &mut Context, quiet_until: Timestamp, in_flight: bool) {
-        self.with_queue(|queue| queue.settle(cx, quiet_until, in_flight));
+        _ = self
+            .queue()
+            .map(|queue| queue.settle(cx, quiet_until, in_flight));
         self.queue.take_if(|queue| queue.head().is_none());
     }
 
@@ -163,7 +114,9 @@ impl Waiters {
         round: &mut Vec<Request>,
     ) {
         attempts::take_requests(&mut self.attempts, cx, round);
-        self.with_queue(|queue| queue.take_requests(cx, quiet_until, demand, round));
+        _ = self
+            .queue()
+            .map(|queue| queue.take_requests(cx, quiet_until, demand, round));
     }
 
     #[cfg(test)]

@@ -109,9 +109,9 @@ fn as_named_user(login: RedisConnectionInfo) -> RedisConnectionInfo {
 }
 
 /// Errors show a socket's path and a service's name, so neither may have swallowed a password.
-fn refuse_stray_password(entry: &str) -> Result<()> {
-    let entry = entry.to_ascii_lowercase();
-    if entry.contains("pass=") || entry.contains("password=") {
+fn refuse_stray_password(part: &str) -> Result<()> {
+    let part = part.to_ascii_lowercase();
+    if part.contains("pass=") || part.contains("password=") {
         return Err(invalid("put a `?` before its first parameter"));
     }
     Ok(())

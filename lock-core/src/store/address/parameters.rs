@@ -1,7 +1,7 @@
 //! Checking a URL's parameters against what the rest of it says.
 //!
 //! Other clients take the database, the login or TLS from parameters. Ignoring one would lock in
-//! the wrong entry or send a password in clear. Obeying it would part this client from those of
+//! the wrong place or send a password in clear. Obeying it would part this client from those of
 //! earlier releases, which ignore it. So it must agree with the address, or the URL is refused.
 
 use redis::{ConnectionAddr, ConnectionInfo, RedisConnectionInfo};

@@ -1,7 +1,7 @@
 //! A socket that a client's only caller writes to and reads from on its own thread.
 //!
 //! Going through the driver costs two thread switches per request, which is as much as the request
-//! itself on a fast link. The socket does not block and belongs to no runtime, so the driver reads
+//! itself on a fast network. The socket does not block and belongs to no runtime, so the driver reads
 //! any reply that its caller leaves lying: a blocked runtime or a dropped future changes nothing.
 
 use std::future::poll_fn;
@@ -192,8 +192,8 @@ impl DirectSocket {
                 read = drain(stream, buffer);
                 Err::<(), _>(ErrorKind::WouldBlock.into())
             });
-            if let Some(fate) = self.digest(state, read) {
-                return Poll::Ready(Some(fate));
+            if let Some(reply) = self.digest(state, read) {
+                return Poll::Ready(Some(reply));
             }
         }
         Poll::Ready(None)
@@ -209,9 +209,9 @@ impl DirectSocket {
         loop {
             let receipt = Receipt(self.abandoned.load(Relaxed));
             if self.adopt(receipt)
-                && let Some(fate) = poll_fn(|cx| self.poll_reply(cx, receipt)).await
+                && let Some(reply) = poll_fn(|cx| self.poll_reply(cx, receipt)).await
             {
-                return fate;
+                return reply;
             }
             self.abandonment.notified().await;
         }
@@ -310,10 +310,12 @@ impl DirectSocket {
                 state.last_send = Timestamp::now();
                 self.open.store(true, Relaxed);
             }
-            let (failovers, mut role_checked) = (self.node.dialer.failovers(), Timestamp::now());
+            let (generation, mut role_checked) =
+                (self.node.commands.generation(), Timestamp::now());
             while self.open.load(Relaxed) {
                 if Timestamp::now() - role_checked > ROLE_CHECK_INTERVAL {
-                    // Any command makes the node's own connection ask for the server's role.
+                    // Any command makes the node's own connection ask for the server's role. This
+                    // socket closes whenever that connection is given up.
                     let node = self.node.clone();
                     tokio::spawn(async move { drop(node.send(&redis::cmd("TIME")).await) });
                     role_checked = Timestamp::now();
@@ -321,26 +323,28 @@ impl DirectSocket {
                 let abandoned = tokio::time::timeout(TICK, self.read_abandoned()).await;
                 abandoned
                     .ok()
-                    .or_else(|| self.tick(failovers))
+                    .or_else(|| self.tick(generation))
                     .map(&deliver);
             }
         }
     }
 
-    fn tick(&self, failovers: u64) -> Option<DirectReply> {
+    fn tick(&self, generation: u64) -> Option<DirectReply> {
         let mut guard = locked(&self.state);
         let state = &mut *guard;
         let socket = state.socket.as_mut()?;
         let read = drain(&socket.stream, &mut socket.buffer);
-        if let Some(fate) = self.digest(state, read) {
-            return Some(fate);
+        if let Some(reply) = self.digest(state, read) {
+            return Some(reply);
         }
         let limit = if state.in_flight.is_some() {
             self.timeout
         } else {
             IDLE
         };
-        if Timestamp::now() - state.last_send < limit && self.node.dialer.failovers() == failovers {
+        if Timestamp::now() - state.last_send < limit
+            && self.node.commands.generation() == generation
+        {
             return None;
         }
         self.close(state);

@@ -165,7 +165,16 @@ impl Redis {
             node.commands.breaker.admit().await
         };
         match admission.await {
-            Ok(()) => self.execute_on(&node, requests, clock).await,
+            Ok(()) => {
+                let outcomes = self.execute_on(&node, requests, clock).await;
+                if !outcomes
+                    .iter()
+                    .any(|outcome| matches!(outcome, Outcome::Granted(_)))
+                {
+                    node.confirmations.breaker.return_probe();
+                }
+                outcomes
+            }
             Err(error) => {
                 let shed = Shed::keeping(requests, |request| !request.action.asks());
                 shed.outcomes(self.execute_on(&node, &shed.kept, clock).await, &error)

@@ -82,7 +82,7 @@ impl Cluster {
     }
 
     pub(crate) fn next_node(&self) -> Result<Arc<Node>, StoreError> {
-        let nodes = self.nodes();
+        let nodes = distinct(self.seeds.iter().chain(&self.primaries()));
         let index = self.rotation.fetch_add(1, Relaxed) % nodes.len().max(1);
         let node = nodes.into_iter().nth(index);
         node.ok_or_else(|| StoreError::transient("no node is known"))

@@ -1,6 +1,7 @@
-//! A command connection that reentries itself when it breaks, goes silent or loses its primary.
+//! A command connection that replaces itself when it breaks, goes silent or loses its primary.
 
 use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use tokio::sync::Notify;
 use super::dialer::Dialer;
 use super::server::{ROLE_CHECK_INTERVAL, is_replica};
 use crate::protocol::StoreError;
-use crate::store::breaker::Breaker;
+use crate::store::breaker::{Breaker, LONGEST_PAUSE};
 use crate::store::redis::errors;
 use crate::util::{Timestamp, locked};
 
@@ -65,6 +66,7 @@ pub(crate) struct ReconnectingConnection {
     /// Told whenever a connection is given up.
     trouble: Arc<Notify>,
     current: Mutex<Option<Arc<Connection>>>,
+    generation: AtomicU64,
 }
 
 struct Connection {
@@ -72,6 +74,7 @@ struct Connection {
     dial: Shared<BoxFuture<'static, Result<MultiplexedConnection, StoreError>>>,
     failovers: u64,
     last_reply: Mutex<Timestamp>,
+    /// At first, when the dial began.
     role_checked: Mutex<Timestamp>,
 }
 
@@ -121,6 +124,7 @@ impl ReconnectingConnection {
             breaker: Breaker::new(timeout),
             trouble: trouble.clone(),
             current: Mutex::default(),
+            generation: AtomicU64::new(0),
         }
     }
 
@@ -221,8 +225,18 @@ impl ReconnectingConnection {
     fn current(&self) -> Arc<Connection> {
         let failovers = self.dialer.failovers();
         let mut current = locked(&self.current);
-        current
-            .take_if(|old| old.failovers != failovers || matches!(old.dial.peek(), Some(Err(_))));
+        // A dial into a black hole would keep service away for a whole timeout after the outage.
+        let is_stuck = |old: &Connection| {
+            Timestamp::now() - *locked(&old.role_checked) > LONGEST_PAUSE
+                && self.breaker.is_failing()
+        };
+        current.take_if(|old| {
+            old.failovers != failovers
+                || old
+                    .dial
+                    .peek()
+                    .map_or_else(|| is_stuck(old), Result::is_err)
+        });
         let connect = || {
             let dialer = self.dialer.clone();
             let dial = async move { dialer.connect().await }.boxed().shared();
@@ -240,7 +254,13 @@ impl ReconnectingConnection {
 
     fn retire(&self, old: &Arc<Connection>) {
         locked(&self.current).take_if(|current| Arc::ptr_eq(current, old));
+        self.generation.fetch_add(1, Relaxed);
         self.trouble.notify_one();
+    }
+
+    /// It changes when a connection is given up, or the primary is found to have changed.
+    pub(crate) fn generation(&self) -> u64 {
+        self.generation.load(Relaxed) + self.dialer.failovers()
     }
 
     /// Lets go of the connection. A later call opens a new one.

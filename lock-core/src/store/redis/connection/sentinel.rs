@@ -49,7 +49,7 @@ impl Knowledge {
             return;
         };
         if let Some(known) = &self.primary {
-            // A lone sentinel may be cut off and behind the times. A majority may have been reset.
+            // A single sentinel may be cut off and behind the times. A majority may have been reset.
             let trusted = best.epoch > known.epoch
                 || (answers().count() > self.views.len() / 2
                     && answers().all(|view| view != known));

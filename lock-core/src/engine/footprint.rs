@@ -1,0 +1,71 @@
+//! What a bid or a hold has left in the store, and so all that its release must know.
+
+use crate::model::{Kind, Label, Name};
+use crate::protocol::{Action, EntryId, OwnerId, Request, WaiterId};
+use crate::util::Timestamp;
+
+/// What the store may have of an owner, besides a grant. Each includes the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Traces {
+    None,
+    QueueEntry,
+    /// It may still run, even after the release, which is therefore sent once more a little later.
+    UnansweredRequest,
+}
+
+/// What is released. A token is the one that the store granted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Subject {
+    /// A wait, with any grant that nobody got.
+    Bid,
+    /// A hold that stood, and no earlier send can have freed. Finding its key gone means a loss.
+    LiveHold {
+        token: u64,
+    },
+    EndedHold {
+        token: u64,
+    },
+}
+
+impl Subject {
+    pub(super) fn token(self) -> Option<u64> {
+        match self {
+            Self::Bid => None,
+            Self::LiveHold { token } | Self::EndedHold { token } => Some(token),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Footprint {
+    pub(super) subject: Subject,
+    pub(super) waiter: WaiterId,
+    pub(super) owner: OwnerId,
+    pub(super) entry: Option<EntryId>,
+    pub(super) traces: Traces,
+    pub(super) kind: Kind,
+    pub(super) label: Label,
+    /// The end of `min_hold`.
+    pub(super) keep_until: Timestamp,
+    /// The latest expiry that any request asked for.
+    pub(super) expires_by: Timestamp,
+}
+
+impl Footprint {
+    pub(super) fn request(&self, name: &Name, action: Action) -> Request {
+        Request {
+            name: name.clone(),
+            kind: self.kind,
+            owner: self.owner,
+            waiter: self.waiter,
+            action,
+        }
+    }
+
+    /// From here on, it is no news if the key is gone.
+    pub(super) fn expect_no_key(&mut self) {
+        if let Subject::LiveHold { token } = self.subject {
+            self.subject = Subject::EndedHold { token };
+        }
+    }
+}

@@ -1,6 +1,6 @@
 //! `map_address`, with servers whose given addresses lead nowhere.
 
-use lock_tests::{Nat, Replicated, Route, Server, eventually_async};
+use lock_tests::{Cluster, Nat, Replicated, Route, Server, eventually_async};
 
 use crate::support::*;
 
@@ -109,4 +109,39 @@ async fn a_map_that_panics_gives_an_error_with_its_message() {
     let url = format!("redis+sentinel://{}/locks", sentinel.address());
     let error = refusal(knowing_only(sentinel.port()), &url).await;
     assert_error!(error, Unavailable, &announced, "no route");
+}
+
+#[tokio::test]
+async fn a_map_that_panics_for_a_cluster_node_is_blamed() {
+    let (node, mut nat) = (Cluster::single_node(Route::Direct), Nat::default());
+    let url = format!("redis+cluster://{}", nat.hide(node.port()));
+    let (map, announced) = (nat.map(), node.port());
+    let builder = builder().map_address(move |host, port| {
+        assert!(port != announced, "no route");
+        map(host, port)
+    });
+    assert_error!(
+        refusal(builder, &url).await,
+        Unavailable,
+        &node.address(),
+        "no route"
+    );
+}
+
+#[tokio::test]
+async fn a_node_that_announces_no_host_is_mapped_by_the_one_in_the_url() {
+    let node = Cluster::single_node(Route::Direct);
+    // Redis 6.2 lacks the setting, but there a node without peers never knows its host.
+    let _ = node.try_query::<()>((
+        "CONFIG",
+        "SET",
+        "cluster-preferred-endpoint-type",
+        "unknown-endpoint",
+    ));
+    let builder = builder().map_address(|host, port| {
+        assert_eq!(host, "localhost", "an address was mapped twice");
+        ("127.0.0.1".to_owned(), port)
+    });
+    let url = format!("redis+cluster://localhost:{}", node.port());
+    take_turn(&builder.connect(&url).await.unwrap(), NAME).await;
 }

@@ -114,6 +114,32 @@ fn a_parameter_that_agrees_is_taken_in_silence() {
     }
 }
 
+#[test]
+fn a_quorum_is_numbered_by_its_addresses_in_the_url_whatever_their_order() {
+    let Address::Quorum(targets) = parsed("redis+quorum://c,a:7000,b").0 else {
+        panic!("no quorum");
+    };
+    let servers = targets.iter().flat_map(Target::servers);
+    let addresses = Vec::from_iter(servers.map(|server| server.addr().to_string()));
+    assert_eq!(addresses, ["a:7000", "b:6379", "c:6379"]);
+}
+
+#[cfg(feature = "tls-no-provider")]
+#[test]
+fn the_sentinels_scheme_is_given_once_and_plainly() {
+    assert_clean("rediss+sentinel://a/locks?sentinel_tls=False&tls=true");
+    assert_clean("redis+sentinel://a/locks?sentinel_tls=1#insecure");
+    for url in [
+        "rediss://a?sentinel_tls=true",
+        "rediss+sentinel://a/locks?sentinel_tls=maybe",
+        "rediss+sentinel://a/locks?sentinel_tls=false&sentinel_tls=true",
+        "redis+sentinel://a/locks?sentinel_tls",
+        "redis+sentinel://a/locks?sentinelSsl=true",
+    ] {
+        assert_refused(url, "sentinel_tls=true or sentinel_tls=false");
+    }
+}
+
 #[cfg(feature = "tls-no-provider")]
 #[test]
 fn tls_parameters_must_agree_with_the_scheme_and_the_fragment() {

@@ -1,5 +1,6 @@
 //! What to do about a failed handshake. The `redis` crate passes on only the text of rustls's error.
 
+use crate::model::Error;
 use crate::protocol::StoreError;
 
 pub(super) const CLIENT_CERTIFICATE: &str =
@@ -45,4 +46,9 @@ pub(crate) fn explain(error: StoreError) -> StoreError {
         Some((_, advice)) => error.advise(advice),
         None => error,
     }
+}
+
+/// The cause may quote the text, and that may be the private key.
+pub(super) fn not_pem<E>(_cause: E) -> Error {
+    Error::invalid("a TLS certificate or the client's key is not valid PEM")
 }

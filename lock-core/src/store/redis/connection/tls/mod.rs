@@ -7,6 +7,7 @@ mod server_name;
 use redis::{ClientTlsConfig, ConnectionAddr, ConnectionInfo, TlsCertificates};
 
 pub(super) use self::advice::explain;
+use self::advice::not_pem;
 pub(super) use self::server_name::ServerName;
 use crate::model::{Error, Result, Settings};
 use crate::store::address::Target;
@@ -73,9 +74,4 @@ pub(super) fn configure(info: ConnectionInfo, settings: &Settings) -> Result<Con
 fn has_certificate(pem: &[u8]) -> bool {
     use rustls::pki_types::{CertificateDer, pem::PemObject};
     CertificateDer::from_pem_slice(pem).is_ok()
-}
-
-/// The cause may quote the text, and that may be the private key.
-fn not_pem<E>(_cause: E) -> Error {
-    Error::invalid("a TLS certificate or the client's key is not valid PEM")
 }

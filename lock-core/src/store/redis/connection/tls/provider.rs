@@ -40,7 +40,7 @@ fn enabled() -> [Option<CryptoProvider>; 2] {
 
 #[allow(dead_code, reason = "unused if both providers are there")]
 mod absent {
-    pub(super) fn default_provider() -> Option<super::CryptoProvider> {
+    pub(super) fn default_provider() -> Option<rustls::crypto::CryptoProvider> {
         None
     }
 }

@@ -12,7 +12,8 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio::net::{TcpStream, lookup_host};
 use tokio_rustls::TlsConnector;
 
-use super::{advice, not_pem, provider};
+use super::advice::{self, not_pem};
+use super::provider;
 use crate::model::{Error, Result, Settings};
 
 #[derive(Clone)]

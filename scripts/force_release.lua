@@ -5,7 +5,8 @@
 -- Args     who else is told; the holder that inspect.lua gave, on each server that was asked; any
 --          owner of the caller's
 -- Reply    1 if it removed a holder, else 0
--- Uses     lib/holders.lua: read_lock remove_from_group fit_group_expiry
+-- Uses     lib/common.lua: decimal
+--          lib/holders.lua: read_lock remove_from_group fit_group_expiry
 --          lib/waiters.lua: wake wake_others
 
 local key, queue = KEYS[1], KEYS[2]
@@ -21,7 +22,7 @@ for index = 2, #ARGV - 1 do
   elseif kind and kind ~= 'foreign' then
     -- Of a group it gave the highest token. Hold counts are stored above -2^32, and tokens below.
     local token = string.match(holder, '%d+$') or 0
-    for _, member in ipairs(redis.call('ZRANGEBYSCORE', key, -token, -2 ^ 32)) do
+    for _, member in ipairs(redis.call('ZRANGEBYSCORE', key, decimal(-token), decimal(-2 ^ 32))) do
       remove_from_group(key, string.sub(member, #'token ' + 1))
       removed = true
     end

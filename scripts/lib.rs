@@ -30,6 +30,11 @@ pub const INSPECT: &str = join! {
     "lib/common.lua" "lib/queue.lua" "lib/holders.lua" "inspect.lua"
 };
 
+/// Lists the commands that the server keeps from scripts.
+pub const PROBE: &str = join! {
+    "probe.lua"
+};
+
 /// Frees one lock, whoever holds it.
 pub const FORCE_RELEASE: &str = join! {
     "lib/common.lua" "lib/queue.lua" "lib/holders.lua" "lib/waiters.lua" "force_release.lua"

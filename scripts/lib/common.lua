@@ -15,7 +15,8 @@ local function now_ms()
   return math.floor(now_us() / 1000)
 end
 
--- Exact, unlike `..`, and quicker than leaving it to redis.call.
+-- Exact, unlike `..`. No number is left to redis.call, which in Redis 7.2.0 to 7.2.4 writes a round
+-- one as 1e+8.
 local function decimal(number)
   return string.format('%d', number)
 end

@@ -5,7 +5,8 @@
 -- nothing and returns nil. It avoids numbers and patterns, which would add a tenth to an acquire.
 local function take_clock_token()
   local time = redis.call('TIME')
-  local seconds, micros = time[1], time[2]
+  -- Redis gives text, but Dragonfly integers.
+  local seconds, micros = time[1] .. '', time[2] .. ''
   local token = seconds .. (#micros == 6 and micros or string.sub('00000' .. micros, -6))
   local last = redis.pcall('SET', KEYS[#KEYS], token, 'GET')
   -- What starts with this very second needs no closer look.

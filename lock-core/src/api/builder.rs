@@ -86,8 +86,8 @@ impl ClientBuilder {
         self
     }
 
-    /// Keeps the keys of each script call in one hash slot, for a proxy that looks like one server
-    /// but answers `CROSSSLOT`.
+    /// For a proxy that looks like one server, but spreads keys over several. Each script call then
+    /// carries one lock, with its helper keys in the same hash slot, and no other command is needed.
     pub fn sharded_endpoint(mut self) -> Self {
         self.settings.sharded_endpoint = true;
         self

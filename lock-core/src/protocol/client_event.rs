@@ -10,6 +10,8 @@ pub(crate) enum ClientEvent {
         server: String,
         policy: String,
     },
+    /// A key or a command is denied, which some uses of locks can do without.
+    PartlyDenied(StoreError),
     /// Parts of the URL have no effect.
     IgnoredInUrl(String),
     NoNotices(StoreError),

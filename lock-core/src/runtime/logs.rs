@@ -51,6 +51,9 @@ pub(super) fn client_event(event: &ClientEvent) {
             let advice = "set maxmemory-policy to noeviction";
             log!(warn, server, policy, "Redis may evict held locks; {advice}")
         }
+        ClientEvent::PartlyDenied(error) => {
+            log!(warn, fault = %error, "Redis denies a key or a command; some locks may be refused")
+        }
         ClientEvent::IgnoredInUrl(warning) => log!(warn, "{warning}"),
         ClientEvent::NoNotices(error) => {
             log!(warn, fault = %error, "no wake-up notices; waiters poll until they are back")

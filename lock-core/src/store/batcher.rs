@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::model::Name;
 use crate::protocol::{Action, Batch, Request};
 use crate::util::Timestamp;
 
@@ -25,7 +26,8 @@ pub(crate) struct Shard(pub(super) Option<u32>);
 
 pub(crate) struct Batcher<F> {
     shard_of: F,
-    open: BTreeMap<(Sort, Shard), Vec<Request>>,
+    one_lock_each: bool,
+    open: BTreeMap<(Sort, Shard, Option<Name>), Vec<Request>>,
     full: Vec<(Sort, Vec<Request>)>,
 }
 
@@ -33,8 +35,18 @@ impl<F: Fn(&str) -> Shard> Batcher<F> {
     pub(crate) fn new(shard_of: F) -> Self {
         Self {
             shard_of,
+            one_lock_each: false,
             open: BTreeMap::new(),
             full: Vec::new(),
+        }
+    }
+
+    /// For a proxy that sends a call wherever its own hash puts the first key. Even a lock of the same
+    /// slot may live elsewhere, and would be granted a second time there.
+    pub(crate) fn one_lock_each(self, one_lock_each: bool) -> Self {
+        Self {
+            one_lock_each,
+            ..self
         }
     }
 
@@ -49,9 +61,10 @@ impl<F: Fn(&str) -> Shard> Batcher<F> {
             Action::Acquire { .. } if round.len() == 1 => Sort::Acquires,
             _ => Sort::Mixed,
         };
+        let lock = self.one_lock_each.then(|| first.name.clone());
         let open = self
             .open
-            .entry((sort, (self.shard_of)(&first.name)))
+            .entry((sort, (self.shard_of)(&first.name), lock))
             .or_default();
         while !round.is_empty() {
             let part = round.len().min(MAX_BATCH);
@@ -67,7 +80,7 @@ impl<F: Fn(&str) -> Shard> Batcher<F> {
         let open = self
             .open
             .into_iter()
-            .map(|((sort, _), batch)| (sort, batch));
+            .map(|((sort, ..), batch)| (sort, batch));
         self.full.extend(open);
         self.full.sort_by_key(|(sort, _)| *sort);
         Vec::from_iter(

@@ -108,6 +108,7 @@ impl Store {
         Batcher::new(move |name: &str| {
             redis.map_or_else(Shard::default, |redis| redis.shard_of(name))
         })
+        .one_lock_each(redis.is_some_and(|redis| redis.is_proxy()))
     }
 
     pub(crate) fn direct(&self) -> Option<&DirectSocket> {

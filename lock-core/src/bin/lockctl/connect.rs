@@ -38,9 +38,9 @@ pub struct Target {
     #[arg(long, global = true, value_name = "N", default_value_t = 0)]
     pub replicas: u32,
 
-    /// The server is a proxy that answers CROSSSLOT
+    /// The server is a proxy that spreads keys over several servers
     #[arg(long, global = true)]
-    sharded_endpoint: bool,
+    pub sharded_endpoint: bool,
 
     /// Share locks with Java's Redisson
     #[arg(long, global = true)]

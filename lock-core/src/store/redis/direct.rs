@@ -313,7 +313,7 @@ impl DirectSocket {
             let (generation, mut role_checked) =
                 (self.node.commands.generation(), Timestamp::now());
             while self.open.load(Relaxed) {
-                if Timestamp::now() - role_checked > ROLE_CHECK_INTERVAL {
+                if !self.server.is_proxy && Timestamp::now() - role_checked > ROLE_CHECK_INTERVAL {
                     // Any command makes the node's own connection ask for the server's role. This
                     // socket closes whenever that connection is given up.
                     let node = self.node.clone();
@@ -368,6 +368,9 @@ impl DirectSocket {
         let config = AsyncConnectionConfig::new().set_response_timeout(None);
         let (mut connection, reader) =
             MultiplexedConnection::new_with_config(login, handshake, config).await?;
+        if self.server.is_proxy {
+            return Ok(stream);
+        }
         tokio::select! {
             replica = is_replica(&mut connection) => if !replica? { return Ok(stream) },
             () = reader => {}

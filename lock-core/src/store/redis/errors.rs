@@ -35,7 +35,7 @@ const OUTAGE: [&str; 12] = [
 ];
 
 /// What no retry can mend, in lower case, with any advice.
-const FINAL: [(&str, &str); 24] = [
+const FINAL: [(&str, &str); 27] = [
     ("noauth", LOGIN),
     ("wrongpass", LOGIN),
     ("invalid password", LOGIN),
@@ -45,7 +45,10 @@ const FINAL: [(&str, &str); 24] = [
     ("no permissions", ""),
     ("the user executing the script", ""),
     ("acl failure", ""),
-    ("crossslot", SHARDED),
+    ("crossslot", ""),
+    ("in same slot", ""),
+    ("bad lua script for redis cluster", SCRIPT_CHECK),
+    ("unsupported command", ""),
     ("cluster support disabled", ""),
     ("db index", ""),
     ("not allowed from script", ""),
@@ -64,6 +67,10 @@ const FINAL: [(&str, &str); 24] = [
 const LOGIN: &str = "; check the user and password in the URL";
 const SHARDED: &str =
     "; the server is sharded: use a redis+cluster:// URL, or `sharded_endpoint()` behind a proxy";
+const OTHER_HASH_TAGS: &str = "; the server reads hash tags unlike Redis Cluster, as the standard \
+    hashing policy of Redis Enterprise does: leave braces out of the prefix and the lock's name, or \
+    use a database with the Redis hashing policy";
+const SCRIPT_CHECK: &str = "; set the instance's parameter script_check_enable to 0";
 const SENTINEL: &str = "; if this is a sentinel, use a redis+sentinel:// URL";
 const CLUSTER: &str = "; the server is a Cluster node: use a redis+cluster:// URL";
 
@@ -95,6 +102,39 @@ pub(super) fn is_from_replica(error: &StoreError) -> bool {
     error.is_retryable() && DEMOTED.iter().any(|sign| error.cause().contains(sign))
 }
 
+/// Adds the remedy, if `error` says that a call's keys are in several hash slots. `sharded` is whether
+/// the client keeps them in one already.
+pub(super) fn with_slot_advice(error: StoreError, sharded: bool) -> StoreError {
+    let cause = error.cause();
+    let crosses = cause.contains("CROSSSLOT") || cause.contains("in same slot");
+    if !crosses || FINAL_WITH_A_KEY.iter().any(|sign| cause.contains(sign)) {
+        return error;
+    }
+    let advice = if sharded { OTHER_HASH_TAGS } else { SHARDED };
+    StoreError::new(error.severity, format_args!("{error}{advice}"))
+}
+
+/// For a server that ran a script with a key, and gave `refusal` for the same with none.
+pub(super) fn routes_by_key(refusal: &StoreError) -> StoreError {
+    StoreError::new(Severity::Rejected, format_args!("{refusal}{SHARDED}"))
+}
+
+/// Whether an ACL allows the command, but not on its key.
+pub(super) fn denies_a_key(error: &StoreError) -> bool {
+    error.cause().contains("NOPERM") && error.cause().contains("permissions to access")
+}
+
+/// Whether the error of a call in a script says that the command is denied, or does not exist.
+pub(super) fn refuses_a_command(text: &str) -> bool {
+    let signs = [
+        "can't run",
+        "permissions to run",
+        "not allowed from script",
+        "unknown",
+    ];
+    signs.iter().any(|sign| text.to_lowercase().contains(sign))
+}
+
 /// An error that one request met inside the script, perhaps after some of its writes.
 pub(super) fn in_script(text: &str) -> StoreError {
     StoreError::new(sort(text).0, text).after_sending()
@@ -102,6 +142,15 @@ pub(super) fn in_script(text: &str) -> StoreError {
 
 pub(super) fn replica() -> StoreError {
     StoreError::transient("the server is a replica; locks need the primary")
+}
+
+/// A proxy that hangs up on HELLO looks just like a server that goes down, so this names both.
+pub(super) fn at_hello(error: RedisError) -> RedisError {
+    if !error.is_connection_dropped() {
+        return error;
+    }
+    let advice = "if this is a proxy such as twemproxy, use `sharded_endpoint()`";
+    std::io::Error::other(format!("it closed a new connection ({error}); {advice}")).into()
 }
 
 pub(super) fn garbled() -> StoreError {

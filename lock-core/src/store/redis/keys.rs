@@ -90,6 +90,22 @@ impl Layout {
         text.extend_from_slice(name.as_bytes());
     }
 
+    /// A key for `connect` to declare. Nothing is ever stored there.
+    pub(super) fn probe_key(&self, shard: Shard) -> Vec<u8> {
+        let mut key = Vec::new();
+        self.write_helper(&mut key, b"\xffprobe", shard);
+        key
+    }
+
+    /// A lock name for each hash slot that a lock can be in.
+    pub(super) fn name_in_each_slot(&self) -> impl Iterator<Item = String> {
+        let spreads = self.sharded && !self.prefix.contains('{');
+        let tags = spreads.then(|| SLOT_TAGS.values()).into_iter().flatten();
+        std::iter::once(&0)
+            .chain(tags)
+            .map(|tag| format!("{{{tag}}}"))
+    }
+
     fn write_helper(&self, text: &mut Vec<u8>, role: &[u8], shard: Shard) {
         text.extend_from_slice(self.prefix.as_bytes());
         text.extend_from_slice(role);

@@ -134,6 +134,10 @@ impl Redis {
         self.replicas > 0
     }
 
+    pub(super) fn is_proxy(&self) -> bool {
+        matches!(&*self.deployment, Deployment::Single(node) if node.dialer.is_proxy())
+    }
+
     pub(super) fn shard_of(&self, name: &str) -> Shard {
         self.encoder.layout.shard_of(name)
     }

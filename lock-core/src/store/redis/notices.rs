@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -32,6 +33,7 @@ pub(super) struct Subscriber {
     sessions: Mutex<Vec<mpsc::UnboundedSender<String>>>,
     /// Whether the first attempt to subscribe is over.
     tried: watch::Sender<bool>,
+    has_subscribed: AtomicBool,
 }
 
 impl Subscriber {
@@ -43,6 +45,7 @@ impl Subscriber {
             watched: Mutex::default(),
             sessions: Mutex::default(),
             tried: watch::Sender::new(false),
+            has_subscribed: AtomicBool::new(false),
         }
     }
 
@@ -118,7 +121,16 @@ impl Subscriber {
     ) -> Result<Infallible, StoreError> {
         let server = dialer.server().await?;
         let (mut commands, mut messages) = server.subscriber().await?.split();
-        server.within(commands.subscribe(&self.channel)).await?;
+        let subscribed = server.within(commands.subscribe(&self.channel)).await;
+        subscribed.map_err(|error| {
+            // A proxy's way to refuse is to hang up.
+            if server.is_proxy && !self.has_subscribed.load(Relaxed) {
+                StoreError::new(Severity::Rejected, format_args!("{error}, at SUBSCRIBE"))
+            } else {
+                error
+            }
+        })?;
+        self.has_subscribed.store(true, Relaxed);
         *failures = 0;
         if self.tried.send_replace(true) {
             self.notify(Notice::Reconnected);

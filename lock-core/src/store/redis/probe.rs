@@ -1,13 +1,41 @@
 //! What `connect` finds out about the servers.
 
-use futures_util::future::join_all;
-use redis::Value;
+use std::sync::Arc;
 
-use super::connection::{Delivery, Node};
-use super::encode::{QueueClock, Queues};
-use super::script::BATCH;
-use super::{Redis, script};
-use crate::protocol::{ClientEvent, StoreError};
+use futures_util::future::join_all;
+use redis::{Cmd, Value};
+
+use super::connection::{Dialer, Node};
+use super::script::PROBE;
+use super::{Redis, errors, script};
+use crate::protocol::{ClientEvent, Severity, StoreError};
+
+/// No exclusive lock can be taken, renewed and released without these. The others are for queues,
+/// groups and `inspect`, which not every program uses.
+const ESSENTIAL: [&str; 10] = [
+    "TIME",
+    "SET",
+    "EXISTS",
+    "TYPE",
+    "PTTL",
+    "PEXPIRE",
+    "DEL",
+    "HSET",
+    "HDEL",
+    "HRANDFIELD",
+];
+/// A user that is denied just these is meant only to inspect locks.
+const WRITES: [&str; 9] = [
+    "SET",
+    "PEXPIRE",
+    "DEL",
+    "UNLINK",
+    "HSET",
+    "HDEL",
+    "ZADD",
+    "ZREM",
+    "ZREMRANGEBYSCORE",
+];
 
 impl Redis {
     /// Connects, loads the scripts and proves that they can run. Some nodes of a Cluster may be down.
@@ -21,45 +49,132 @@ impl Redis {
         {
             return Err(worst.clone());
         }
-        if let Some(warning) = results.into_iter().flatten().flatten().next() {
-            (self.log)(warning);
+        let (evictions, denials): (Vec<_>, Vec<_>) = results.into_iter().flatten().unzip();
+        // The nodes of a Cluster are mostly set up alike, so one warning of each sort will do.
+        for warnings in [evictions, denials] {
+            if let Some(warning) = warnings.into_iter().flatten().next() {
+                (self.log)(warning);
+            }
         }
         self.subscriber.first_attempt().await;
         Ok(())
     }
 
-    /// Returns a warning, if the node may evict locks.
-    async fn check_node(&self, node: &Node) -> Result<Option<ClientEvent>, StoreError> {
-        // Something small comes first: a server that wants a password hangs up on a long command.
-        match node.send(&redis::cmd("TIME")).await {
-            Err(failure) if matches!(failure.code(), None | Some("NOAUTH")) => {
-                return Err(node.error(failure));
-            }
-            _ => {}
-        }
-        let loads = script::scripts().map(|script| async move {
-            let mut load = redis::cmd("SCRIPT");
-            node.send(load.arg("LOAD").arg(script.text)).await
-        });
-        let memory = async { node.send(redis::cmd("INFO").arg("memory")).await };
-        let empty_batch = self
-            .encoder
-            .batch(&[], QueueClock::Server, Queues::Declared);
-        let call = node.call(&BATCH, &empty_batch, Delivery::plain(self.timeout));
-        // Only the call must succeed: an ACL may deny the others.
-        let (_, memory, call) = tokio::join!(biased; join_all(loads), memory, call);
-        call.map_err(|failure| node.error(failure))?;
-        let policy = memory.ok().and_then(eviction_policy);
-        Ok(policy.map(|policy| ClientEvent::MayEvict {
+    /// Returns a warning if the node may evict locks, and one if it denies some uses of them.
+    async fn check_node(
+        &self,
+        node: &Arc<Node>,
+    ) -> Result<(Option<ClientEvent>, Option<ClientEvent>), StoreError> {
+        let policy = if node.dialer.is_proxy() {
+            // A proxy may hang up on any command but a script call, so these get their own connection.
+            let dialer = Dialer::fixed(node.dialer.server().await?);
+            let spare = Node::new(dialer, self.timeout, &Arc::default());
+            prepare(&spare).await.unwrap_or_default()
+        } else {
+            prepare(node).await?
+        };
+        let eviction = policy.map(|policy| ClientEvent::MayEvict {
             server: node.dialer.address(),
             policy,
-        }))
+        });
+        let denial = self.probe(node).await?;
+        Ok((eviction, denial.map(ClientEvent::PartlyDenied)))
+    }
+
+    /// Fails if no lock could work on `node`. Returns what it denies, if some still could.
+    async fn probe(&self, node: &Arc<Node>) -> Result<Option<StoreError>, StoreError> {
+        let Some(key) = self.probe_key(node) else {
+            return Ok(None);
+        };
+        let denial = match self.run_on(node, &PROBE, &call(Some(&key))).await {
+            Ok(reply) => judge(node, reply)?,
+            // The user's patterns may be narrower than the prefix, and still cover its locks.
+            Err(error) if errors::denies_a_key(&error) => Some(error),
+            Err(error) => return Err(error),
+        };
+        let sharded = self.encoder.layout.is_sharded();
+        if sharded && denial.is_none() {
+            return Ok(None);
+        }
+        match self.run_on(node, &PROBE, &call(None)).await {
+            Ok(reply) => drop(judge(node, reply)?),
+            Err(_) if sharded => {}
+            Err(error) if error.severity == Severity::Transient => return Err(error),
+            // It would send a batch of locks to the shard of the first, where the others look free.
+            Err(error) => return Err(errors::routes_by_key(&error)),
+        }
+        Ok(denial)
+    }
+
+    /// A key that `node` serves. There is none if the prefix keeps all locks on another node.
+    fn probe_key(&self, node: &Arc<Node>) -> Option<Vec<u8>> {
+        let is_here = |name: &String| {
+            let owner = self.node_for(name);
+            owner.is_ok_and(|owner| Arc::ptr_eq(&owner, node))
+        };
+        let layout = &self.encoder.layout;
+        let name = layout.name_in_each_slot().find(is_here)?;
+        Some(layout.probe_key(layout.shard_of(&name)))
     }
 }
 
-/// The policy of a server that can evict keys.
+/// Loads the scripts, and returns the policy of a server that can evict keys. An ACL may deny both.
+async fn prepare(node: &Node) -> Result<Option<String>, StoreError> {
+    // Something small comes first: a server that wants a password hangs up on a long command.
+    match node.send(&redis::cmd("TIME")).await {
+        Err(failure) if matches!(failure.code(), None | Some("NOAUTH")) => {
+            return Err(node.error(failure));
+        }
+        _ => {}
+    }
+    let scripts = script::scripts().into_iter().chain([&*PROBE]);
+    let loads = scripts.map(|script| script.text).collect::<Vec<_>>();
+    let loads = loads.into_iter().map(|text| async move {
+        let mut load = redis::cmd("SCRIPT");
+        node.send(load.arg("LOAD").arg(text)).await
+    });
+    let memory = async { node.send(redis::cmd("INFO").arg("memory")).await };
+    let (_, memory) = tokio::join!(join_all(loads), memory);
+    Ok(memory.ok().and_then(eviction_policy))
+}
+
 fn eviction_policy(memory: Value) -> Option<String> {
     let memory: redis::InfoDict = redis::from_redis_value(memory).ok()?;
     let policy: String = memory.get("maxmemory_policy")?;
-    (memory.get::<u64>("maxmemory")? > 0 && policy != "noeviction").then_some(policy)
+    // A hosted server that does not show its limit still has one.
+    (memory.get::<u64>("maxmemory") != Some(0) && policy != "noeviction").then_some(policy)
+}
+
+fn call(key: Option<&[u8]>) -> Cmd {
+    let mut call = redis::cmd("EVALSHA");
+    call.arg((&PROBE.sha, usize::from(key.is_some()), key));
+    call
+}
+
+/// Reads the reply of `probe.lua`. Fails if every lock needs what it lists, and else returns that.
+fn judge(node: &Node, reply: Value) -> Result<Option<StoreError>, StoreError> {
+    let mut refused: Vec<(String, String)> =
+        redis::from_redis_value(reply).map_err(|_| errors::garbled())?;
+    refused.retain(|(command, error)| command == "TIME" || errors::refuses_a_command(error));
+    let Some((first, cause)) = refused.first() else {
+        return Ok(None);
+    };
+    let commands = Vec::from_iter(refused.iter().map(|(command, _)| command.as_str()));
+    let advice = match first.as_str() {
+        "TIME" => {
+            "leases, queues and fencing tokens need the server's clock, since the clocks of \
+             clients disagree; allow +time, or use a service that lets scripts call TIME"
+        }
+        _ => "locks need Redis 6.2 or later, and an ACL that allows these commands",
+    };
+    let text = format!(
+        "scripts may not call {} ({cause}); {advice}",
+        commands.join(", ")
+    );
+    let error = StoreError::new(Severity::Rejected, text).at(node.dialer.address());
+    if commands == WRITES || !commands.iter().any(|command| ESSENTIAL.contains(command)) {
+        Ok(Some(error))
+    } else {
+        Err(error)
+    }
 }

@@ -40,12 +40,21 @@ impl Redis {
         name: &str,
         call: &Cmd,
     ) -> Result<Value, StoreError> {
+        self.run_on(&self.node_for(name)?, script, call).await
+    }
+
+    pub(super) async fn run_on(
+        &self,
+        node: &Arc<Node>,
+        script: &Script,
+        call: &Cmd,
+    ) -> Result<Value, StoreError> {
         let delivery = Delivery::plain(self.timeout);
-        let arrival = self.route(self.node_for(name)?, script, call, delivery);
+        let arrival = self.route(node.clone(), script, call, delivery);
         let Arrival { node, reply, .. } = arrival.await;
         reply.map_err(|failure| match self.slot_moving(&failure) {
             Some(NotTogether(error)) => error,
-            None => self.learn_from(&node, node.error(failure)),
+            None => self.learn_from(&node, self.error(&node, failure)),
         })
     }
 
@@ -125,7 +134,10 @@ impl Redis {
             reply => reply,
         };
         let unanswered = matches!(reply, Err(Failure::Other(_)));
-        let outcomes = decode::outcomes(requests, reply.map_err(|failure| node.error(failure)));
+        let outcomes = decode::outcomes(
+            requests,
+            reply.map_err(|failure| self.error(&node, failure)),
+        );
 
         // A final answer, such as NOPERM for one key, says nothing against the connection.
         breaker.record(sent, &outcomes, |error| unanswered || error.is_retryable());
@@ -173,6 +185,10 @@ impl Redis {
             }
             return Arrival { node, sent, reply };
         }
+    }
+
+    fn error(&self, node: &Node, failure: Failure) -> StoreError {
+        errors::with_slot_advice(node.error(failure), self.encoder.layout.is_sharded())
     }
 
     fn slot_moving(&self, failure: &Failure) -> Option<NotTogether> {

@@ -20,7 +20,9 @@ pub(super) static BATCH: LazyLock<Script> = LazyLock::new(|| Script::new(lock_sc
 pub(super) static INSPECT: LazyLock<Script> = LazyLock::new(|| Script::new(lock_scripts::INSPECT));
 pub(super) static FORCE_RELEASE: LazyLock<Script> =
     LazyLock::new(|| Script::new(lock_scripts::FORCE_RELEASE));
+pub(super) static PROBE: LazyLock<Script> = LazyLock::new(|| Script::new(lock_scripts::PROBE));
 
+/// Those that work on locks.
 pub(crate) fn scripts() -> [&'static Script; 3] {
     [&BATCH, &INSPECT, &FORCE_RELEASE]
 }

@@ -59,7 +59,10 @@ pub async fn examine(target: &Target, format: Format) -> Result<Exit, Failure> {
         });
     }
     if topology != Topology::Cluster {
-        let findings = vec![probe::check(target, &id).await?];
+        let mut findings = vec![probe::check(target, &id).await?];
+        if target.sharded_endpoint && findings[0].level == Level::Ok {
+            findings.extend(probe::check_hash_tags(target, &id).await);
+        }
         sections.push(Section {
             server: None,
             findings,

@@ -33,6 +33,16 @@ impl Examination<'_> {
             }
             latency => latency?,
         };
+        if let Err(Error::Unavailable { reason, .. }) =
+            self.node.query::<()>("INFO", "server").await
+            && self.node.query::<()>("PING", None::<&str>).await.is_err()
+        {
+            let proxy = Finding::about("proxy", reason).unknown(
+                "It answers PING but hangs up on INFO, as twemproxy does. Use --sharded-endpoint, \
+                 keep auto_eject_hosts off, and run doctor on each server behind it.",
+            );
+            return Ok(vec![proxy, self.pub_sub().await, latency]);
+        }
         let or_unknown = |check: Check, name, advice| {
             check.unwrap_or_else(|cause| Finding::about(name, cause).unknown(advice))
         };
@@ -73,15 +83,23 @@ impl Examination<'_> {
 
     async fn version(&self) -> Check {
         let info = self.info("server").await?;
+        if let Ok(version) = info.field::<String>("kvrocks_version") {
+            return Ok(Finding::about("version", format!("Kvrocks {version}"))
+                .ok("Its redis_version is no guide. The acl check tries the commands."));
+        }
+        let redis: String = info.field("redis_version")?;
         let found = match info.field::<String>("valkey_version") {
             Ok(version) => format!("Valkey {version}"),
-            Err(_) => format!("Redis {}", info.field::<String>("redis_version")?),
+            Err(_) => format!("Redis {redis}"),
         };
         let finding = Finding::about("version", found);
-        Ok(if is_supported(&info.field::<String>("redis_version")?) {
+        Ok(if is_supported(&redis) {
             finding.ok("It has every command that locks need.")
         } else {
-            finding.danger("Locks will fail: they need Redis 6.2 or later.")
+            finding.unknown(
+                "Locks need the commands of Redis 6.2, which some servers have under a lower \
+                 number. The acl check tries them.",
+            )
         })
     }
 
@@ -105,7 +123,7 @@ impl Examination<'_> {
             if let Err(error) = self.node.echo(channel).await {
                 return Finding::about("pubsub", error).warning(
                     "Locks stay safe, but waiters poll, and enter up to a second late. \
-                     Allow PUBLISH, SUBSCRIBE and the channels that start like this one.",
+                     If an ACL is the cause, allow PUBLISH, SUBSCRIBE and channels that start like this one.",
                 );
             }
         }
@@ -116,18 +134,21 @@ impl Examination<'_> {
     async fn eviction(&self) -> Check {
         let info = self.info("memory").await?;
         let policy: String = info.field("maxmemory_policy")?;
-        let limit: u64 = info.field("maxmemory")?;
-        if limit == 0 {
-            return Ok(
-                Finding::about("eviction", format!("{policy}, with no memory limit"))
-                    .ok("Nothing is evicted while there is no limit."),
-            );
-        }
-        let percent = info.field::<u64>("used_memory")?.saturating_mul(100) / limit;
-        let finding = Finding::about(
-            "eviction",
-            format!("{policy}, with {percent}% of the memory limit used"),
-        );
+        let (found, percent) = match info.field::<u64>("maxmemory") {
+            Ok(0) => {
+                return Ok(
+                    Finding::about("eviction", format!("{policy}, with no memory limit"))
+                        .ok("Nothing is evicted while there is no limit."),
+                );
+            }
+            Ok(limit) => {
+                let percent = info.field::<u64>("used_memory")?.saturating_mul(100) / limit;
+                (format!("{percent}% of the memory limit used"), percent)
+            }
+            // A hosted server that does not show its limit still has one.
+            Err(_) => ("a memory limit that INFO does not show".to_owned(), 0),
+        };
+        let finding = Finding::about("eviction", format!("{policy}, with {found}"));
         Ok(match (policy.as_str(), percent) {
             ("noeviction", ..90) => finding.ok("Held locks are never evicted."),
             ("noeviction", _) => finding.warning(

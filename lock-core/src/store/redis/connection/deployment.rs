@@ -26,7 +26,11 @@ impl Deployment {
             Target::Cluster(seeds) => {
                 return Ok(Self::Cluster(Cluster::new(servers(seeds)?, settings)));
             }
-            Target::Server(info) => Dialer::fixed(server(info)?),
+            Target::Server(info) => {
+                let mut server = server(info)?;
+                server.is_proxy = settings.sharded_endpoint;
+                Dialer::fixed(server)
+            }
             Target::Sentinel {
                 sentinels,
                 service,

@@ -29,6 +29,10 @@ impl Dialer {
         }
     }
 
+    pub(crate) fn is_proxy(&self) -> bool {
+        matches!(self, Self::Fixed(server, _) if server.is_proxy)
+    }
+
     pub(crate) async fn server(&self) -> Result<Server, StoreError> {
         match self {
             Self::Fixed(server, _) => Ok(server.clone()),

@@ -193,7 +193,9 @@ impl ReconnectingConnection {
         };
         let reply = message.send(open.clone());
         let demoted = async {
-            connection.role_check_is_due() && Box::pin(is_replica(&mut open)).await.unwrap_or(false)
+            !self.dialer.is_proxy()
+                && connection.role_check_is_due()
+                && Box::pin(is_replica(&mut open)).await.unwrap_or(false)
         };
         let mut reply = pin!(futures_util::future::join(reply, demoted));
         // The connection's task runs on this thread, so a result at the first poll is no reply.

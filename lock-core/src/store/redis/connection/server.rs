@@ -32,6 +32,8 @@ pub(crate) struct Server {
     is_announced: bool,
     #[cfg(feature = "tls-no-provider")]
     tls_name: Option<tls::ServerName>,
+    /// It stands for several servers: it has no role, and may hang up on all but script calls.
+    pub(crate) is_proxy: bool,
 }
 
 impl Server {
@@ -68,6 +70,7 @@ impl Server {
             map: settings.address_map.clone(),
             given: Default::default(),
             is_announced: false,
+            is_proxy: false,
         })
     }
 
@@ -190,7 +193,10 @@ impl Server {
     pub(crate) async fn connect_to_primary(&self) -> Result<MultiplexedConnection, StoreError> {
         let greet = async {
             let mut connection = self.open().await?;
-            Ok((is_replica(&mut connection).await?, connection))
+            Ok((
+                !self.is_proxy && is_replica(&mut connection).await?,
+                connection,
+            ))
         };
         match self.dial(greet).await? {
             (false, connection) => Ok(connection),
@@ -210,7 +216,8 @@ impl Server {
 /// Asks with HELLO, which no ACL can deny. A server that does not tell passes, and so does a node of
 /// a Cluster, which redirects what is not its own.
 pub(crate) async fn is_replica(connection: &mut MultiplexedConnection) -> RedisResult<bool> {
-    let reply = connection.send_packed_command(&redis::cmd("HELLO")).await?;
+    let reply = connection.send_packed_command(&redis::cmd("HELLO")).await;
+    let reply = reply.map_err(errors::at_hello)?;
     let facts: HashMap<String, Value> = redis::from_redis_value(reply).unwrap_or_default();
     let says = |fact: &str, text: &str| facts.get(fact) == Some(&Value::BulkString(text.into()));
     Ok((says("role", "replica") || says("role", "slave")) && !says("mode", "cluster"))

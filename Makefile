@@ -51,8 +51,21 @@ package: server
 	cargo build $(EVERYTHING) --bin with-server
 	"$${CARGO_TARGET_DIR:-target}/debug/with-server" tools/check-packages.sh
 
-## Runs the contract suite on Redis 6.2, Redis 8 and Valkey. Needs micromamba.
-test-servers: $(SERVERS:%=test-on-%)
+## Runs the contract suite on Redis 6.2, Redis 8 and Valkey, on Kvrocks, and through proxies.
+## Needs micromamba.
+test-servers: $(SERVERS:%=test-on-%) test-on-kvrocks test-on-proxies
+
+test-on-kvrocks:
+	@tools/conda-install.sh "$(SERVERS_DIR)/kvrocks" kvrocks
+	@"$(SERVERS_DIR)/kvrocks/bin/kvrocks" --version
+	KVROCKS="$(SERVERS_DIR)/kvrocks/bin/kvrocks" REDIS_SERVER="$(CURDIR)/tools/kvrocks-as-redis.sh" \
+	    cargo test $(EVERYTHING) --test contract ::standalone
+
+# These tests mostly wait for polls, so many can run at once.
+test-on-proxies: server
+	@PATH="$$PATH:/usr/sbin" command -v nutcracker || tools/install-package.sh nutcracker nutcracker nutcracker
+	cargo test $(EVERYTHING) --test contract --test deployments --test lockctl -- \
+	    --ignored --test-threads 8 twemproxy ::strict_endpoint
 
 test-on-%:
 	@tools/conda-install.sh "$(SERVERS_DIR)/$*" $(PACKAGE_$*)
@@ -71,7 +84,7 @@ lint:
 	cargo clippy $(EVERYTHING) --test interop --test upgrade -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc $(EVERYTHING) --no-deps --lib
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
-	luacheck --quiet examples tests/chaos
+	luacheck --quiet examples tests/chaos tests/fixtures
 	tools/lint-lua.sh
 
 ## Lints the benchmark and the peers. Needs Go, a JDK and Maven. javac's warnings are errors.

@@ -21,6 +21,8 @@ macro_rules! contract {
             contract!(@test quorum Quorum);
             #[cfg(feature = "tls")]
             contract!(@test tls Tls);
+            contract!(@test #[ignore = "for `make test-servers`"] strict_endpoint StrictEndpoint);
+            contract!(@test #[ignore = "needs nutcracker"] twemproxy Twemproxy);
 
             #[test]
             fn memory() {
@@ -28,8 +30,9 @@ macro_rules! contract {
             }
         }
     )+};
-    (@test $name:ident $deployment:ident) => {
+    (@test $(#[$attribute:meta])? $name:ident $deployment:ident) => {
         #[test]
+        $(#[$attribute])?
         fn $name() {
             on(Some(lock_tests::Kind::$deployment));
         }

@@ -25,7 +25,7 @@ pub fn least_acl() -> Vec<&'static str> {
 }
 
 /// The rules in the manual's table row for `purpose`.
-fn addition_for(purpose: &str) -> Vec<String> {
+pub fn addition_for(purpose: &str) -> Vec<String> {
     let (_, acl_section) = MANUAL.split_once("## ACL").unwrap();
     let row = acl_section
         .lines()
@@ -90,7 +90,7 @@ async fn use_every_feature(deployment: &Deployment) {
 }
 
 /// The commands, keys and channels that `server` has denied to anybody.
-fn denials(server: &Server) -> Vec<String> {
+pub fn denials(server: &Server) -> Vec<String> {
     let entries: Vec<HashMap<String, Value>> = server.query(("ACL", "LOG"));
     let object = |entry: &HashMap<_, _>| redis::from_redis_value_ref(&entry["object"]).unwrap();
     entries.iter().map(object).collect()

@@ -6,7 +6,9 @@ mod backlogs;
 mod cluster;
 mod connecting;
 mod cut_off;
+mod hosted;
 mod lost_messages;
+mod permissions;
 mod private_server;
 mod quorum;
 mod quorum_races;
@@ -23,4 +25,5 @@ mod tls;
 mod tls_names;
 #[cfg(feature = "tls")]
 mod tls_setups;
+mod twemproxy;
 mod urls;

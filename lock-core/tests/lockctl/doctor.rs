@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use crate::harness::{Ctl, on_every_deployment};
 
-struct Report(Vec<Value>);
+pub struct Report(Vec<Value>);
 
 impl Report {
     #[track_caller]
-    fn of(ctl: &Ctl, flags: &[&str], code: i32) -> Self {
+    pub fn of(ctl: &Ctl, flags: &[&str], code: i32) -> Self {
         let findings = ctl
             .call(&[&["doctor", "--json"], flags].concat())
             .exits(code)
@@ -19,7 +19,7 @@ impl Report {
         Self(findings.as_array().unwrap().clone())
     }
 
-    fn column(&self, check: &str, field: &str) -> Vec<&str> {
+    pub fn column(&self, check: &str, field: &str) -> Vec<&str> {
         let findings = self.0.iter().filter(|finding| finding["check"] == check);
         findings
             .map(|finding| finding[field].as_str().unwrap())
@@ -28,7 +28,7 @@ impl Report {
 
     /// The check has at least one finding, and each has this level and contains `text`.
     #[track_caller]
-    fn has(&self, check: &str, level: &str, text: &str) -> &Self {
+    pub fn has(&self, check: &str, level: &str, text: &str) -> &Self {
         let (levels, found) = (self.column(check, "level"), self.column(check, "found"));
         let fits = levels.iter().all(|each| *each == level)
             && found.iter().all(|each| each.contains(text));

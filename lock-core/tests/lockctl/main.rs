@@ -4,6 +4,7 @@
 
 mod doctor;
 mod harness;
+mod hosted;
 mod locks;
 #[cfg(feature = "tls")]
 mod nat;

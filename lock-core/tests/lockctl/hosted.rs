@@ -1,0 +1,71 @@
+//! `doctor` on hosted services and proxies.
+
+use lock_tests::{Quirk, Route, Server, Twemproxy};
+
+use crate::doctor::Report;
+use crate::harness::Ctl;
+
+const SHARDED: &[&str] = &["--sharded-endpoint"];
+
+fn imitating(quirks: &[Quirk]) -> (Server, Ctl) {
+    let server = Server::start_routed(Route::Proxied, &[]);
+    server.proxy().imitate(quirks);
+    let ctl = Ctl::at(server.url());
+    (server, ctl)
+}
+
+#[track_caller]
+fn assert_advises(report: &Report, check: &str, advice: &str) {
+    let meaning = report.column(check, "meaning").concat();
+    assert!(meaning.contains(advice), "{meaning}");
+}
+
+#[test]
+fn a_strict_endpoint_needs_only_the_flag() {
+    let (_server, ctl) = imitating(Quirk::STRICT);
+    assert_advises(&Report::of(&ctl, &[], 1), "acl", "--sharded-endpoint");
+    Report::of(&ctl, SHARDED, 0).has("acl", "ok", "");
+    let report = Report::of(&ctl, &["--sharded-endpoint", "--replicas", "1"], 1);
+    assert_advises(&report, "acl", "no WAIT");
+}
+
+#[test]
+fn a_server_that_keeps_time_from_scripts_is_a_danger() {
+    let (_server, ctl) = imitating(&[Quirk::NoTimeInScripts]);
+    assert_advises(&Report::of(&ctl, &[], 1), "acl", "server's clock");
+}
+
+#[test]
+fn long_hash_tags_are_a_warning_for_names_and_a_danger_for_the_prefix() {
+    let (_server, mut ctl) = imitating(&[Quirk::LongHashTags]);
+    Report::of(&ctl, SHARDED, 0).has("hash-tags", "warning", "hashing policy");
+    ctl.prefix = "{shop}:".to_owned();
+    assert_advises(&Report::of(&ctl, SHARDED, 1), "acl", "out of the prefix");
+}
+
+#[test]
+fn an_eviction_policy_is_a_danger_though_the_limit_is_hidden() {
+    let (server, ctl) = imitating(&[Quirk::HidesMemoryLimit]);
+    Report::of(&ctl, &[], 0).has("eviction", "ok", "does not show");
+    server.run(("CONFIG", "SET", "maxmemory-policy", "volatile-lru"));
+    Report::of(&ctl, &[], 1).has("eviction", "danger", "volatile-lru");
+}
+
+#[test]
+fn a_server_is_judged_by_its_commands_and_not_by_its_version() {
+    let (_server, ctl) = imitating(&[Quirk::OldVersion]);
+    Report::of(&ctl, &[], 0).has("acl", "ok", "");
+    let old = Server::start_with(&["--rename-command", "HRANDFIELD", ""]);
+    Report::of(&Ctl::at(old.url()), &[], 1).has("acl", "danger", "HRANDFIELD");
+}
+
+#[test]
+#[ignore = "needs nutcracker"]
+fn twemproxy_is_recognised_and_needs_only_the_flag() {
+    let proxy = Twemproxy::start(Route::Direct);
+    let ctl = Ctl::at(proxy.url());
+    assert_advises(&Report::of(&ctl, &[], 1), "acl", "--sharded-endpoint");
+    let report = Report::of(&ctl, SHARDED, 0);
+    report.has("acl", "ok", "").has("pubsub", "warning", "");
+    assert_advises(&report, "proxy", "auto_eject_hosts");
+}

@@ -94,6 +94,17 @@ async fn long_hash_tags_refuse_only_braces_and_the_error_says_so() {
 }
 
 #[tokio::test]
+async fn a_crossslot_error_that_quotes_a_helper_key_ends_the_wait_with_the_remedy() {
+    let server = imitating(&[Quirk::LongHashTags, Quirk::QuotesKeys]);
+    let client = connect_sharded(&server).await;
+    let error = failure(client.lock("{show:7}seat").wait_forever()).await;
+    assert_error!(error, Unavailable, "hashing policy");
+    take_turn(&client, NAME).await;
+    let error = failure(connect(&server.url()).await.lock(NAME).wait_forever()).await;
+    assert_error!(error, Unavailable, "sharded_endpoint()");
+}
+
+#[tokio::test]
 async fn an_eviction_policy_is_warned_of_though_the_limit_is_hidden() {
     let logs = Logs::capture();
     for builder in [builder(), sharded()] {

@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 use lock_core::Client;
-use lock_tests::{Route, Server, Twemproxy, assert_busy};
+use lock_tests::{Route, Server, Twemproxy};
 
 use crate::support::*;
 
@@ -37,7 +37,8 @@ async fn locks_of_one_slot_that_are_taken_together_each_exclude_others() {
     let (holder, other) = (connect_through(&proxy).await, connect_through(&proxy).await);
     let guards = join_all(seats.iter().map(|seat| hold(&holder, seat))).await;
     for seat in &seats {
-        assert_busy(&other.lock(seat)).await;
+        let second = other.lock(seat).try_acquire().await.unwrap();
+        assert!(second.is_none(), "{seat} has two holders");
     }
     assert!(
         proxy

@@ -74,6 +74,10 @@ const SCRIPT_CHECK: &str = "; set the instance's parameter script_check_enable t
 const SENTINEL: &str = "; if this is a sentinel, use a redis+sentinel:// URL";
 const CLUSTER: &str = "; the server is a Cluster node: use a redis+cluster:// URL";
 
+/// The `redis` crate cannot read an error that is not UTF-8, and drops its text.
+const UNREADABLE: &str = "its error cannot be read, as it quotes the byte 0xFF of a helper key; \
+    most likely it is Redis Enterprise's CROSSSLOT";
+
 /// Lua's own errors, which are final if they name the script.
 const LUA: [&str; 2] = ["attempt to ", "bad argument"];
 
@@ -111,12 +115,16 @@ pub(super) fn with_slot_advice(error: StoreError, sharded: bool) -> StoreError {
         return error;
     }
     let advice = if sharded { OTHER_HASH_TAGS } else { SHARDED };
-    StoreError::new(error.severity, format_args!("{error}{advice}"))
+    error.followed_by(advice)
 }
 
 /// For a server that ran a script with a key, and gave `refusal` for the same with none.
 pub(super) fn routes_by_key(refusal: &StoreError) -> StoreError {
     StoreError::new(Severity::Rejected, format_args!("{refusal}{SHARDED}"))
+}
+
+pub(super) fn is_unreadable(error: &StoreError) -> bool {
+    error.cause().contains(UNREADABLE)
 }
 
 /// Whether an ACL allows the command, but not on its key.
@@ -185,6 +193,10 @@ pub(crate) fn of(error: &RedisError, at: &str) -> StoreError {
 /// An error that is no server's reply.
 fn of_connection(error: &RedisError, at: &str) -> StoreError {
     let text = error.to_string();
+    if text.contains("invalid utf-8") {
+        return StoreError::new(Severity::Unknown, format_args!("{at}: {UNREADABLE}"))
+            .after_sending();
+    }
     let severity = match error.kind() {
         ErrorKind::InvalidClientConfig => Severity::Invalid,
         ErrorKind::AuthenticationFailed => Severity::Rejected,

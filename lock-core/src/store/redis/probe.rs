@@ -90,6 +90,11 @@ impl Redis {
             Ok(reply) => judge(node, reply)?,
             // The user's patterns may be narrower than the prefix, and still cover its locks.
             Err(error) if errors::denies_a_key(&error) => Some(error),
+            // A server that has no scripts, such as a sentinel, quotes the key in saying so.
+            Err(error) if errors::is_unreadable(&error) => {
+                let keyless = self.run_on(node, &PROBE, &call(None)).await;
+                return Err(keyless.err().unwrap_or(error));
+            }
             Err(error) => return Err(error),
         };
         let sharded = self.encoder.layout.is_sharded();

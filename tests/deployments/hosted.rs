@@ -42,7 +42,7 @@ async fn a_serverless_cluster_of_one_node_works() {
 
 #[tokio::test]
 async fn each_node_of_a_cluster_is_given_a_key_of_its_own() {
-    let cluster = Cluster::start(Route::Proxied);
+    let (logs, cluster) = (Logs::capture(), Cluster::start(Route::Proxied));
     for node in cluster.servers() {
         node.proxy().imitate(&[Quirk::SERVERLESS]);
     }
@@ -50,12 +50,21 @@ async fn each_node_of_a_cluster_is_given_a_key_of_its_own() {
         let client = builder().prefix(prefix).connect(&cluster.url()).await;
         take_turn(&client.unwrap(), NAME).await;
     }
+    let deny = |node: &Server, rule| node.run(("ACL", "SETUSER", "default", rule));
     for node in cluster.servers() {
-        node.run(("ACL", "SETUSER", "default", "-hdel"));
-        let error = refusal(builder(), &cluster.url()).await;
-        assert_error!(error, Rejected, "HDEL", &node.address());
-        node.run(("ACL", "SETUSER", "default", "+hdel"));
+        deny(node, "-hdel");
+        let _client = connect(&cluster.url()).await;
+        eventually("the node is named in a warning", || {
+            logs.contains(&["WARN", "HDEL", &node.address()])
+        })
+        .await;
+        deny(node, "+hdel");
     }
+    cluster
+        .servers()
+        .iter()
+        .for_each(|node| deny(node, "-hdel"));
+    assert_error!(refusal(builder(), &cluster.url()).await, Rejected, "HDEL");
 }
 
 #[tokio::test]

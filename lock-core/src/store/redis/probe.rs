@@ -37,11 +37,24 @@ const WRITES: [&str; 9] = [
     "ZREMRANGEBYSCORE",
 ];
 
+/// What was found out about one node.
+struct Findings {
+    eviction: Option<ClientEvent>,
+    denial: Option<Denial>,
+}
+
+struct Denial {
+    error: StoreError,
+    stops_every_lock: bool,
+}
+
 impl Redis {
-    /// Connects, loads the scripts and proves that they can run. Some nodes of a Cluster may be down.
+    /// Connects, loads the scripts and proves that they can run. Some nodes of a Cluster may be down,
+    /// or deny commands: the locks on the others still work.
     pub(crate) async fn check(&self) -> Result<(), StoreError> {
         let primaries = self.deployment.discover().await?;
-        let checks: Vec<_> = primaries.iter().map(|node| self.check_node(node)).collect();
+        let check = |node| Some(self.check_node(node, self.probe_key(node)?));
+        let checks: Vec<_> = primaries.iter().filter_map(check).collect();
         let results = join_all(checks).await;
         let errors = results.iter().filter_map(|result| result.as_ref().err());
         if let Some(worst) = errors.max_by_key(|error| error.severity)
@@ -49,22 +62,25 @@ impl Redis {
         {
             return Err(worst.clone());
         }
-        let (evictions, denials): (Vec<_>, Vec<_>) = results.into_iter().flatten().unzip();
+        let findings = results.into_iter().flatten();
+        let (evictions, denials): (Vec<_>, Vec<_>) =
+            findings.map(|node| (node.eviction, node.denial)).unzip();
+        let is_useless = |node: &Option<Denial>| node.as_ref().is_some_and(|d| d.stops_every_lock);
+        let none_works = denials.iter().all(is_useless);
         // The nodes of a Cluster are mostly set up alike, so one warning of each sort will do.
-        for warnings in [evictions, denials] {
-            if let Some(warning) = warnings.into_iter().flatten().next() {
-                (self.log)(warning);
-            }
+        match denials.into_iter().flatten().next() {
+            Some(denial) if none_works => return Err(denial.error),
+            Some(denial) => (self.log)(ClientEvent::PartlyDenied(denial.error)),
+            None => {}
+        }
+        if let Some(warning) = evictions.into_iter().flatten().next() {
+            (self.log)(warning);
         }
         self.subscriber.first_attempt().await;
         Ok(())
     }
 
-    /// Returns a warning if the node may evict locks, and one if it denies some uses of them.
-    async fn check_node(
-        &self,
-        node: &Arc<Node>,
-    ) -> Result<(Option<ClientEvent>, Option<ClientEvent>), StoreError> {
+    async fn check_node(&self, node: &Arc<Node>, key: Vec<u8>) -> Result<Findings, StoreError> {
         let policy = if node.dialer.is_proxy() {
             // A proxy may hang up on any command but a script call, so these get their own connection.
             let dialer = Dialer::fixed(node.dialer.server().await?);
@@ -73,42 +89,42 @@ impl Redis {
         } else {
             prepare(node).await?
         };
-        let eviction = policy.map(|policy| ClientEvent::MayEvict {
-            server: node.dialer.address(),
-            policy,
-        });
-        let denial = self.probe(node).await?;
-        Ok((eviction, denial.map(ClientEvent::PartlyDenied)))
+        Ok(Findings {
+            eviction: policy.map(|policy| ClientEvent::MayEvict {
+                server: node.dialer.address(),
+                policy,
+            }),
+            denial: self.probe(node, &key).await?,
+        })
     }
 
-    /// Fails if no lock could work on `node`. Returns what it denies, if some still could.
-    async fn probe(&self, node: &Arc<Node>) -> Result<Option<StoreError>, StoreError> {
-        let Some(key) = self.probe_key(node) else {
-            return Ok(None);
-        };
-        let denial = match self.run_on(node, &PROBE, &call(Some(&key))).await {
+    async fn probe(&self, node: &Arc<Node>, key: &[u8]) -> Result<Option<Denial>, StoreError> {
+        let keyless = async || self.run_on(node, &PROBE, &call(None)).await;
+        let denial = match self.run_on(node, &PROBE, &call(Some(key))).await {
             Ok(reply) => judge(node, reply)?,
             // The user's patterns may be narrower than the prefix, and still cover its locks.
-            Err(error) if errors::denies_a_key(&error) => Some(error),
+            Err(error) if errors::denies_a_key(&error) => {
+                let time = keyless().await.and_then(|reply| judge(node, reply));
+                time.ok().flatten().or(Some(Denial {
+                    error,
+                    stops_every_lock: false,
+                }))
+            }
             // A server that has no scripts, such as a sentinel, quotes the key in saying so.
             Err(error) if errors::is_unreadable(&error) => {
-                let keyless = self.run_on(node, &PROBE, &call(None)).await;
-                return Err(keyless.err().unwrap_or(error));
+                return Err(keyless().await.err().unwrap_or(error));
             }
             Err(error) => return Err(error),
         };
-        let sharded = self.encoder.layout.is_sharded();
-        if sharded && denial.is_none() {
-            return Ok(None);
+        if self.encoder.layout.is_sharded() {
+            return Ok(denial);
         }
-        match self.run_on(node, &PROBE, &call(None)).await {
-            Ok(reply) => drop(judge(node, reply)?),
-            Err(_) if sharded => {}
-            Err(error) if error.severity == Severity::Transient => return Err(error),
+        match keyless().await {
+            Ok(_) => Ok(denial),
+            Err(error) if error.severity == Severity::Transient => Err(error),
             // It would send a batch of locks to the shard of the first, where the others look free.
-            Err(error) => return Err(errors::routes_by_key(&error)),
+            Err(error) => Err(errors::routes_by_key(&error)),
         }
-        Ok(denial)
     }
 
     /// A key that `node` serves. There is none if the prefix keeps all locks on another node.
@@ -156,8 +172,8 @@ fn call(key: Option<&[u8]>) -> Cmd {
     call
 }
 
-/// Reads the reply of `probe.lua`. Fails if every lock needs what it lists, and else returns that.
-fn judge(node: &Node, reply: Value) -> Result<Option<StoreError>, StoreError> {
+/// Reads the reply of `probe.lua`.
+fn judge(node: &Node, reply: Value) -> Result<Option<Denial>, StoreError> {
     let mut refused: Vec<(String, String)> =
         redis::from_redis_value(reply).map_err(|_| errors::garbled())?;
     refused.retain(|(command, error)| command == "TIME" || errors::refuses_a_command(error));
@@ -176,10 +192,9 @@ fn judge(node: &Node, reply: Value) -> Result<Option<StoreError>, StoreError> {
         "scripts may not call {} ({cause}); {advice}",
         commands.join(", ")
     );
-    let error = StoreError::new(Severity::Rejected, text).at(node.dialer.address());
-    if commands == WRITES || !commands.iter().any(|command| ESSENTIAL.contains(command)) {
-        Ok(Some(error))
-    } else {
-        Err(error)
-    }
+    let is_essential = |command| ESSENTIAL.contains(command);
+    Ok(Some(Denial {
+        error: StoreError::new(Severity::Rejected, text).at(node.dialer.address()),
+        stops_every_lock: commands != WRITES && commands.iter().any(is_essential),
+    }))
 }

@@ -116,8 +116,7 @@ async fn the_documented_acl_is_enough_for_redisson(kind: Kind, purposes: &[&str]
     let _guard = hold(&holder, NAME).await;
     assert!(other.force_release(NAME).await.unwrap());
 
-    let mut denied = Vec::from_iter(deployment.servers().iter().flat_map(denials));
-    denied.retain(|what| !what.starts_with("client"));
+    let denied = Vec::from_iter(deployment.servers().iter().flat_map(denials));
     assert_eq!(denied, [""; 0]);
 }
 

@@ -66,8 +66,8 @@ const FINAL: [(&str, &str); 27] = [
 ];
 const LOGIN: &str = "; check the user and password in the URL";
 const SHARDED: &str =
-    "; the server is sharded: use a redis+cluster:// URL, or `sharded_endpoint()` behind a proxy";
-const OTHER_HASH_TAGS: &str = "; the server reads hash tags unlike Redis Cluster, as the standard \
+    "the server is sharded: use a redis+cluster:// URL, or `sharded_endpoint()` behind a proxy";
+const OTHER_HASH_TAGS: &str = "the server reads hash tags unlike Redis Cluster, as the standard \
     hashing policy of Redis Enterprise does: leave braces out of the prefix and the lock's name, or \
     use a database with the Redis hashing policy";
 const SCRIPT_CHECK: &str = "; set the instance's parameter script_check_enable to 0";
@@ -115,12 +115,12 @@ pub(super) fn with_slot_advice(error: StoreError, sharded: bool) -> StoreError {
         return error;
     }
     let advice = if sharded { OTHER_HASH_TAGS } else { SHARDED };
-    error.followed_by(advice)
+    error.advise(advice)
 }
 
 /// For a server that ran a script with a key, and gave `refusal` for the same with none.
 pub(super) fn routes_by_key(refusal: &StoreError) -> StoreError {
-    StoreError::new(Severity::Rejected, format_args!("{refusal}{SHARDED}"))
+    StoreError::new(Severity::Rejected, refusal).advise(SHARDED)
 }
 
 pub(super) fn is_unreadable(error: &StoreError) -> bool {

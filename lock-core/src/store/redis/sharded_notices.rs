@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 
-use redis::aio::MultiplexedConnection;
+use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::{Msg, PushInfo, PushKind, RedisError, Value};
 use tokio::sync::mpsc;
 
@@ -40,8 +40,7 @@ async fn session(subscriber: &Subscriber, cluster: &Cluster) -> Result<Infallibl
         };
         if !subscriber.is_watched(&channel) {
             if let Some(shard) = subscribed.remove(&channel) {
-                // It is refused if the slot has moved, which has ended the subscription too.
-                let _refusal = shard.send("SUNSUBSCRIBE", &channel).await?;
+                shard.unsubscribe(&channel).await?;
             }
         } else if was_dropped || !subscribed.contains_key(&channel) {
             subscribed.insert(channel.clone(), shards.subscribe(&channel).await?);
@@ -80,7 +79,7 @@ impl Shards<'_> {
         let (mut node, mut was_redirected) = (self.cluster.owner_of(channel)?, false);
         loop {
             let shard = self.connect(&node).await?;
-            let Some(refusal) = shard.send("SSUBSCRIBE", channel).await? else {
+            let Some(refusal) = shard.subscribe(channel).await? else {
                 return Ok(shard);
             };
             match refusal.redirect_node() {
@@ -114,10 +113,22 @@ struct Shard {
 
 impl Shard {
     /// Returns the server's refusal, if there is one.
-    async fn send(&self, command: &str, channel: &str) -> Result<Option<RedisError>, StoreError> {
-        let (mut command, mut connection) = (redis::cmd(command), self.connection.clone());
+    async fn subscribe(&self, channel: &str) -> Result<Option<RedisError>, StoreError> {
+        let (mut command, mut connection) = (redis::cmd("SSUBSCRIBE"), self.connection.clone());
         let reply = connection.send_packed_command(command.arg(channel));
         let reply: Value = self.server.within(reply).await?;
         Ok(reply.extract_error().err())
+    }
+
+    /// The `redis` crate takes the confirmation for a push, not a reply. So HELLO, which no ACL
+    /// can deny, supplies the one reply. Any other leaves the connection out of step.
+    async fn unsubscribe(&self, channel: &str) -> Result<(), StoreError> {
+        let (mut commands, mut connection) = (redis::pipe(), self.connection.clone());
+        commands.cmd("SUNSUBSCRIBE").arg(channel).cmd("HELLO");
+        let replies = connection.req_packed_commands(&commands, 0, 1);
+        match self.server.within(replies).await?.as_slice() {
+            [Value::Map(_)] => Ok(()),
+            _ => Err(StoreError::transient("it refused SUNSUBSCRIBE").at(self.server.address())),
+        }
     }
 }

@@ -21,8 +21,8 @@ impl Client {
     ///
     /// # Errors
     ///
-    /// [`Error::Invalid`] if another client is the default already. In a forked child, the parent's
-    /// can be replaced.
+    /// [`Error::Invalid`] if another client is the default already. One that has been closed can be
+    /// replaced, and so can the parent's in a forked child.
     pub fn set_global_default(&self) -> Result<()> {
         let mut slot = &GLOBAL_DEFAULT;
         loop {
@@ -31,13 +31,13 @@ impl Client {
                 .get_or_init(|| Box::new((self.clone(), Successor(OnceLock::new()))));
             if Arc::ptr_eq(&default.driver, &self.driver) && next.0.get().is_none() {
                 return Ok(());
-            } else if !default.driver.is_inherited() {
+            } else if default.driver.check_open().is_ok() {
                 break;
             }
             slot = next;
         }
         Err(Error::invalid(
-            "another client is the global default already; use `with_default` or the attribute's `client`",
+            "another client is the global default already; close it, or use `with_default` or the attribute's `client`",
         ))
     }
 

@@ -39,3 +39,8 @@ pub const PROBE: &str = join! {
 pub const FORCE_RELEASE: &str = join! {
     "lib/common.lua" "lib/queue.lua" "lib/holders.lua" "lib/waiters.lua" "force_release.lua"
 };
+
+/// Shows whether a lock could be taken.
+pub const HEALTH: &str = join! {
+    "health.lua"
+};

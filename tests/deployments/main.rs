@@ -2,9 +2,11 @@
 
 mod access;
 mod address_map;
+mod availability;
 mod backlogs;
 mod cluster;
 mod connecting;
+mod credentials;
 mod cut_off;
 mod hosted;
 mod lost_messages;

@@ -42,7 +42,7 @@ impl KeyGuard {
         Self::reenter(&self.driver, self.level.clone(), wait).await
     }
 
-    /// Adds one to the hold count. Transient errors are retried until `wait` ends.
+    /// Adds one to the hold count. Transient errors are retried until `wait` or `outage_wait` ends.
     pub(super) async fn reenter(
         driver: &Arc<Driver>,
         level: Arc<Level>,
@@ -51,6 +51,7 @@ impl KeyGuard {
         driver.check_process()?;
         driver.change(|engine| engine.enter(&level.state.name, level.id));
         let guard = Self::new(driver, level);
+        let wait = wait.at_most(Timestamp::now(), driver.settings.outage_wait);
         guard.confirm("re-enter", Update::Count, None, wait).await?;
         Ok(guard)
     }
@@ -133,13 +134,18 @@ impl KeyGuard {
             }
             let retry_at = now + lease::backoff(failures, fastrand::f32());
             if !error.is_retryable()
-                || wait.is_over(retry_at)
+                || wait.is_over(now)
                 || unknown_errors.record(&error, now) >= timeout
             {
                 break;
             }
-            driver.sleep_until(retry_at).await;
             limit = wait.deadline();
+            driver
+                .sleep_until(limit.map_or(retry_at, |limit| limit.min(retry_at)))
+                .await;
+            if wait.is_over(retry_at) {
+                break;
+            }
         }
         Err(error.to_error(verb, &state.name))
     }

@@ -13,10 +13,10 @@ use redis::{Cmd, FromRedisValue, ToRedisArgs};
 use super::builder::ClientBuilder;
 use crate::model::{Error, Name, Result, Settings};
 use crate::protocol::{Log, StoreError};
-use crate::store::Address;
-use crate::store::redis::connection::{Deployment, Server};
+use crate::store::redis::connection::{Accept, Deployment, Logins, Server};
 use crate::store::redis::keys::Layout;
 use crate::store::redis::script::scripts;
+use crate::store::{Address, Target};
 
 /// The name and the SHA-1 of each script.
 pub fn script_hashes() -> impl Iterator<Item = (&'static str, &'static str)> {
@@ -87,6 +87,23 @@ impl Access {
         Address::parse(url).ok()?.1.warning
     }
 
+    /// The user that `url` names for the data servers. It is empty if there is none.
+    pub fn url_user(url: &str) -> Result<String> {
+        let target = match Address::parse(url)?.0 {
+            Address::Redis(target) => Some(target),
+            Address::Quorum(mut targets) => targets.pop(),
+            Address::Memory => None,
+        };
+        let server = target.and_then(|target| match target {
+            Target::Server(primary) | Target::Sentinel { primary, .. } => Some(primary),
+            Target::Cluster(mut seeds) => seeds.pop(),
+        });
+        let user = server
+            .as_ref()
+            .and_then(|server| server.redis_settings().username());
+        Ok(user.unwrap_or_default().to_owned())
+    }
+
     /// Finds the primaries behind `url`, and connects to each.
     pub async fn primaries(&self, url: &str) -> Result<Primaries> {
         let (address, remarks) = Address::parse(url)?;
@@ -99,14 +116,15 @@ impl Access {
                 ));
             }
         };
+        let (remarks, no_log): (_, Log) = (remarks.under(&self.settings), Arc::new(drop));
+        let logins = Logins::start(&self.settings, &no_log)?;
         let not_found = |error: StoreError| remarks.explain(error.error_while("cannot connect"));
         let mut servers = Vec::new();
         for target in targets {
-            let deployment = Arc::new(Deployment::new(target, &self.settings)?);
+            let deployment = Arc::new(Deployment::new(target, &self.settings, logins.as_ref())?);
             if matches!(*deployment, Deployment::Cluster(_)) {
                 topology = Topology::Cluster;
             }
-            let no_log: Log = Arc::new(drop);
             let primaries = tokio::select! {
                 () = deployment.follow(&no_log) => Ok(Vec::new()),
                 primaries = deployment.discover() => primaries,
@@ -118,11 +136,15 @@ impl Access {
         }
         let connect = async |(server, deployment): (Server, _)| {
             let address = server.address();
-            let node = server.connect().await.map(|connection| Node {
-                server,
-                connection,
-                deployment,
-            });
+            let open = |server: Server| async move { server.connect().await };
+            let node = server
+                .log_in(Accept::Unexpired, open)
+                .await
+                .map(|(connection, _)| Node {
+                    server,
+                    connection,
+                    deployment,
+                });
             (address, node.map_err(not_found))
         };
         let nodes = join_all(servers.into_iter().map(connect)).await;
@@ -157,7 +179,9 @@ impl Node {
     pub async fn echo(&self, channel: &str) -> Result<()> {
         let failed =
             |error: StoreError| error.error_while(format_args!("cannot listen on {channel:?}"));
-        let mut subscriber = self.server.subscriber().await.map_err(failed)?;
+        let open = |server: Server| async move { server.subscriber().await };
+        let subscriber = self.server.log_in(Accept::Unexpired, open).await;
+        let (mut subscriber, _) = subscriber.map_err(failed)?;
         let subscribed = self.server.within(subscriber.subscribe(channel)).await;
         subscribed.map_err(failed)?;
         self.query::<()>("PUBLISH", (channel, "")).await?;

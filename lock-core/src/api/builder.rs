@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::client::Client;
-use crate::model::{AddressMap, Dialect, Result, Settings};
+use crate::model::{AddressMap, Credentials, Dialect, Provider, Result, Settings};
 use crate::protocol::ClientEvent;
 use crate::runtime::{Driver, Reporter};
-use crate::store::Address;
+use crate::store::{Address, Remarks};
 
 /// Configures a [`Client`]. A wrong setting is reported by [`connect`](Self::connect).
 ///
@@ -71,6 +71,45 @@ impl ClientBuilder {
     /// The wait of locks that set none. The default is 30 s.
     pub fn wait(mut self, wait: Duration) -> Self {
         self.settings.wait = wait;
+        self
+    }
+
+    /// Ends a wait with [`Error::Unavailable`](crate::Error::Unavailable) once Redis has been unable
+    /// to serve it for this long, however long it would wait for a busy lock. The default is no limit.
+    ///
+    /// The time counts from the first request that failed, and no sooner than the wait began. A
+    /// request that gets no answer fails only after [`timeout`](Self::timeout).
+    pub fn outage_wait(mut self, limit: Duration) -> Self {
+        self.settings.outage_wait = limit;
+        self
+    }
+
+    /// Logs in with what `provider` gives, in place of the URL's user and password. Sentinels keep
+    /// their own login.
+    ///
+    /// It is asked when a connection opens, after a refused login, and before an answer
+    /// [expires](Credentials::expires_in). Connections that open together share one answer. Each call
+    /// has a thread to itself, in a Tokio runtime of the client's, so it may block.
+    ///
+    /// While it fails, panics or takes nearly [`timeout`](Self::timeout), a new connection gets
+    /// [`Error::Unavailable`](crate::Error::Unavailable) with the cause. Open ones stay in use.
+    ///
+    /// ```no_run
+    /// use lock_core::{Client, Credentials};
+    ///
+    /// # #[tokio::main] async fn main() -> lock_core::Result<()> {
+    /// let builder = Client::builder().credentials(|| async {
+    ///     let password = std::fs::read_to_string("/run/secrets/redis")?;
+    ///     Ok(Credentials::new("locks", password.trim()))
+    /// });
+    /// let client = builder.connect("redis://127.0.0.1/").await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn credentials<F>(mut self, provider: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Credentials, Box<dyn std::error::Error + Send + Sync>>> + 'static,
+    {
+        self.settings.credentials = Some(Provider::new(provider));
         self
     }
 
@@ -178,16 +217,43 @@ impl ClientBuilder {
     /// [`Error::Unavailable`](crate::Error::Unavailable) if the server cannot be reached, and
     /// [`Error::Rejected`](crate::Error::Rejected) for a wrong password or a missing permission.
     pub async fn connect(self, url: &str) -> Result<Client> {
+        let (address, remarks, reporter) = self.prepare(url)?;
+        let driver = Driver::start(address, self.settings, reporter).await;
+        let driver = driver.map_err(|error| remarks.explain(error))?;
+        Ok(Client {
+            driver: Arc::new(driver),
+        })
+    }
+
+    /// Checks the URL and the settings, and connects in the background, so that a service can start
+    /// while Redis is down. It needs no runtime.
+    ///
+    /// Until it has connected, the client behaves as in an outage. If the server refuses it, calls
+    /// get the error that [`connect`](Self::connect) would give, and it goes on trying.
+    ///
+    /// ```
+    /// let client = lock_core::Client::builder().connect_lazy("memory://")?;
+    /// # Ok::<(), lock_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`](crate::Error::Invalid) for a wrong URL or setting.
+    pub fn connect_lazy(self, url: &str) -> Result<Client> {
+        let (address, _, reporter) = self.prepare(url)?;
+        let driver = Driver::start_lazily(address, self.settings, reporter)?;
+        Ok(Client {
+            driver: Arc::new(driver),
+        })
+    }
+
+    fn prepare(&self, url: &str) -> Result<(Address, Remarks, Arc<Reporter>)> {
         self.settings.check()?;
         let (address, remarks) = Address::parse(url)?;
         let reporter = Reporter::new();
         if let Some(warning) = &remarks.warning {
             reporter.client_event(ClientEvent::IgnoredInUrl(warning.clone()));
         }
-        let driver = Driver::start(address, self.settings, reporter).await;
-        let driver = driver.map_err(|error| remarks.explain(error))?;
-        Ok(Client {
-            driver: Arc::new(driver),
-        })
+        Ok((address, remarks.under(&self.settings), reporter))
     }
 }

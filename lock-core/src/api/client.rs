@@ -113,11 +113,13 @@ impl Client {
         F: Future<Output = Result<T, StoreError>> + Send + 'static,
     {
         self.driver.check_open()?;
-        let result = self
-            .driver
-            .runtime
-            .spawn(job(Arc::clone(&self.driver)))
-            .await;
+        let shared = Arc::<Shared>::clone(&self.driver);
+        let job = job(shared.clone());
+        let job = async move {
+            shared.check_contact().await?;
+            job.await
+        };
+        let result = self.driver.runtime.spawn(job).await;
         result
             .map_err(Error::defect)?
             .map_err(|error| error.to_error(verb, &name))

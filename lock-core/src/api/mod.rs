@@ -6,6 +6,7 @@ mod builder;
 mod client;
 mod default_client;
 mod guard;
+mod health;
 mod held;
 mod lock;
 mod simulator;

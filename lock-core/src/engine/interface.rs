@@ -10,6 +10,8 @@ use crate::util::Timestamp;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Config {
     pub(crate) timeout: Duration,
+    /// How long a wait goes on while the store fails.
+    pub(crate) outage_wait: Duration,
     pub(crate) warn_wait: Duration,
     pub(crate) warn_hold: Duration,
     /// A grant counts only once a renewal confirms it.
@@ -56,6 +58,14 @@ impl Wait {
             Self::OneAttempt => Some(Timestamp::START),
             Self::Until(deadline) => Some(deadline),
             Self::Forever => None,
+        }
+    }
+
+    /// This wait, but for no longer than `length` from `now`.
+    pub(crate) fn at_most(self, now: Timestamp, length: Duration) -> Self {
+        match (now.checked_add(length), self.deadline()) {
+            (Some(limit), deadline) if deadline.is_none_or(|end| limit < end) => Self::Until(limit),
+            _ => self,
         }
     }
 

@@ -1,6 +1,7 @@
 //! Plain values, and their limits.
 
 mod address_map;
+mod credentials;
 mod error;
 mod hold_id;
 mod hold_state;
@@ -12,6 +13,8 @@ mod settings;
 mod task_id;
 
 pub(crate) use self::address_map::AddressMap;
+pub use self::credentials::Credentials;
+pub(crate) use self::credentials::Provider;
 pub(crate) use self::error::Obstacle;
 pub use self::error::{Error, Result};
 pub(crate) use self::hold_id::{HoldId, HoldIds};

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::address_map::AddressMap;
+use super::credentials::Provider;
 use super::error::{Error, Result};
 use super::name::MAX_NAME_BYTES;
 use super::options::{MAX_LEASE, check_lease};
@@ -19,7 +20,9 @@ pub(crate) struct Settings {
     pub(crate) prefix: Option<String>,
     pub(crate) lease: Duration,
     pub(crate) wait: Duration,
+    pub(crate) outage_wait: Duration,
     pub(crate) timeout: Duration,
+    pub(crate) credentials: Option<Provider>,
     pub(crate) replicas: u32,
     pub(crate) sharded_endpoint: bool,
     pub(crate) dialect: Dialect,
@@ -39,7 +42,9 @@ impl Default for Settings {
             prefix: None,
             lease: Duration::from_secs(30),
             wait: Duration::from_secs(30),
+            outage_wait: Duration::MAX,
             timeout: Duration::from_secs(2),
+            credentials: None,
             replicas: 0,
             sharded_endpoint: false,
             dialect: Dialect::Native,

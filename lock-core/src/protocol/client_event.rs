@@ -14,6 +14,10 @@ pub(crate) enum ClientEvent {
     PartlyDenied(StoreError),
     /// Parts of the URL have no effect.
     IgnoredInUrl(String),
+    /// A client that connects in the background could not at first.
+    NotConnected(StoreError),
+    /// The credentials provider has begun to fail.
+    NoCredentials(StoreError),
     NoNotices(StoreError),
     /// Some other subscription is down.
     Polling {

@@ -9,6 +9,7 @@ use std::time::Duration;
 use tokio::sync::{Mutex, mpsc, oneshot};
 
 use super::exit::flush_at_exit;
+use super::first_contact::FirstContact;
 use super::reporter::Reporter;
 use super::shared::Shared;
 use crate::engine::Engine;
@@ -30,28 +31,28 @@ impl Driver {
         settings: Settings,
         reporter: Arc<Reporter>,
     ) -> Result<Self> {
-        let (report, connected) = oneshot::channel();
-        let (running, stopped) = oneshot::channel();
-        let no_thread = |cause: &dyn std::fmt::Display| Error::Unavailable {
-            reason: format!("cannot start the lock client's thread: {cause}"),
-        };
-        let thread = std::thread::Builder::new().name("lock-core".into());
-        let main = move || match tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-        {
-            Ok(runtime) => {
-                runtime.block_on(run(address, settings, reporter, report, stopped));
-                // A name lookup cannot be cancelled.
-                runtime.shutdown_background();
-            }
-            Err(error) => drop(report.send(Err(no_thread(&error)))),
-        };
-        thread.spawn(main).map_err(|error| no_thread(&error))?;
-        let shared = connected.await.map_err(|error| no_thread(&error))??;
+        let (sender, started) = oneshot::channel();
+        let report = move |result| drop(sender.send(result));
+        let running = spawn_thread(address, settings, reporter, Start::Connected, report)?;
+        Ok(Self::new(started.await.map_err(no_thread)??, running))
+    }
+
+    /// Waits only for the thread to start, which needs no server.
+    pub(crate) fn start_lazily(
+        address: Address,
+        settings: Settings,
+        reporter: Arc<Reporter>,
+    ) -> Result<Self> {
+        let (sender, started) = std::sync::mpsc::channel();
+        let report = move |result| drop(sender.send(result));
+        let running = spawn_thread(address, settings, reporter, Start::Lazy, report)?;
+        Ok(Self::new(started.recv().map_err(no_thread)??, running))
+    }
+
+    fn new(shared: Arc<Shared>, running: oneshot::Sender<()>) -> Self {
         flush_at_exit(&shared);
         let running = Some(running);
-        Ok(Self { shared, running })
+        Self { shared, running }
     }
 
     /// Closes the client on its own thread, so that dropping the future changes nothing.
@@ -86,24 +87,75 @@ impl Drop for Driver {
     }
 }
 
+/// When a new client is handed to its caller.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Start {
+    Connected,
+    Lazy,
+}
+
+fn no_thread(cause: impl std::fmt::Display) -> Error {
+    Error::Unavailable {
+        reason: format!("cannot start the lock client's thread: {cause}"),
+    }
+}
+
+/// Dropping the result lets the thread finish.
+fn spawn_thread(
+    address: Address,
+    settings: Settings,
+    reporter: Arc<Reporter>,
+    start: Start,
+    report: impl FnOnce(Result<Arc<Shared>>) + Send + 'static,
+) -> Result<oneshot::Sender<()>> {
+    let (running, stopped) = oneshot::channel();
+    let thread = std::thread::Builder::new().name("lock-core".into());
+    let main = move || match tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+    {
+        Ok(runtime) => {
+            runtime.block_on(run(address, settings, reporter, start, report, stopped));
+            // A name lookup cannot be cancelled.
+            runtime.shutdown_background();
+        }
+        Err(error) => report(Err(no_thread(error))),
+    };
+    thread.spawn(main).map_err(no_thread)?;
+    Ok(running)
+}
+
 async fn run(
     address: Address,
     settings: Settings,
     reporter: Arc<Reporter>,
-    report: oneshot::Sender<Result<Arc<Shared>>>,
+    start: Start,
+    report: impl FnOnce(Result<Arc<Shared>>),
     mut stopped: oneshot::Receiver<()>,
 ) {
     let (sender, notices) = mpsc::unbounded_channel();
+    let open = async {
+        let store = Store::start(address, &settings, sender, reporter.log())?;
+        if start == Start::Connected {
+            let probed = store.probe().await;
+            probed.map_err(|error| error.error_while("cannot connect"))?;
+        }
+        Ok(store)
+    };
     let store = tokio::select! {
-        store = Store::open(address, &settings, sender, reporter.log()) => store,
+        store = open => store,
         _ = &mut stopped => return,
     };
     // Nothing is held yet, so warnings about the set-up may come out before `connect` returns.
     reporter.block_until_idle();
+    let first_contact = FirstContact::new(start == Start::Connected);
     let shared = match store {
-        Ok(store) => Arc::new(Shared::new(settings, store, reporter)),
-        Err(error) => return drop(report.send(Err(error))),
+        Ok(store) => Arc::new(Shared::new(settings, store, reporter, first_contact)),
+        Err(error) => return report(Err(error)),
     };
+    if start == Start::Lazy {
+        spawn(&shared, "first contact", connect_unless_closed);
+    }
     // As tasks, these are woken without a system call by others on this thread.
     let notices = Arc::new(Mutex::new(notices));
     spawn(&shared, "timers", drive);
@@ -111,7 +163,7 @@ async fn run(
         pass_notices(shared, notices.clone())
     });
     spawn(&shared, "direct socket", tend_direct_socket);
-    let _ = report.send(Ok(shared.clone()));
+    report(Ok(shared.clone()));
 
     let _ = stopped.await;
     shared.change(Engine::close);
@@ -129,6 +181,13 @@ fn spawn<F>(
     let (shared, log) = (shared.clone(), shared.reporter.log());
     let on_panic = move |cause| log(ClientEvent::TaskPanicked { task, cause });
     tokio::spawn(supervise(move || run(shared.clone()), on_panic));
+}
+
+async fn connect_unless_closed(shared: Arc<Shared>) {
+    tokio::select! {
+        () = shared.first_contact.make(&shared.store, shared.reporter.log()) => {}
+        () = until(&shared, Duration::MAX, Engine::is_closed) => {}
+    }
 }
 
 async fn drive(shared: Arc<Shared>) {
@@ -157,6 +216,7 @@ async fn pass_notices(shared: Arc<Shared>, notices: Arc<Mutex<mpsc::UnboundedRec
 
 async fn tend_direct_socket(shared: Arc<Shared>) {
     if let Some(direct) = shared.store.direct() {
+        shared.first_contact.made().await;
         direct.tend(|reply| shared.handle_direct_reply(reply)).await;
     }
 }

@@ -55,6 +55,12 @@ pub(super) fn client_event(event: &ClientEvent) {
             log!(warn, fault = %error, "Redis denies a key or a command; some locks may be refused")
         }
         ClientEvent::IgnoredInUrl(warning) => log!(warn, "{warning}"),
+        ClientEvent::NotConnected(error) => {
+            log!(warn, fault = %error, "not connected yet; trying on in the background")
+        }
+        ClientEvent::NoCredentials(error) => {
+            log!(warn, fault = %error, "no new credentials; open connections stay in use")
+        }
         ClientEvent::NoNotices(error) => {
             log!(warn, fault = %error, "no wake-up notices; waiters poll until they are back")
         }

@@ -4,6 +4,7 @@ mod callers;
 mod calls;
 mod driver;
 mod exit;
+mod first_contact;
 mod logs;
 #[cfg(feature = "metrics")]
 mod metrics;

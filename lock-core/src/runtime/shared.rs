@@ -10,6 +10,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::Sleep;
 
 use super::callers::Callers;
+use super::first_contact::FirstContact;
 use super::reporter::Reporter;
 use crate::engine::{Config, Confirmation, Effect, Engine, Grant, LockEvent};
 use crate::model::{Error, HoldIds, HoldState, Label, Name, Result, Settings};
@@ -34,6 +35,7 @@ pub(crate) struct Shared {
     pub(super) closing: Notify,
     /// Its releases have had their time. Nobody waits for them again.
     pub(super) flushed: AtomicBool,
+    pub(super) first_contact: FirstContact,
     process: Process,
     state: Mutex<State>,
 }
@@ -64,9 +66,15 @@ enum Delivery {
 }
 
 impl Shared {
-    pub(super) fn new(settings: Settings, store: Store, reporter: Arc<Reporter>) -> Self {
+    pub(super) fn new(
+        settings: Settings,
+        store: Store,
+        reporter: Arc<Reporter>,
+        first_contact: FirstContact,
+    ) -> Self {
         let engine = Engine::new(Config {
             timeout: settings.timeout,
+            outage_wait: settings.outage_wait,
             warn_wait: settings.warn_wait,
             warn_hold: settings.warn_hold,
             confirm_grants: store.confirms_grants(),
@@ -82,6 +90,7 @@ impl Shared {
             wake_driver: Notify::new(),
             closing: Notify::new(),
             flushed: AtomicBool::new(false),
+            first_contact,
             process: Process::default(),
             state: Mutex::new(State {
                 engine,
@@ -110,6 +119,11 @@ impl Shared {
     pub(crate) fn check_open(&self) -> Result<()> {
         self.check_process()?;
         self.read(Engine::check_open)
+    }
+
+    /// Whether the store may be used yet. It must run on the driver's thread.
+    pub(crate) async fn check_contact(&self) -> Result<(), StoreError> {
+        self.first_contact.result(self.settings.timeout).await
     }
 
     /// Why an answer never came.
@@ -240,7 +254,10 @@ impl Shared {
     pub(super) fn dispatch(self: &Arc<Self>, batch: Batch) {
         let shared = self.clone();
         self.runtime.spawn(async move {
-            let outcomes = catch_panic(shared.store.execute(&batch.requests)).await;
+            let outcomes = match shared.check_contact().await {
+                Ok(()) => catch_panic(shared.store.execute(&batch.requests)).await,
+                Err(error) => Ok(all_failed(&batch.requests, error)),
+            };
             let outcomes = outcomes.unwrap_or_else(|cause| {
                 let error =
                     StoreError::new(Severity::Unknown, format_args!("internal error: {cause}"));

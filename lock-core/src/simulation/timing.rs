@@ -170,3 +170,63 @@ fn an_endless_wait_outlasts_an_outage_but_not_one_timeout_of_unknown_errors() {
         assert!(world.now > Timestamp::START + TIMEOUT);
     }
 }
+
+/// Lets time pass while the store refuses every request at once.
+fn fail(world: &mut World, time: Duration) {
+    for _ in 0..time.as_millis() {
+        while !world.flights.is_empty() {
+            world.refuse(0, StoreError::transient("connection refused"));
+            world.pump();
+        }
+        world.sleep(millis(1));
+    }
+}
+
+/// When waits ended with `Unavailable`, in ms. None may have ended otherwise.
+fn times_of_unavailable(world: &World) -> Vec<u128> {
+    let time = |(at, error): &(Timestamp, Error)| {
+        assert!(matches!(error, Error::Unavailable { .. }), "{error}");
+        (*at - Timestamp::START).as_millis()
+    };
+    world.refusals.iter().map(time).collect()
+}
+
+#[test]
+fn each_wait_sits_through_outage_wait_of_an_outage_unless_it_is_shorter() {
+    let mut world = World::with_outage_wait(false, millis(700));
+    ask(&mut world, 0, LockOptions::new(LEASE), Duration::MAX);
+    ask(&mut world, 0, LockOptions::new(LEASE), millis(250));
+    fail(&mut world, millis(300));
+    ask(&mut world, 0, LockOptions::new(LEASE), Duration::MAX);
+    fail(&mut world, millis(1000));
+    assert_eq!(times_of_unavailable(&world), [250, 700, 1000]);
+}
+
+#[test]
+fn outage_wait_counts_neither_a_busy_lock_nor_an_outage_that_is_over() {
+    let mut world = World::with_outage_wait(false, millis(700));
+    ask(&mut world, 0, LockOptions::new(100 * LEASE), Duration::MAX);
+    world.apply(Step::Flow);
+    ask(&mut world, 1, LockOptions::new(LEASE), Duration::MAX);
+    fail(&mut world, millis(100));
+    serve(&mut world, millis(2400));
+    let next_poll = times_of(&world, "Acquire").last().unwrap() + 1000;
+    fail(&mut world, millis(2000));
+    let [ended] = times_of_unavailable(&world)[..] else {
+        panic!("{:?}", world.refusals);
+    };
+    assert!(
+        ended.abs_diff(next_poll + 700) <= 1,
+        "{ended} and {next_poll}"
+    );
+}
+
+#[test]
+fn outage_wait_counts_silence_from_its_start_but_only_once_a_request_has_timed_out() {
+    for (outage_wait, end) in [(0, 200), (50, 200), (530, 530)] {
+        let mut world = World::with_outage_wait(false, millis(outage_wait));
+        ask(&mut world, 0, LockOptions::new(LEASE), Duration::MAX);
+        world.sleep(5 * TIMEOUT);
+        assert_eq!(times_of_unavailable(&world), [end]);
+    }
+}

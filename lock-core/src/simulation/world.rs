@@ -87,8 +87,13 @@ pub(super) struct World {
 
 impl World {
     pub(super) fn new(confirm_grants: bool) -> Self {
+        Self::with_outage_wait(confirm_grants, Duration::MAX)
+    }
+
+    pub(super) fn with_outage_wait(confirm_grants: bool, outage_wait: Duration) -> Self {
         let config = Config {
             timeout: TIMEOUT,
+            outage_wait,
             warn_wait: Duration::MAX,
             warn_hold: Duration::MAX,
             confirm_grants,

@@ -63,6 +63,10 @@ impl Memory {
             .is_ok_and(|empty| empty)
     }
 
+    pub(crate) fn check_health(&self) -> Result<(), StoreError> {
+        self.visit(Timestamp::now(), |_| ())
+    }
+
     pub(crate) fn inspect(&self, name: &Name) -> Result<Option<LockInfo>, StoreError> {
         let now = Timestamp::now();
         self.visit(now, |world| world.describe(now, name))

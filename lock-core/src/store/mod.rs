@@ -10,10 +10,13 @@ mod shed;
 
 use std::sync::Arc;
 
-pub(crate) use self::address::Address;
+#[cfg(feature = "cli")]
+pub(crate) use self::address::Target;
+pub(crate) use self::address::{Address, Remarks};
 pub(crate) use self::batcher::{Batcher, Shard};
 pub(crate) use self::memory::Memory;
 use self::quorum::Quorum;
+use self::redis::connection::Logins;
 pub(crate) use self::redis::{DirectReply, Receipt};
 use self::redis::{DirectSocket, Notices, QueueClock, Redis};
 use crate::model::{Error, Kind, LockInfo, LockOptions, Name, Result, Settings};
@@ -26,16 +29,26 @@ pub(crate) enum Store {
 }
 
 impl Store {
-    /// Connects and checks the servers. Their tasks run on the current runtime.
-    pub(crate) async fn open(
+    /// Starts the servers' tasks on the current runtime. Use it only once [`probe`](Self::probe) has passed.
+    pub(crate) fn start(
         address: Address,
         settings: &Settings,
         notices: Notices,
         log: Log,
     ) -> Result<Self> {
         let client = self::redis::new_client_id();
-        let start = |target| Redis::start(target, settings, &client, notices.clone(), &log);
-        let store = match address {
+        let logins = Logins::start(settings, &log)?;
+        let start = |target| {
+            Redis::start(
+                target,
+                settings,
+                logins.as_ref(),
+                &client,
+                notices.clone(),
+                &log,
+            )
+        };
+        Ok(match address {
             Address::Memory => Self::Memory(Memory::default()),
             Address::Redis(target) => Self::Redis(start(target)?),
             Address::Quorum(targets) => {
@@ -44,14 +57,25 @@ impl Store {
                 Quorum::refuse_double_votes(&nodes)?;
                 Self::Quorum(Quorum::new(nodes, settings.timeout))
             }
-        };
-        let checked = match &store {
+        })
+    }
+
+    /// Connects, and checks that the servers can keep locks.
+    pub(crate) async fn probe(&self) -> Result<(), StoreError> {
+        match self {
             Self::Redis(redis) => redis.check().await,
             Self::Quorum(quorum) => quorum.check().await,
             Self::Memory(_) => Ok(()),
-        };
-        checked.map_err(|error| error.error_while("cannot connect"))?;
-        Ok(store)
+        }
+    }
+
+    /// Whether a lock could be taken now.
+    pub(crate) async fn check_health(&self) -> Result<(), StoreError> {
+        match self {
+            Self::Redis(redis) => redis.check_health().await,
+            Self::Quorum(quorum) => quorum.check_health().await,
+            Self::Memory(memory) => memory.check_health(),
+        }
     }
 
     /// The Redis deployments behind this store.

@@ -244,7 +244,7 @@ impl Key {
 
     pub(super) fn on_timer(&mut self, cx: &mut Context, timer: Timer) {
         match timer {
-            // Settling finds that the head is due.
+            // Settling finds that the head is due, or that an outage has lasted too long.
             Timer::Queue(_) => {}
             Timer::Waiter(id) => self.on_waiter_timer(cx, id),
             Timer::Hold(id) => _ = self.holds.change(cx, id, Hold::on_timer),
@@ -264,7 +264,11 @@ impl Key {
 
     /// Runs after every change. Returns how to list the key in the backlog, if that is news.
     pub(super) fn settle(&mut self, cx: &mut Context) -> Option<Priority> {
-        if let Some((ids, refusal)) = self.waiters.queue().and_then(|queue| queue.take_overdue()) {
+        if let Some((ids, refusal)) = self
+            .waiters
+            .queue()
+            .and_then(|queue| queue.take_overdue(cx))
+        {
             ids.into_iter().for_each(|id| self.refuse(cx, id, &refusal));
         }
         while let Some(footprint) = cx.to_release.pop() {

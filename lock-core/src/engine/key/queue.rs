@@ -14,7 +14,7 @@ use crate::model::{Error, Kind, LockOptions, Obstacle, lease};
 use crate::protocol::{
     Outcome, QueuePolicy, Queueing, Request, StoreError, UnknownErrors, WaiterId,
 };
-use crate::util::{IdMap, Timestamp};
+use crate::util::{IdMap, Timestamp, earliest};
 
 /// A round has at most this many requests from the queue.
 const MAX_REQUESTS: usize = 32;
@@ -38,6 +38,8 @@ pub(super) struct LocalQueue {
     /// How many readers or permit holders ask together. It grows with each grant.
     burst: usize,
     failures: u32,
+    /// When the first of those requests was sent.
+    failing_since: Option<Timestamp>,
     unknown_errors: UnknownErrors,
     /// When the lock was last known to change. Polls slow down from then.
     last_change: Timestamp,
@@ -67,6 +69,7 @@ impl LocalQueue {
             next_ask: NextAsk::At(now),
             burst: 1,
             failures: 0,
+            failing_since: None,
             unknown_errors: UnknownErrors::default(),
             last_change: now,
             last_answer: now,
@@ -130,7 +133,7 @@ impl LocalQueue {
         let contended = matches!(self.last_refusal, Some(Refusal::Busy(_)));
         let is_in_the_way = contended || waiter.options().kind == Kind::Exclusive;
         self.last_refusal = is_in_the_way.then_some(Refusal::Busy(Obstacle::Holder));
-        (self.failures, self.unknown_errors) = Default::default();
+        (self.failures, self.failing_since, self.unknown_errors) = Default::default();
         (self.last_change, self.next_ask) = (cx.now, NextAsk::At(cx.now));
         Some(waiter.win(cx, contended))
     }
@@ -151,7 +154,19 @@ impl LocalQueue {
         self.last_refusal.clone()
     }
 
-    pub(super) fn take_overdue(&mut self) -> Option<(Vec<WaiterId>, Refusal)> {
+    /// When `waiter` will have sat through `outage_wait` of the present outage.
+    fn gives_up_at(&self, cx: &Context, waiter: &Waiter) -> Option<Timestamp> {
+        let since = self.failing_since?.max(waiter.arrived());
+        since.checked_add(cx.config.outage_wait)
+    }
+
+    pub(super) fn take_overdue(&mut self, cx: &Context) -> Option<(Vec<WaiterId>, Refusal)> {
+        if self.failing_since.is_some() {
+            let gives_up =
+                |waiter: &&Waiter| self.gives_up_at(cx, waiter).is_some_and(|at| at <= cx.now);
+            let ids = Vec::from_iter(self.waiters.values().take_while(gives_up).map(Waiter::id));
+            self.overdue.extend(ids);
+        }
         let refusal = self
             .last_refusal
             .as_ref()
@@ -191,7 +206,7 @@ impl LocalQueue {
     }
 
     /// Learns from the reply to one of its requests, even if the sender has left.
-    pub(super) fn learn(&mut self, cx: &mut Context, outcome: &Outcome) {
+    pub(super) fn learn(&mut self, cx: &mut Context, sent: Timestamp, outcome: &Outcome) {
         if outcome.error().is_none()
             && cx.now - std::mem::replace(&mut self.last_answer, cx.now) > LAPSE
         {
@@ -204,26 +219,33 @@ impl LocalQueue {
                 self.next_ask = self.next_ask.min(NextAsk::At(cx.now + delay));
                 self.last_refusal = Some(Refusal::Busy(busy.obstacle()));
                 self.burst = 1;
-                (self.failures, self.unknown_errors) = Default::default();
+                (self.failures, self.failing_since, self.unknown_errors) = Default::default();
                 if cx.config.queue_policy == QueuePolicy::SomeBypass && !self.watching {
                     self.watching = true;
                     cx.watch(true);
                 }
             }
-            Outcome::Failed(error) if error.is_retryable() => self.back_off(cx, error),
+            Outcome::Failed(error) if error.is_retryable() => self.back_off(cx, sent, error),
             Outcome::Failed(_) | Outcome::Done | Outcome::Gone => {}
         }
     }
 
-    pub(super) fn on_verdict(&mut self, cx: &mut Context, id: WaiterId, verdict: &Verdict) {
+    pub(super) fn on_verdict(
+        &mut self,
+        cx: &mut Context,
+        id: WaiterId,
+        sent: Timestamp,
+        verdict: &Verdict,
+    ) {
         match verdict {
             Verdict::Queued => _ = self.to_join.remove(&id),
-            Verdict::Retry(error) => self.back_off(cx, error),
+            Verdict::Retry(error) => self.back_off(cx, sent, error),
             _ => {}
         }
     }
 
-    fn back_off(&mut self, cx: &mut Context, error: &StoreError) {
+    fn back_off(&mut self, cx: &mut Context, sent: Timestamp, error: &StoreError) {
+        self.failing_since.get_or_insert(sent);
         self.failures = self.failures.saturating_add(1);
         self.next_ask = NextAsk::At(cx.now + cx.backoff(self.failures));
         self.last_refusal = Some(Refusal::Failed(error.clone()));
@@ -259,7 +281,8 @@ impl LocalQueue {
             self.next_ask = NextAsk::At(cx.now);
         }
         let at = self.ask_at(quiet_until).filter(|at| *at > cx.now);
-        cx.set_timer(self.timer, &mut self.alarm, at);
+        let gives_up_at = self.head().and_then(|head| self.gives_up_at(cx, head));
+        cx.set_timer(self.timer, &mut self.alarm, earliest([at, gives_up_at]));
         if self.waiters.is_empty() && self.watching {
             cx.watch(false);
         }

@@ -75,7 +75,7 @@ impl Waiters {
         outcome: &Outcome,
     ) -> Option<(WaiterId, Verdict)> {
         if request.action.queues() {
-            _ = self.queue().map(|queue| queue.learn(cx, outcome));
+            _ = self.queue().map(|queue| queue.learn(cx, sent, outcome));
         }
         let has_the_bid = |waiter: &Waiter| waiter.bid().owner() == request.owner;
         let head = self.queue.as_ref().and_then(|queue| queue.head());
@@ -87,7 +87,9 @@ impl Waiters {
             Action::Renew { .. } => waiter.on_confirm_reply(cx, sent, outcome),
             _ => waiter.on_reply(cx, sent, outcome),
         };
-        _ = self.queue().map(|queue| queue.on_verdict(cx, id, &verdict));
+        _ = self
+            .queue()
+            .map(|queue| queue.on_verdict(cx, id, sent, &verdict));
         Some((id, verdict))
     }
 

@@ -1,6 +1,6 @@
 //! What there is to say about a URL that is valid, but may not be what its writer meant.
 
-use crate::model::Error;
+use crate::model::{Error, Settings};
 
 pub(super) const USER_WITHOUT_PASSWORD: &str = "the URL names a user and no password: \
     write user:password@ before the host, or :password@ for a password alone";
@@ -19,6 +19,13 @@ pub(crate) struct Remarks {
 }
 
 impl Remarks {
+    /// With a credentials provider, the URL's login is never the cause.
+    pub(crate) fn under(mut self, settings: &Settings) -> Self {
+        self.login_advice
+            .take_if(|_| settings.credentials.is_some());
+        self
+    }
+
     /// Adds the likely cause to an error of connecting, if it is a refused login.
     pub(crate) fn explain(&self, error: Error) -> Error {
         match (error, self.login_advice) {

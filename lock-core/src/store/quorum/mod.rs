@@ -148,6 +148,27 @@ impl Quorum {
             .map(drop)
     }
 
+    /// A majority is enough whatever the others say, as it is for a grant.
+    pub(super) async fn check_health(&self) -> Result<(), StoreError> {
+        let servers = self.nodes.len();
+        let passed = |answers: &[Result<(), _>]| answers.iter().flatten().count();
+        let progress = |answers: &[_]| {
+            let failed = answers.len() - passed(answers);
+            if passed(answers) >= self.majority() || failed > servers - self.majority() {
+                Progress::Decided
+            } else {
+                Progress::Open
+            }
+        };
+        let ask = |node: Arc<Redis>| async move { node.check_health().await };
+        let answers = self.gather(ask, progress).await;
+        if passed(&answers) >= self.majority() {
+            return Ok(());
+        }
+        let errors = answers.iter().filter_map(|answer| answer.as_ref().err());
+        Err(tally::no_majority(servers, errors))
+    }
+
     pub(super) async fn inspect(&self, name: &Name) -> Result<Option<LockInfo>, StoreError> {
         let ask = |node: Arc<Redis>| {
             let name = name.clone();

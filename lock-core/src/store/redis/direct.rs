@@ -19,7 +19,7 @@ use tokio::io::Interest;
 use tokio::runtime::{self, Handle};
 use tokio::sync::Notify;
 
-use super::connection::{Dialer, Node, ROLE_CHECK_INTERVAL, Server, is_replica};
+use super::connection::{Accept, Dialer, Node, ROLE_CHECK_INTERVAL, Server, is_replica};
 use super::encode::Encoder;
 use super::{decode, errors};
 use crate::model::Settings;
@@ -79,6 +79,8 @@ impl State {
 struct Socket {
     stream: TcpStream,
     buffer: Vec<u8>,
+    /// From then on its login is due for renewal, and it takes no more requests.
+    retires_at: Option<Timestamp>,
     /// The same socket, registered with the last reader's runtime.
     readiness: Option<(runtime::Id, tokio::net::TcpStream)>,
 }
@@ -145,6 +147,10 @@ impl DirectSocket {
         let Some(socket) = state.socket.as_mut().filter(|_| state.in_flight.is_none()) else {
             return Err(batch);
         };
+        if socket.retires_at.is_some_and(|at| batch.sent >= at) {
+            self.close(state);
+            return Err(batch);
+        }
         if !socket.register(&mut state.without_io) {
             return Err(batch);
         }
@@ -176,6 +182,7 @@ impl DirectSocket {
                 stream,
                 buffer,
                 readiness: Some((_, readiness)),
+                ..
             }) = &mut state.socket
         {
             if ready!(readiness.poll_read_ready(cx)).is_err() {
@@ -298,13 +305,16 @@ impl DirectSocket {
             // It is open at first only if this task was started anew.
             if !self.open.load(Relaxed) {
                 self.wanted.notified().await;
-                let Ok(stream) = self.server.within(self.connect()).await else {
+                let open =
+                    |server: Server| async move { server.within(Self::connect(&server)).await };
+                let Ok((stream, login)) = self.server.log_in(Accept::Fresh, open).await else {
                     continue;
                 };
                 let mut state = locked(&self.state);
                 state.socket = Some(Socket {
                     stream,
                     buffer: Vec::new(),
+                    retires_at: login.renew_at(),
                     readiness: None,
                 });
                 state.last_send = Timestamp::now();
@@ -354,8 +364,8 @@ impl DirectSocket {
             .map(|batch| self.unanswered(batch, StoreError::timeout(self.timeout)))
     }
 
-    async fn connect(&self) -> redis::RedisResult<TcpStream> {
-        let ConnectionAddr::Tcp(host, port) = self.server.info().addr() else {
+    async fn connect(server: &Server) -> redis::RedisResult<TcpStream> {
+        let ConnectionAddr::Tcp(host, port) = server.info().addr() else {
             return Err(io::Error::from(ErrorKind::Unsupported).into());
         };
         let stream = tokio::net::TcpStream::connect((host.as_str(), *port))
@@ -364,11 +374,11 @@ impl DirectSocket {
         stream.set_nodelay(true)?;
         // The redis crate logs in and selects the database, on a second handle that is then dropped.
         let handshake = tokio::net::TcpStream::from_std(stream.try_clone()?)?;
-        let login = self.server.info().redis_settings();
+        let login = server.info().redis_settings();
         let config = AsyncConnectionConfig::new().set_response_timeout(None);
         let (mut connection, reader) =
             MultiplexedConnection::new_with_config(login, handshake, config).await?;
-        if self.server.is_proxy {
+        if server.is_proxy {
             return Ok(stream);
         }
         tokio::select! {

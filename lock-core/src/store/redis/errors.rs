@@ -64,7 +64,7 @@ const FINAL: [(&str, &str); 27] = [
     ("error compiling script", ""),
     ("script attempted to", ""),
 ];
-const LOGIN: &str = "; check the user and password in the URL";
+pub(super) const LOGIN: &str = "; check the user and password in the URL";
 const SHARDED: &str =
     "the server is sharded: use a redis+cluster:// URL, or `sharded_endpoint()` behind a proxy";
 const OTHER_HASH_TAGS: &str = "the server reads hash tags unlike Redis Cluster, as the standard \

@@ -90,7 +90,7 @@ impl Layout {
         text.extend_from_slice(name.as_bytes());
     }
 
-    /// A key for `connect` to declare. Nothing is ever stored there.
+    /// A key for `connect` and health checks to try. It never outlasts a script call.
     pub(super) fn probe_key(&self, shard: Shard) -> Vec<u8> {
         let mut key = Vec::new();
         self.write_helper(&mut key, b"\xffprobe", shard);

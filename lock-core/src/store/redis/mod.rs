@@ -6,6 +6,7 @@ mod dialect;
 mod direct;
 mod encode;
 mod errors;
+mod health;
 mod inspect;
 pub(crate) mod keys;
 mod notices;
@@ -19,7 +20,7 @@ use std::time::Duration;
 
 use tokio::task::JoinSet;
 
-use self::connection::{Delivery, Deployment, Node};
+use self::connection::{Delivery, Deployment, Logins, Node};
 pub(crate) use self::direct::{DirectReply, DirectSocket, Receipt};
 use self::encode::Encoder;
 pub(crate) use self::encode::QueueClock;
@@ -62,11 +63,12 @@ impl Redis {
     pub(super) fn start(
         target: Target,
         settings: &Settings,
+        logins: Option<&Arc<Logins>>,
         client: &str,
         notices: Notices,
         log: &Log,
     ) -> Result<Arc<Self>> {
-        let deployment = Arc::new(Deployment::new(target, settings)?);
+        let deployment = Arc::new(Deployment::new(target, settings, logins)?);
         let cluster = matches!(*deployment, Deployment::Cluster(_));
         let layout = Layout::new(settings.prefix(), cluster || settings.sharded_endpoint)?;
         let channel = layout.channel_start() + client;

@@ -7,10 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use redis::aio::PubSub;
 use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 
-use super::connection::{Deployment, Dialer};
+use super::connection::{Accept, Deployment, Dialer, Server, Session};
 use super::keys::Layout;
 use crate::model::{Name, lease};
 use crate::protocol::{ClientEvent, Log, Notice, Severity, StoreError};
@@ -120,8 +121,27 @@ impl Subscriber {
         failures: &mut u32,
     ) -> Result<Infallible, StoreError> {
         let server = dialer.server().await?;
-        let (mut commands, mut messages) = server.subscriber().await?.split();
-        let subscribed = server.within(commands.subscribe(&self.channel)).await;
+        let (mut connection, mut login) = self.subscribe(&server, Accept::Unexpired).await?;
+        *failures = 0;
+        loop {
+            if self.tried.send_replace(true) {
+                self.notify(Notice::Reconnected);
+            }
+            (connection, login) = tokio::select! {
+                Err(error) = self.converse(&server, connection, layout) => return Err(error),
+                next = self.replacement(&server, &login) => next,
+            };
+        }
+    }
+
+    async fn subscribe(
+        &self,
+        server: &Server,
+        accept: Accept,
+    ) -> Result<(PubSub, Session), StoreError> {
+        let open = |server: Server| async move { server.subscriber().await };
+        let (mut connection, login) = server.log_in(accept, open).await?;
+        let subscribed = server.within(connection.subscribe(&self.channel)).await;
         subscribed.map_err(|error| {
             // A proxy's way to refuse is to hang up.
             if server.is_proxy && !self.has_subscribed.load(Relaxed) {
@@ -131,11 +151,27 @@ impl Subscriber {
             }
         })?;
         self.has_subscribed.store(true, Relaxed);
-        *failures = 0;
-        if self.tried.send_replace(true) {
-            self.notify(Notice::Reconnected);
-        }
+        Ok((connection, login))
+    }
 
+    /// A subscribed connection can't log in again, so another takes over before its `login` expires.
+    async fn replacement(&self, server: &Server, login: &Session) -> (PubSub, Session) {
+        loop {
+            login.outdated().await;
+            match self.subscribe(server, Accept::Fresh).await {
+                Ok(next) => return next,
+                Err(error) => sleep(pause_after(&error, u32::MAX).min(PING)).await,
+            }
+        }
+    }
+
+    async fn converse(
+        &self,
+        server: &Server,
+        connection: PubSub,
+        layout: &Layout,
+    ) -> Result<Infallible, StoreError> {
+        let (mut commands, mut messages) = connection.split();
         let talk = async {
             let (mut changes, mut subscribed) = (self.changes(), HashSet::new());
             loop {

@@ -128,7 +128,7 @@ impl Redis {
     }
 
     /// A key that `node` serves. There is none if the prefix keeps all locks on another node.
-    fn probe_key(&self, node: &Arc<Node>) -> Option<Vec<u8>> {
+    pub(super) fn probe_key(&self, node: &Arc<Node>) -> Option<Vec<u8>> {
         let is_here = |name: &String| {
             let owner = self.node_for(name);
             owner.is_ok_and(|owner| Arc::ptr_eq(&owner, node))

@@ -49,7 +49,17 @@ impl Redis {
         script: &Script,
         call: &Cmd,
     ) -> Result<Value, StoreError> {
-        let delivery = Delivery::plain(self.timeout);
+        self.run_with(node, script, call, Delivery::plain(self.timeout))
+            .await
+    }
+
+    pub(super) async fn run_with(
+        &self,
+        node: &Arc<Node>,
+        script: &Script,
+        call: &Cmd,
+        delivery: Delivery,
+    ) -> Result<Value, StoreError> {
         let arrival = self.route(node.clone(), script, call, delivery);
         let Arrival { node, reply, .. } = arrival.await;
         reply.map_err(|failure| match self.slot_moving(&failure) {

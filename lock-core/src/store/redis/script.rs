@@ -10,7 +10,7 @@ pub(crate) struct Script {
 }
 
 impl Script {
-    fn new(text: &'static str) -> Self {
+    pub(super) fn new(text: &'static str) -> Self {
         let sha = sha1_smol::Sha1::from(text).hexdigest();
         Self { text, sha }
     }

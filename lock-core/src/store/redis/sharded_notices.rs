@@ -6,8 +6,9 @@ use std::convert::Infallible;
 use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::{Msg, PushInfo, PushKind, RedisError, Value};
 use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 
-use super::connection::{Cluster, Node, Server};
+use super::connection::{Accept, Cluster, Node, Server};
 use super::errors;
 use super::notices::{Subscriber, pause_after};
 use crate::protocol::StoreError;
@@ -28,6 +29,7 @@ async fn session(subscriber: &Subscriber, cluster: &Cluster) -> Result<Infallibl
         cluster,
         pushes: sender,
         open: HashMap::new(),
+        logins: JoinSet::new(),
     };
     let (mut changes, mut subscribed) = (subscriber.changes(), HashMap::<String, Shard>::new());
     loop {
@@ -72,6 +74,8 @@ struct Shards<'a> {
     cluster: &'a Cluster,
     pushes: mpsc::UnboundedSender<PushInfo>,
     open: HashMap<String, Shard>,
+    /// The tasks that keep those logged in.
+    logins: JoinSet<()>,
 }
 
 impl Shards<'_> {
@@ -98,7 +102,10 @@ impl Shards<'_> {
         if let Some(shard) = self.open.get(&server.address()) {
             return Ok(shard.clone());
         }
-        let connection = server.connect_with_pushes(self.pushes.clone()).await?;
+        let pushes = &self.pushes;
+        let open = |server: Server| async move { server.connect_with_pushes(pushes.clone()).await };
+        let (connection, login) = server.log_in(Accept::Unexpired, open).await?;
+        self.logins.spawn(login.keep_up(connection.clone()));
         let shard = Shard { server, connection };
         self.open.insert(shard.server.address(), shard.clone());
         Ok(shard)

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::cluster::Cluster;
 use super::dialer::Dialer;
+use super::logins::Logins;
 use super::node::Node;
 use super::sentinel::Sentinels;
 use super::server::Server;
@@ -17,10 +18,15 @@ pub(crate) enum Deployment {
 }
 
 impl Deployment {
-    pub(crate) fn new(target: Target, settings: &Settings) -> Result<Self> {
+    pub(crate) fn new(
+        target: Target,
+        settings: &Settings,
+        logins: Option<&Arc<Logins>>,
+    ) -> Result<Self> {
         #[cfg(feature = "tls-no-provider")]
         super::tls::refuse_unused_settings(&target, settings)?;
-        let server = |info| Server::new(info, settings);
+        let sentinel = |info| Server::new(info, settings);
+        let server = |info| Ok(Server::new(info, settings)?.with_logins(logins));
         let servers = |infos: Vec<_>| infos.into_iter().map(server).collect::<Result<Vec<_>>>();
         let dialer = match target {
             Target::Cluster(seeds) => {
@@ -36,9 +42,9 @@ impl Deployment {
                 service,
                 primary,
             } => Dialer::Sentinel(Sentinels::new(
-                servers(sentinels)?,
+                sentinels.into_iter().map(sentinel).collect::<Result<_>>()?,
                 service,
-                Server::template(primary, settings)?,
+                Server::template(primary, settings)?.with_logins(logins),
             )),
         };
         let node = Node::new(dialer, settings.timeout, &Arc::default());

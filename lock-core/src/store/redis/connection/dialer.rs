@@ -7,6 +7,7 @@ use tokio::sync::watch;
 
 use super::sentinel::Sentinels;
 use super::server::Server;
+use super::session::{Accept, Session};
 use crate::protocol::StoreError;
 use crate::util::Timestamp;
 
@@ -40,8 +41,9 @@ impl Dialer {
         }
     }
 
-    pub(crate) async fn connect(&self) -> Result<MultiplexedConnection, StoreError> {
-        self.server().await?.connect_to_primary().await
+    pub(crate) async fn connect(&self) -> Result<(MultiplexedConnection, Session), StoreError> {
+        let open = |server: Server| async move { server.connect_to_primary().await };
+        self.server().await?.log_in(Accept::Unexpired, open).await
     }
 
     /// The server has become a replica. Its name may by now lead to the new primary, so every

@@ -9,10 +9,11 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::{Cmd, Pipeline, RedisError, RedisResult, Value};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 
 use super::dialer::Dialer;
 use super::server::{ROLE_CHECK_INTERVAL, is_replica};
+use super::session::Session;
 use crate::protocol::StoreError;
 use crate::store::breaker::{Breaker, LONGEST_PAUSE};
 use crate::store::redis::errors;
@@ -71,7 +72,9 @@ pub(crate) struct ReconnectingConnection {
 
 struct Connection {
     /// One attempt to connect, which all calls of the moment share.
-    dial: Shared<BoxFuture<'static, Result<MultiplexedConnection, StoreError>>>,
+    dial: Shared<BoxFuture<'static, Result<(MultiplexedConnection, Session), StoreError>>>,
+    /// Dropping it ends the renewals of the login, which would keep the connection open.
+    _in_use: oneshot::Sender<()>,
     failovers: u64,
     last_reply: Mutex<Timestamp>,
     /// At first, when the dial began.
@@ -151,6 +154,7 @@ impl ReconnectingConnection {
     ) -> Option<Result<Value, Failure>> {
         let deadline = Timestamp::now() + 2 * self.timeout;
         let mut exchange = pin!(self.exchange(connection, message, deadline));
+        let mut was_slow = false;
         let answer = async {
             if patience < self.timeout {
                 let early = connection.unless_silent(patience, deadline, &mut exchange);
@@ -158,6 +162,7 @@ impl ReconnectingConnection {
                     Some(result) => return result,
                     None => self.retire(connection),
                 }
+                was_slow = true;
             }
             exchange.await
         };
@@ -177,6 +182,8 @@ impl ReconnectingConnection {
         };
         if !healthy {
             self.retire(connection);
+        } else if was_slow {
+            self.reinstate(connection);
         }
         result
     }
@@ -187,7 +194,7 @@ impl ReconnectingConnection {
         message: Message<'_>,
         deadline: Timestamp,
     ) -> Option<Result<Value, Failure>> {
-        let mut open = match connection.dial.clone().await {
+        let (mut open, session) = match connection.dial.clone().await {
             Ok(open) => open,
             Err(error) => return Some(Err(Failure::Other(error))),
         };
@@ -215,6 +222,10 @@ impl ReconnectingConnection {
             )));
         }
         Some(reply.map_err(|error| match error.code() {
+            // The provider's next answer can mend this, unlike a password in the URL.
+            Some("NOAUTH") if session.has_provider() => {
+                Failure::Other(self.error("the login has expired"))
+            }
             Some(_) => Failure::Refused(error),
             None => Failure::Other(errors::of(&error, &self.dialer.address())),
         }))
@@ -242,10 +253,19 @@ impl ReconnectingConnection {
         let connect = || {
             let dialer = self.dialer.clone();
             let dial = async move { dialer.connect().await }.boxed().shared();
-            // It must go on if its callers leave, or the next one would find its time used up.
-            tokio::spawn(dial.clone());
+            let (dialled, (_in_use, unused)) = (dial.clone(), oneshot::channel());
+            tokio::spawn(async move {
+                // It must go on if its callers leave, or the next one would find its time used up.
+                if let Ok((open, session)) = dialled.await {
+                    tokio::select! {
+                        _ = unused => {}
+                        () = session.keep_up(open) => {}
+                    }
+                }
+            });
             Arc::new(Connection {
                 dial,
+                _in_use,
                 failovers,
                 last_reply: Mutex::new(Timestamp::START),
                 role_checked: Mutex::new(Timestamp::now()),
@@ -265,6 +285,18 @@ impl ReconnectingConnection {
         self.generation.load(Relaxed) + self.dialer.failovers()
     }
 
+    /// Takes back a connection that was only slow, unless another has opened: the next login may
+    /// depend on a credentials provider that is failing.
+    fn reinstate(&self, old: &Arc<Connection>) {
+        let is_open = |next: &Arc<Connection>| matches!(next.dial.peek(), Some(Ok(_)));
+        let mut current = locked(&self.current);
+        if matches!(old.dial.peek(), Some(Ok((_, session))) if session.has_provider())
+            && !current.as_ref().is_some_and(is_open)
+        {
+            *current = Some(old.clone());
+        }
+    }
+
     /// Lets go of the connection. A later call opens a new one.
     pub(crate) fn disconnect(&self) {
         *locked(&self.current) = None;
@@ -281,6 +313,7 @@ mod tests {
         let limit = Duration::from_millis(100);
         let connection = Connection {
             dial: std::future::pending().boxed().shared(),
+            _in_use: oneshot::channel().0,
             failovers: 0,
             last_reply: Mutex::new(Timestamp::START),
             role_checked: Mutex::new(Timestamp::START),

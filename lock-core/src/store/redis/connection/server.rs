@@ -1,6 +1,7 @@
 //! Opening connections to one server, with settings that suit leases.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use redis::aio::{MultiplexedConnection, PubSub};
@@ -11,6 +12,7 @@ use redis::{
 };
 use tokio::sync::mpsc;
 
+use super::logins::Logins;
 #[cfg(feature = "tls-no-provider")]
 use super::tls;
 use crate::model::{AddressMap, Error, Result, Settings};
@@ -25,6 +27,8 @@ pub(crate) const ROLE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 pub(crate) struct Server {
     client: redis::Client,
     timeout: Duration,
+    /// Where [`log_in`](Self::log_in) gets a login in place of the URL's.
+    pub(super) logins: Option<Arc<Logins>>,
     map: AddressMap,
     /// The host and the port as the URL or another server gave them, before the map.
     given: (String, u16),
@@ -67,10 +71,25 @@ impl Server {
             tls_name: tls::ServerName::new(client.get_connection_info().addr(), settings)?,
             client,
             timeout: settings.timeout,
+            logins: None,
             map: settings.address_map.clone(),
             given: Default::default(),
             is_announced: false,
             is_proxy: false,
+        })
+    }
+
+    pub(super) fn with_logins(self, logins: Option<&Arc<Logins>>) -> Self {
+        Self {
+            logins: logins.cloned(),
+            ..self
+        }
+    }
+
+    pub(super) fn with_info(&self, info: ConnectionInfo) -> Result<Self, StoreError> {
+        Ok(Self {
+            client: redis::Client::open(info).map_err(StoreError::transient)?,
+            ..self.clone()
         })
     }
 

@@ -1,0 +1,79 @@
+//! A login, and the program's function that gives one.
+
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A user name and a password or token, as [a provider](crate::ClientBuilder::credentials) gives
+/// them. `Debug` hides the password.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let credentials = lock_core::Credentials::new("locks", "s3cret").expires_in(Duration::from_secs(900));
+/// assert!(!format!("{credentials:?}").contains("s3cret"));
+/// ```
+#[derive(Clone)]
+pub struct Credentials {
+    pub(crate) username: String,
+    pub(crate) password: String,
+    pub(crate) expires_in: Option<Duration>,
+}
+
+impl Credentials {
+    /// An empty `username` logs in with the password alone, as the user `default`.
+    pub fn new(username: impl Into<String>, password: impl Into<String>) -> Self {
+        Self {
+            username: username.into(),
+            password: password.into(),
+            expires_in: None,
+        }
+    }
+
+    /// How long they are still good for when the provider returns them. After two thirds of that
+    /// time it is asked again, and every connection logs in with the new answer.
+    #[must_use]
+    pub fn expires_in(mut self, time_left: Duration) -> Self {
+        self.expires_in = Some(time_left);
+        self
+    }
+}
+
+impl fmt::Debug for Credentials {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Credentials")
+            .field("username", &self.username)
+            .field("expires_in", &self.expires_in)
+            .finish_non_exhaustive()
+    }
+}
+
+type Answer = Result<Credentials, Box<dyn std::error::Error + Send + Sync>>;
+type Call = Pin<Box<dyn Future<Output = Answer>>>;
+
+/// It counts as unwind safe because only the client calls it, and catches its panics.
+#[derive(Clone)]
+pub(crate) struct Provider(Arc<AssertUnwindSafe<Box<dyn Fn() -> Call + Send + Sync>>>);
+
+impl Provider {
+    pub(crate) fn new<F>(provider: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Answer> + 'static,
+    {
+        let call = move || Box::pin(provider()) as Call;
+        Self(Arc::new(AssertUnwindSafe(Box::new(call))))
+    }
+
+    pub(crate) fn call(&self) -> Call {
+        (self.0.0)()
+    }
+}
+
+impl fmt::Debug for Provider {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Provider").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,48 @@
+//! Whether the servers would grant a lock now.
+
+use std::sync::LazyLock;
+
+use futures_util::future::try_join_all;
+use redis::Value;
+
+use super::connection::{Delivery, Deployment};
+use super::script::Script;
+use super::{Redis, errors};
+use crate::protocol::StoreError;
+
+static HEALTH: LazyLock<Script> = LazyLock::new(|| Script::new(lock_scripts::HEALTH));
+
+impl Redis {
+    /// Writes on every primary, and has the replicas confirm it if a grant would need that.
+    pub(crate) async fn check_health(&self) -> Result<(), StoreError> {
+        let delivery = Delivery {
+            replicas: self.replicas,
+            ..Delivery::plain(self.timeout)
+        };
+        let primaries = match &*self.deployment {
+            Deployment::Single(node) => vec![node.clone()],
+            Deployment::Cluster(cluster) => cluster.primaries(),
+        };
+        let mut checks = Vec::new();
+        for node in &primaries {
+            // With a hash tag in the prefix, only one of them can have locks.
+            let Some(key) = self.probe_key(node) else {
+                continue;
+            };
+            checks.push(async move {
+                let mut call = redis::cmd("EVALSHA");
+                call.arg((&HEALTH.sha, 1, key));
+                match self.run_with(node, &HEALTH, &call, delivery).await? {
+                    Value::Int(1) => Ok(()),
+                    _ => Err(errors::garbled()),
+                }
+            });
+        }
+        if checks.is_empty() {
+            return Err(StoreError::transient(
+                "no node of the Cluster serves the locks' hash slots",
+            ));
+        }
+        try_join_all(checks).await.map(drop)
+    }
+}

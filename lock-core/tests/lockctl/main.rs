@@ -9,6 +9,7 @@ mod locks;
 #[cfg(feature = "tls")]
 mod nat;
 mod options;
+mod password;
 mod run;
 mod signals;
 // It needs util-linux's setsid and GNU's env.

@@ -8,7 +8,7 @@ use lock_core::{Client, ClientBuilder};
 
 use crate::address_map::{self, Rule};
 use crate::exit::{Exit, Failure};
-use crate::output;
+use crate::{output, password};
 
 /// It has no `Debug`: the URL and the key are secrets.
 #[derive(Args)]
@@ -24,6 +24,11 @@ pub struct Target {
     )]
     #[arg(env = "REDIS_URL", hide_env_values = true)]
     redis_url: String,
+
+    /// A shell command that prints the password or token of the URL's user. It runs whenever a
+    /// connection opens, and must end within --timeout
+    #[arg(long, global = true, value_name = "COMMAND")]
+    password_command: Option<String>,
 
     /// What every key starts with [default: "lock:", or none with --redisson-compatible]
     #[arg(long, global = true)]
@@ -95,6 +100,9 @@ impl Target {
         let mut builder = Client::builder()
             .timeout(self.timeout)
             .replicas(self.replicas);
+        if let Some(command) = self.password_command.clone() {
+            builder = password::from_command(builder, Access::url_user(&self.redis_url)?, command);
+        }
         if let Some(prefix) = &self.prefix {
             builder = builder.prefix(prefix);
         }

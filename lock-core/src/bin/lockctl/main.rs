@@ -7,6 +7,7 @@ mod exit;
 mod hint;
 mod locks;
 mod output;
+mod password;
 #[cfg(unix)]
 mod run;
 mod scan;

@@ -55,21 +55,18 @@ package: server
 ## Needs micromamba.
 test-servers: $(SERVERS:%=test-on-%) test-on-kvrocks test-on-proxies
 
-# On one deployment the cases mostly sleep, so many can run at once.
-SIDE_BY_SIDE := --test-threads 12
-
 test-on-kvrocks:
 	@tools/conda-install.sh "$(SERVERS_DIR)/kvrocks" kvrocks
 	@"$(SERVERS_DIR)/kvrocks/bin/kvrocks" --version
 	KVROCKS="$(SERVERS_DIR)/kvrocks/bin/kvrocks" REDIS_SERVER="$(CURDIR)/tools/kvrocks-as-redis.sh" \
-	    cargo test $(EVERYTHING) --test contract -- $(SIDE_BY_SIDE) ::standalone
+	    cargo test $(EVERYTHING) --test contract -- ::standalone
 
 # The cases about placeholders measure wake-up notices, which twemproxy does not pass on.
 test-on-proxies: server
 	@PATH="$$PATH:/usr/sbin" command -v nutcracker || tools/install-package.sh nutcracker nutcracker nutcracker
-	cargo test $(EVERYTHING) --test contract -- --ignored $(SIDE_BY_SIDE) ::strict_endpoint
+	cargo test $(EVERYTHING) --test contract -- --ignored ::strict_endpoint
 	cargo test $(EVERYTHING) --test contract --test deployments --test lockctl -- \
-	    --ignored $(SIDE_BY_SIDE) twemproxy --skip placeholders::
+	    --ignored twemproxy --skip placeholders::
 
 test-on-%:
 	@tools/conda-install.sh "$(SERVERS_DIR)/$*" $(PACKAGE_$*)

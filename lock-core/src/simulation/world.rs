@@ -78,6 +78,7 @@ pub(super) struct World {
     pub(super) refusals: Vec<(Timestamp, Error)>,
     /// Every request as text, and when it was sent.
     pub(super) sent: Vec<(Timestamp, String)>,
+    outage_wait: Duration,
     released: BTreeSet<(usize, OwnerId)>,
     /// Those who have yet to be answered.
     callers: BTreeSet<Caller>,
@@ -110,6 +111,7 @@ impl World {
             history: Vec::new(),
             refusals: Vec::new(),
             sent: Vec::new(),
+            outage_wait,
             released: BTreeSet::new(),
             callers: BTreeSet::new(),
             last_caller: 0,
@@ -357,8 +359,10 @@ impl World {
                 Some(Ok(grant)) => self.admit(&wait, grant.state),
                 Some(Err(error)) => {
                     let mismatch = matches!(error, Error::Invalid { .. });
+                    let gave_up = matches!(error, Error::Unavailable { .. })
+                        && self.now - wait.request.started >= self.outage_wait;
                     assert!(
-                        mismatch || wait.request.wait.is_over(self.now),
+                        mismatch || gave_up || wait.request.wait.is_over(self.now),
                         "a wait ended early: {error}"
                     );
                     self.refusals.push((self.now, error));

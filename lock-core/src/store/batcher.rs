@@ -90,3 +90,106 @@ impl<F: Fn(&str) -> Shard> Batcher<F> {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::model::Kind;
+    use crate::protocol::{OwnerId, Queueing, WaiterId};
+
+    const TTL: Duration = Duration::from_secs(30);
+    const ACQUIRE: Action = Action::Acquire {
+        ttl: TTL,
+        lease: TTL,
+        tokens: 1,
+        queueing: Queueing::Skip,
+    };
+    const RELEASE: Action = Action::Release {
+        token: None,
+        entry: None,
+        keep: Duration::ZERO,
+    };
+    const RENEW: Action = Action::Renew {
+        ttl: TTL,
+        tokens: None,
+        patience: TTL,
+    };
+
+    /// The batches for these rounds, with each request's place in the input.
+    /// A name's first letter is its shard.
+    fn batches(rounds: &[(&str, &[Action])]) -> Vec<Vec<u64>> {
+        let mut batcher = Batcher::new(|name: &str| Shard(name.chars().next().map(u32::from)));
+        let mut places = 0..;
+        for (name, actions) in rounds {
+            let request = |(&action, place)| Request {
+                name: (*name).into(),
+                kind: Kind::Exclusive,
+                owner: OwnerId(place),
+                waiter: WaiterId(place),
+                action,
+            };
+            let mut round = Vec::from_iter(actions.iter().zip(&mut places).map(request));
+            batcher.add(&mut round);
+            assert!(round.is_empty());
+        }
+        let places = |batch: Batch| {
+            batch
+                .requests
+                .iter()
+                .map(|request| request.owner.0)
+                .collect()
+        };
+        batcher
+            .finish(Timestamp::START)
+            .into_iter()
+            .map(places)
+            .collect()
+    }
+
+    #[test]
+    fn renewals_go_first_then_releases_mixed_rounds_and_acquires() {
+        let sent = batches(&[
+            ("a1", &[ACQUIRE]),
+            ("a2", &[RELEASE, ACQUIRE]),
+            ("a3", &[RELEASE]),
+            ("a4", &[RENEW]),
+            ("a5", &[ACQUIRE]),
+            ("a6", &[ACQUIRE, ACQUIRE]),
+        ]);
+        assert_eq!(sent, [&[4][..], &[3], &[1, 2, 6, 7], &[0, 5]]);
+    }
+
+    #[test]
+    fn a_full_batch_of_acquires_does_not_overtake_a_renewal() {
+        let mut rounds = vec![("a", &[ACQUIRE][..]); MAX_BATCH + 1];
+        rounds.push(("z", &[RENEW]));
+        assert_eq!(batches(&rounds), [vec![65], (0..64).collect(), vec![64]]);
+    }
+
+    #[test]
+    fn only_locks_of_one_shard_share_a_batch() {
+        let sent = batches(&[("a1", &[ACQUIRE]), ("b", &[ACQUIRE]), ("a2", &[ACQUIRE])]);
+        assert_eq!(sent, [&[0, 2][..], &[1]]);
+    }
+
+    #[test]
+    fn a_round_that_does_not_fit_goes_whole_into_the_next_batch() {
+        let after =
+            |earlier| batches(&[("a1", &vec![RELEASE; earlier]), ("a2", &[RELEASE, ACQUIRE])]);
+        assert_eq!(after(62), [Vec::from_iter(0..64)]);
+        assert_eq!(after(63), [0..63, 63..65].map(Vec::from_iter));
+    }
+
+    #[test]
+    fn a_round_too_long_for_any_batch_is_split_in_order() {
+        let sent = batches(&[("a", &[ACQUIRE; 130])]);
+        assert_eq!(sent, [0..64, 64..128, 128..130].map(Vec::from_iter));
+    }
+
+    #[test]
+    fn an_empty_round_makes_no_batch() {
+        assert!(batches(&[("a", &[])]).is_empty());
+    }
+}

@@ -109,3 +109,156 @@ fn busy(votes: &[&Outcome], nodes: usize, outvoted: bool) -> Busy {
         partly_granted: votes.iter().filter(refused).count() < nodes,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Progress::{Decided, Open, Split};
+    use super::*;
+    use crate::protocol::{Queueing, Severity, Tokens};
+
+    const TTL: Duration = Duration::from_secs(30);
+    const ACQUIRE: Action = Action::Acquire {
+        ttl: TTL,
+        lease: TTL,
+        tokens: 1,
+        queueing: Queueing::Skip,
+    };
+    const RELEASE: Action = Action::Release {
+        token: None,
+        entry: None,
+        keep: Duration::ZERO,
+    };
+    const RENEW: Action = Action::Renew {
+        ttl: TTL,
+        tokens: None,
+        patience: TTL,
+    };
+
+    /// One word for each server: `-` has not answered, and a number grants that token.
+    fn count(action: Action, servers: &str) -> (Progress, Outcome) {
+        let busy = |free_in| {
+            Outcome::Busy(Busy {
+                free_in,
+                partly_granted: false,
+            })
+        };
+        let vote = |word| match word {
+            "done" => Outcome::Done,
+            "gone" => Outcome::Gone,
+            "busy" => busy(Some(TTL)),
+            "expiring" => busy(Some(TTL / 2)),
+            "endless" => busy(None),
+            "down" => Outcome::Failed(StoreError::transient("down")),
+            "late" => Outcome::Failed(StoreError::timeout(TTL)),
+            "denied" => Outcome::Failed(StoreError::new(Severity::Rejected, "denied")),
+            token => Outcome::Granted(Tokens {
+                first: token.parse().unwrap(),
+                count: 1,
+            }),
+        };
+        let words = servers.split(' ');
+        let votes = Vec::from_iter(words.clone().filter(|word| *word != "-").map(vote));
+        tally(words.count(), action, &Vec::from_iter(&votes))
+    }
+
+    #[track_caller]
+    fn assert_tallies(action: Action, table: &[(&str, Progress, &str)]) {
+        for &(servers, progress, outcome) in table {
+            let counted = count(action, servers);
+            let word = match &counted.1 {
+                Outcome::Granted(tokens) => &tokens.first.to_string(),
+                Outcome::Busy(busy) if busy.partly_granted => "busy, undo",
+                Outcome::Busy(_) => "busy",
+                Outcome::Done => "done",
+                Outcome::Gone => "gone",
+                Outcome::Failed(error) if error.may_have_run => "unsure",
+                Outcome::Failed(_) => "never ran",
+            };
+            assert_eq!((counted.0, word), (progress, outcome), "{servers}");
+        }
+    }
+
+    #[test]
+    fn a_grant_takes_more_than_half_and_has_the_highest_token() {
+        assert_tallies(
+            ACQUIRE,
+            &[
+                ("7 - -", Open, "unsure"),
+                ("7 9 -", Decided, "9"),
+                ("9 busy 7", Decided, "9"),
+                ("7 9 - -", Open, "unsure"),
+                ("7 9 busy busy", Split, "busy, undo"),
+                ("7 9 8 down down", Decided, "9"),
+            ],
+        );
+    }
+
+    #[test]
+    fn an_acquire_is_undone_unless_no_server_can_have_granted_it() {
+        assert_tallies(
+            ACQUIRE,
+            &[
+                ("busy busy busy", Split, "busy"),
+                ("busy busy down", Split, "busy"),
+                ("busy busy late", Split, "busy, undo"),
+                ("busy busy -", Split, "busy, undo"),
+                ("busy busy 7", Split, "busy, undo"),
+                ("down down down", Decided, "never ran"),
+                ("down down late", Decided, "unsure"),
+                ("down down -", Decided, "unsure"),
+                ("down down 7", Decided, "unsure"),
+                ("down busy -", Open, "unsure"),
+            ],
+        );
+    }
+
+    #[test]
+    fn a_renewal_waits_for_every_vote_that_could_help() {
+        assert_tallies(
+            RENEW,
+            &[
+                ("done done -", Decided, "done"),
+                ("done gone -", Open, "unsure"),
+                ("done gone down", Open, "unsure"),
+                ("gone gone -", Decided, "gone"),
+                ("gone gone - -", Decided, "gone"),
+                ("done down down", Decided, "unsure"),
+            ],
+        );
+    }
+
+    #[test]
+    fn a_release_is_done_once_a_majority_is_rid_of_the_hold() {
+        assert_tallies(
+            RELEASE,
+            &[
+                ("done - -", Open, "unsure"),
+                ("done gone -", Split, "done"),
+                ("gone gone done", Decided, "gone"),
+                ("done down down", Decided, "unsure"),
+            ],
+        );
+    }
+
+    #[test]
+    fn a_refusal_passes_on_the_earliest_expiry_and_a_split_vote_retries_soon() {
+        let free_in = |servers| match count(ACQUIRE, servers).1 {
+            Outcome::Busy(busy) => busy.free_in,
+            other => panic!("{other:?}"),
+        };
+        assert_eq!(free_in("busy expiring endless"), Some(TTL / 2));
+        assert_eq!(free_in("endless endless 7"), None);
+        assert!(free_in("7 busy down").unwrap() < Duration::from_millis(20));
+    }
+
+    #[test]
+    fn the_gravest_error_is_reported() {
+        let error = |servers| count(ACQUIRE, servers).1.error().unwrap().clone();
+        assert_eq!(error("down denied late").severity, Severity::Rejected);
+        assert_eq!(
+            error("down down 7").cause(),
+            "no majority of the 3 servers agreed: down"
+        );
+        assert!(error("7 - -").is_retryable());
+    }
+}

@@ -224,3 +224,102 @@ fn explain_refusal(sentinel: &Server, error: StoreError) -> StoreError {
         None => error,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn primary(host: &str, epoch: u64) -> Primary {
+        Primary {
+            epoch,
+            host: host.into(),
+            port: 6379,
+        }
+    }
+
+    fn silence() -> Result<Primary, StoreError> {
+        Err(StoreError::transient("no answer"))
+    }
+
+    fn ignorant(sentinels: usize) -> Knowledge {
+        Knowledge {
+            views: vec![None; sentinels],
+            primary: None,
+            failovers: 0,
+        }
+    }
+
+    /// Every sentinel has named "old", in epoch 5.
+    fn agreed(sentinels: usize) -> Knowledge {
+        let mut knowledge = ignorant(sentinels);
+        (0..sentinels).for_each(|sentinel| knowledge.learn(sentinel, Ok(primary("old", 5))));
+        knowledge
+    }
+
+    #[track_caller]
+    fn assert_follows(knowledge: &Knowledge, expected: Primary, failovers: u64) {
+        assert_eq!(knowledge.primary, Some(expected));
+        assert_eq!(knowledge.failovers, failovers);
+    }
+
+    #[test]
+    fn the_first_answer_is_believed_and_is_no_failover() {
+        let mut knowledge = ignorant(3);
+        knowledge.learn(0, silence());
+        assert_eq!(knowledge.primary, None);
+        knowledge.learn(1, Ok(primary("old", 5)));
+        assert_follows(&knowledge, primary("old", 5), 0);
+        assert!(!knowledge.all_tried());
+        knowledge.learn(2, silence());
+        assert!(knowledge.all_tried());
+    }
+
+    #[test]
+    fn one_sentinel_with_a_later_epoch_outweighs_the_rest() {
+        let mut knowledge = agreed(3);
+        knowledge.learn(1, Ok(primary("new", 6)));
+        assert_follows(&knowledge, primary("new", 6), 1);
+        knowledge.learn(0, Ok(primary("old", 5)));
+        knowledge.learn(2, Ok(primary("new", 6)));
+        assert_follows(&knowledge, primary("new", 6), 1);
+    }
+
+    #[test]
+    fn only_another_address_is_a_failover() {
+        let mut knowledge = agreed(3);
+        knowledge.learn(0, Ok(primary("old", 6)));
+        assert_follows(&knowledge, primary("old", 6), 0);
+        let neighbour = Primary {
+            port: 6380,
+            ..primary("old", 7)
+        };
+        knowledge.learn(0, Ok(neighbour.clone()));
+        assert_follows(&knowledge, neighbour, 1);
+    }
+
+    #[test]
+    fn the_primary_outlasts_the_silence_of_every_sentinel() {
+        let mut knowledge = agreed(3);
+        (0..3).for_each(|sentinel| knowledge.learn(sentinel, silence()));
+        assert_follows(&knowledge, primary("old", 5), 0);
+    }
+
+    #[test]
+    fn without_a_later_epoch_it_takes_a_majority() {
+        for epoch in [0, 5] {
+            let mut knowledge = agreed(4);
+            (0..4).for_each(|sentinel| knowledge.learn(sentinel, silence()));
+            (0..2).for_each(|sentinel| knowledge.learn(sentinel, Ok(primary("reset", epoch))));
+            assert_follows(&knowledge, primary("old", 5), 0);
+            knowledge.learn(2, Ok(primary("reset", epoch)));
+            assert_follows(&knowledge, primary("reset", epoch), 1);
+        }
+    }
+
+    #[test]
+    fn a_majority_is_not_believed_while_one_sentinel_names_the_known_primary() {
+        let mut knowledge = agreed(3);
+        (1..3).for_each(|sentinel| knowledge.learn(sentinel, Ok(primary("reset", 5))));
+        assert_follows(&knowledge, primary("old", 5), 0);
+    }
+}

@@ -13,7 +13,7 @@ contract!(&[Kind::Shared] =>
     a_writer_enters_among_overlapping_readers,
     a_writer_admits_the_waiting_readers_together,
     a_writer_can_read_within_its_scope,
-    writing_inside_a_read_scope_fails_at_once,
+    writing_inside_a_read_scope_fails_instead_of_waiting,
     a_reader_reenters_past_a_waiting_writer,
     sibling_readers_run_together,
     a_sibling_writer_waits_for_sibling_readers,
@@ -40,10 +40,15 @@ async fn readers_hold_together_and_the_last_admits_the_writer(world: World) {
 
 async fn each_reader_has_its_own_lease(world: World) {
     let abandoned = take(&world.lock().lease(LEASE).renew(false)).await;
-    let renewed = take(&world.lock_on(&world.b).lease(LEASE)).await;
+    let renewed = take(&world.lock_on(&world.b).lease(LEASE * 2)).await;
+    let one_lease = sleep(LEASE * 2 + MOMENT);
     promptly(abandoned.lost()).await;
-    sleep(MOMENT).await;
-    assert_eq!(world.info().await.holders, 1);
+    // The server counts the lease from when it ran the request, which may have been much later.
+    promptly(eventually_async("one reader has expired", async || {
+        world.info().await.holders == 1
+    }))
+    .await;
+    one_lease.await;
     renewed.release().await.unwrap();
     world.assert_free().await;
 }
@@ -133,7 +138,7 @@ async fn a_writer_can_read_within_its_scope(world: World) {
     world.assert_free().await;
 }
 
-async fn writing_inside_a_read_scope_fails_at_once(world: World) {
+async fn writing_inside_a_read_scope_fails_instead_of_waiting(world: World) {
     let reader = take(&world.lock()).await;
     let write = world.rival_on(&world.a).wait_forever();
     let message = assert_error!(promptly(reader.scope(write.acquire())).await, Invalid);

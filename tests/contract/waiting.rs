@@ -1,10 +1,12 @@
-//! Promise 7: waiters are served in turn, and a wait ends on time.
+//! Promise 7: waiters are served in turn, and a wait ends.
+//!
+//! A busy machine can make anything late, so the exact moments are checked in the simulation.
 
 use crate::prelude::*;
 
 contract!(EVERY_KIND =>
     a_waiter_enters_at_release,
-    a_wait_ends_on_time,
+    a_wait_ends_busy_and_not_early,
     a_short_wait_ends_behind_a_long_one,
     the_wait_of_the_client_applies_unless_the_lock_sets_one,
     any_wait_is_valid,
@@ -29,7 +31,7 @@ async fn a_waiter_enters_at_release(world: World) {
     assert!(entered(waiter).await.token() > token);
 }
 
-async fn a_wait_ends_on_time(world: World) {
+async fn a_wait_ends_busy_and_not_early(world: World) {
     let _holder = take(&world.rival()).await;
     let start = Instant::now();
     assert_error!(promptly(world.lock().wait(MOMENT).acquire()).await, Busy);

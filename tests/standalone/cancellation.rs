@@ -1,5 +1,7 @@
 //! Futures that are dropped, or no longer polled, while their request is on its way.
 
+use lock_tests::Aftermath;
+
 use crate::prelude::*;
 
 cases!(EVERY_KIND, ANY_TRAFFIC =>
@@ -41,18 +43,22 @@ async fn an_acquire_dropped_at_each_await_point_leaves_nothing(rig: Rig) {
     }
 }
 
-/// Starts an acquire that Redis has granted, though the reply is still on its way.
-async fn granted_in_flight(rig: &Rig, lock: Lock) -> Waiter {
-    rig.proxy().delay_replies(MOMENT * 2);
-    let waiter = spawn_acquire(lock);
+/// Drops an acquire that Redis has granted. The reply waits until the proxy is healed.
+async fn drop_in_flight(rig: &Rig) {
+    let trap = rig.proxy().swallow_reply("acquire", Aftermath::Silence);
+    let waiter = spawn_acquire(rig.lock());
+    trap.sprung().await;
     eventually("Redis has granted", || rig.server.exists(STORED_KEY)).await;
-    rig.proxy().heal();
-    waiter
+    waiter.abort();
+    assert!(waiter.await.unwrap_err().is_cancelled());
 }
 
 async fn an_acquire_dropped_in_flight_is_undone_and_never_renewed(rig: Rig) {
-    granted_in_flight(&rig, rig.lock()).await.abort();
+    drop_in_flight(&rig).await;
+    rig.proxy().heal();
     rig.becomes_empty().await;
+    // The key's next request waits for the reply to that release, which the silence must not catch.
+    take(&rig.lock()).await.release().await.unwrap();
 
     rig.warm_up().await;
     rig.proxy().silence();
@@ -63,7 +69,7 @@ async fn an_acquire_dropped_in_flight_is_undone_and_never_renewed(rig: Rig) {
     })
     .await;
     waiter.abort();
-    yield_now().await;
+    assert!(waiter.await.unwrap_err().is_cancelled());
     rig.proxy().heal();
     sleep(LEASE / 2).await;
     rig.becomes_empty().await;
@@ -71,8 +77,12 @@ async fn an_acquire_dropped_in_flight_is_undone_and_never_renewed(rig: Rig) {
 }
 
 async fn a_dropped_acquire_does_not_undo_the_next_one(rig: Rig) {
-    granted_in_flight(&rig, rig.lock()).await.abort();
-    let guard = take(&rig.lock()).await;
+    drop_in_flight(&rig).await;
+    let lock = rig.lock();
+    let mut next = take(&lock);
+    assert!(poll_once(&mut next).await.is_none());
+    rig.proxy().heal();
+    let guard = next.await;
     sleep(MOMENT * 3).await;
     assert_busy(&rig.rival()).await;
     guard.release().await.unwrap();

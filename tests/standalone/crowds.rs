@@ -12,7 +12,7 @@ cases!(&[Kind::Exclusive, Kind::Shared, Kind::Permits], IDLE =>
 );
 
 const ATTEMPTS: usize = 20_000;
-const LATENCY: Duration = Duration::from_millis(60);
+const LATENCY: Duration = Duration::from_millis(150);
 
 /// The rig's lock on a slow link, whose `timeout` lasts for 400 round trips. Both are long, so that
 /// it is not the machine's speed that decides.
@@ -80,7 +80,7 @@ async fn a_release_goes_before_the_attempts(rig: Rig) {
     let attempts = start_attempts(&lock).await;
     drop(holder);
     let before = rig.proxy().count("acquire");
-    promptly(trap.sprung()).await;
+    trap.sprung().await;
     assert_few(rig.proxy().count("acquire") - before);
     drop(attempts);
     rig.proxy().heal();

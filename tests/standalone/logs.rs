@@ -4,10 +4,10 @@ use lock_tests::{Logs, Mishap};
 
 use crate::prelude::*;
 
-cases!(PLAIN, ANY_TRAFFIC => waiting_for_ones_own_guard_warns_at_once, a_loss_under_finish_is_logged);
+cases!(PLAIN, ANY_TRAFFIC => waiting_for_ones_own_guard_warns, a_loss_under_finish_is_logged);
 cases!(PLAIN, IDLE => a_subscriber_that_panics_stops_no_grant_or_release);
 
-async fn waiting_for_ones_own_guard_warns_at_once(rig: Rig) {
+async fn waiting_for_ones_own_guard_warns(rig: Rig) {
     let (logs, name) = (Logs::capture(), lock_tests::unique_prefix());
     let lock = rig.a.lock(&name).wait_forever();
     let task = tokio::spawn(async move {

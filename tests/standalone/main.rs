@@ -15,8 +15,10 @@ macro_rules! cases {
 }
 
 mod bad_neighbours;
+mod burst;
 mod cancellation;
 mod crowds;
+mod direct_socket;
 mod fast_paths;
 mod forced_release;
 mod foreign_keys;
@@ -31,6 +33,7 @@ mod traffic;
 mod unknown_errors;
 
 mod prelude {
+    pub use crate::burst::burst;
     pub use crate::rig::*;
     pub use lock_tests::cases::*;
 }

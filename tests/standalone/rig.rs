@@ -1,10 +1,14 @@
 //! A server of the case's own, with one client behind a proxy and one beside it.
 
+use std::sync::{Arc, Mutex};
+
 use futures_util::future::LocalBoxFuture;
 use lock_tests::{Proxy, Route, Server};
 use tokio::sync::Semaphore;
 
 use lock_tests::cases::*;
+
+use crate::burst::burst;
 
 /// Where [`KEY`] is under the default prefix.
 pub const STORED_KEY: &str = "lock:report";
@@ -16,8 +20,12 @@ pub const TIMEOUT: Duration = Duration::from_secs(5);
 pub enum Traffic {
     Idle,
     /// A burst, after which callers send their own requests on the client's direct socket.
+    /// The case fails unless it does send some there.
     Dense,
 }
+
+/// A stall of a second closes the direct socket. A case that missed it is played again.
+const PLAYS: u32 = 6;
 
 pub const IDLE: &[Traffic] = &[Traffic::Idle];
 pub const ANY_TRAFFIC: &[Traffic] = &[Traffic::Idle, Traffic::Dense];
@@ -29,7 +37,46 @@ pub struct Rig {
     /// Behind the proxy.
     pub a: Client,
     pub b: Client,
-    pub server: Server,
+    pub server: Arc<Server>,
+    stretches: Arc<Mutex<Stretches>>,
+}
+
+/// Counts of script calls.
+#[derive(Clone, Copy, Debug)]
+struct Calls {
+    all: u64,
+    direct: u64,
+}
+
+impl Calls {
+    fn so_far(proxy: &Proxy) -> Self {
+        Self {
+            all: proxy.count("evalsha"),
+            direct: proxy.direct_calls(),
+        }
+    }
+}
+
+/// What the case itself sent, from each burst to the next.
+#[derive(Debug, Default)]
+struct Stretches {
+    start: Option<Calls>,
+    ended: Vec<Calls>,
+}
+
+impl Stretches {
+    fn end(&mut self, proxy: &Proxy) {
+        let now = Calls::so_far(proxy);
+        let stretch = self.start.take().map(|start| Calls {
+            all: now.all - start.all,
+            direct: now.direct - start.direct,
+        });
+        self.ended.extend(stretch.filter(|calls| calls.all > 0));
+    }
+
+    fn each_used_the_direct_socket(&self) -> bool {
+        !self.ended.is_empty() && self.ended.iter().all(|calls| calls.direct > 0)
+    }
 }
 
 impl Rig {
@@ -42,42 +89,63 @@ impl Rig {
         let _turn = runtime().block_on(TURNS.acquire());
         side_by_side(&Vec::from_iter(pairs), |(kind, traffic)| {
             Box::pin(async move {
-                let server = Server::start_routed(Route::Proxied, &[]);
-                let (a, b) = (
-                    connect(&server.url()).await,
-                    connect(&direct_url(&server)).await,
-                );
-                let rig = Self {
-                    kind,
-                    traffic,
-                    a,
-                    b,
-                    server,
-                };
-                rig.warm_up().await;
-                case(rig).await;
+                for play in 1.. {
+                    let rig = Self::start(kind, traffic).await;
+                    let (server, stretches) = (rig.server.clone(), rig.stretches.clone());
+                    case(rig).await;
+                    let mut stretches = stretches.lock().unwrap();
+                    stretches.end(server.proxy());
+                    if traffic == Traffic::Idle || stretches.each_used_the_direct_socket() {
+                        break;
+                    }
+                    assert!(play < PLAYS, "it misses the direct socket: {stretches:?}");
+                }
             })
         });
     }
 
+    async fn start(kind: Kind, traffic: Traffic) -> Self {
+        let server = Arc::new(Server::start_routed(Route::Proxied, &[]));
+        let rig = Self {
+            kind,
+            traffic,
+            a: connect(&server.url()).await,
+            b: connect(&direct_url(&server)).await,
+            server,
+            stretches: Arc::default(),
+        };
+        rig.warm_up().await;
+        rig
+    }
+
+    /// Makes `a` a new client, which has sent no traffic yet.
+    pub async fn replace_client(&mut self) {
+        self.stretches.lock().unwrap().end(self.proxy());
+        self.a = connect(&self.server.url()).await;
+    }
+
     /// Sends the rig's kind of traffic.
     pub async fn warm_up(&self) {
-        if self.traffic == Traffic::Idle {
-            return;
-        }
-        // Bounded, because an overloaded machine cannot send densely.
-        let (lock, mut cycles_since_open) = (self.a.lock("burst"), 0);
-        for _ in 0..60 {
-            lock.run(async |_| ()).await.unwrap();
-            cycles_since_open += u32::from(self.has_direct_socket());
-            if cycles_since_open == 3 {
-                break;
-            }
+        if self.traffic == Traffic::Dense {
+            self.stretches.lock().unwrap().end(self.proxy());
+            self.reach_direct_socket().await;
+            self.stretches.lock().unwrap().start = Some(Calls::so_far(self.proxy()));
         }
     }
 
-    pub fn has_direct_socket(&self) -> bool {
-        self.proxy().open_connections() >= self.proxy().subscribers() + 2
+    /// Takes and releases a lock on `a` until both requests go on the direct socket.
+    pub async fn reach_direct_socket(&self) {
+        let lock = self.a.lock("burst");
+        eventually_async("a cycle takes the direct socket", async || {
+            let before = self.proxy().direct_calls();
+            lock.run(async |_| ()).await.unwrap();
+            let was_direct = self.proxy().direct_calls() >= before + 2;
+            if !was_direct {
+                burst(&self.a).await;
+            }
+            was_direct
+        })
+        .await;
     }
 
     pub fn proxy(&self) -> &Proxy {

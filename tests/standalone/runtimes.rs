@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
+use lock_tests::wait_until;
+
 use crate::prelude::*;
 
 cases!(EVERY_KIND, ANY_TRAFFIC =>
@@ -14,13 +16,13 @@ cases!(EVERY_KIND, ANY_TRAFFIC =>
     a_dropped_guard_is_released_while_the_runtime_is_blocked,
     a_client_and_its_guard_outlive_the_runtime_that_made_them,
     ending_a_runtime_releases_what_its_tasks_held_and_awaited,
-    another_executor_can_do_everything,
     dropping_the_last_handle_flushes_the_release,
 );
 cases!(PLAIN, ANY_TRAFFIC =>
     runtimes_on_many_threads_share_one_client,
     dropping_the_last_handle_gives_up_on_a_silent_server,
 );
+cases!(EVERY_KIND, IDLE => another_executor_can_do_everything_without_the_direct_socket);
 // With dense traffic it is the caller's own runtime that wakes it.
 cases!(PLAIN, IDLE => a_waker_that_panics_stops_no_renewal);
 
@@ -79,7 +81,7 @@ async fn a_dropped_guard_is_released_while_the_runtime_is_blocked(rig: Rig) {
 async fn a_client_and_its_guard_outlive_the_runtime_that_made_them(mut rig: Rig) {
     let guard = elsewhere(|| {
         runtime().block_on(async {
-            rig.a = connect(&rig.server.url()).await;
+            rig.replace_client().await;
             rig.warm_up().await;
             take(&rig.lock().lease(LEASE)).await
         })
@@ -112,24 +114,36 @@ async fn ending_a_runtime_releases_what_its_tasks_held_and_awaited(rig: Rig) {
     rig.becomes_empty().await;
 }
 
-async fn another_executor_can_do_everything(mut rig: Rig) {
+async fn another_executor_can_do_everything_without_the_direct_socket(mut rig: Rig) {
+    let everything = async |rig: &Rig| {
+        let lock = rig.lock();
+        lock.run(|_| lock.run(async |_| ())).await.unwrap().unwrap();
+        let guard = lock.acquire().await.unwrap();
+        guard.extend(MINUTE).await.unwrap();
+        assert_error!(rig.rival().wait(MOMENT).acquire().await, Busy);
+        assert!(rig.a.inspect(KEY).await.unwrap().is_some());
+        guard.release().await.unwrap();
+        assert!(!body_finished(
+            lock.max_hold(LEASE).run(|_| pending()).await
+        ));
+    };
+    eventually("the client has subscribed", || {
+        rig.proxy().subscribers() == 1
+    })
+    .await;
+    // The driver's, the subscriber's, and the direct socket, which only Tokio can watch.
+    let connections = rig.proxy().total_connections() + 3;
     elsewhere(|| {
-        block_on(async {
-            rig.a = connect(&rig.server.url()).await;
-            rig.warm_up().await;
-            let lock = rig.lock();
-            lock.run(|_| lock.run(async |_| ())).await.unwrap().unwrap();
-            let guard = lock.acquire().await.unwrap();
-            guard.extend(MINUTE).await.unwrap();
-            assert_error!(rig.rival().wait(MOMENT).acquire().await, Busy);
-            assert!(rig.a.inspect(KEY).await.unwrap().is_some());
-            guard.release().await.unwrap();
-            assert!(!body_finished(
-                lock.max_hold(LEASE).run(|_| pending()).await
-            ));
-            rig.a.close(MOMENT).await;
+        rig.a = block_on(connect(&rig.server.url()));
+        block_on(everything(&rig));
+        wait_until("a burst opens the direct socket", || {
+            block_on(burst(&rig.a));
+            rig.proxy().total_connections() >= connections
         });
+        block_on(everything(&rig));
+        block_on(rig.a.close(MOMENT));
     });
+    assert_eq!(rig.proxy().direct_calls(), 0);
     rig.becomes_empty().await;
 }
 

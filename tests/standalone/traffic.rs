@@ -10,9 +10,6 @@ cases!(EVERY_KIND, ANY_TRAFFIC => every_call_survives_a_script_flush);
 cases!(PLAIN, IDLE =>
     a_release_notifies_only_the_head_of_the_queue,
     two_thousand_tasks_share_grants_and_hold_up_no_other_key,
-    the_direct_socket_is_open_only_under_dense_traffic,
-    a_short_lease_stays_off_the_direct_socket,
-    a_cancelled_request_does_not_wait_for_the_drivers_tick,
     some_options_rule_out_hand_over,
     requests_for_many_keys_are_batched,
     a_lease_is_renewed_three_times_unless_it_is_fixed,
@@ -88,56 +85,6 @@ async fn two_thousand_tasks_share_grants_and_hold_up_no_other_key(rig: Rig) {
     // Two are the gate's and the other key's.
     assert!((3..2000).contains(&grants), "{grants} grants");
     rig.becomes_empty().await;
-}
-
-async fn open_direct_socket(rig: &Rig) {
-    while !rig.has_direct_socket() {
-        rig.lock().run(async |_| ()).await.unwrap();
-    }
-}
-
-async fn the_direct_socket_is_open_only_under_dense_traffic(rig: Rig) {
-    eventually("only two connections are open", || {
-        rig.proxy().subscribers() == 1 && !rig.has_direct_socket()
-    })
-    .await;
-    open_direct_socket(&rig).await;
-    promptly(eventually("the direct socket closes", || {
-        !rig.has_direct_socket()
-    }))
-    .await;
-}
-
-async fn a_short_lease_stays_off_the_direct_socket(rig: Rig) {
-    open_direct_socket(&rig).await;
-    // `min_hold` lengthens the key's expiry, but not the time in which the grant must be read.
-    let lock = rig.lock().lease(Duration::from_millis(50)).min_hold(MINUTE);
-    promptly(eventually_async(
-        "the direct socket closes for lack of use",
-        async || {
-            drop(lock.try_acquire().await);
-            sleep(Duration::from_millis(100)).await;
-            !rig.has_direct_socket()
-        },
-    ))
-    .await;
-}
-
-/// Were each reply left for a tick of 25 ms, no attempt could succeed, however fast the machine.
-async fn a_cancelled_request_does_not_wait_for_the_drivers_tick(rig: Rig) {
-    let lock = rig.lock();
-    eventually_async("six cancelled waits pass within four ticks", async || {
-        open_direct_socket(&rig).await;
-        // The proxy sees the socket before the client has logged in on it.
-        sleep(MOMENT).await;
-        let start = Instant::now();
-        for _ in 0..6 {
-            drop(poll_once(&mut Box::pin(lock.acquire())).await);
-            lock.run(async |_| ()).await.unwrap();
-        }
-        start.elapsed() < Duration::from_millis(100)
-    })
-    .await;
 }
 
 async fn some_options_rule_out_hand_over(rig: Rig) {

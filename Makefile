@@ -8,7 +8,7 @@ PACKAGE_redis-6.2 := redis-server=6.2
 PACKAGE_redis-8 := redis-server=8
 PACKAGE_valkey := valkey-server
 
-.PHONY: bench chaos demo test test-servers lint lint-bench server
+.PHONY: bench chaos demo quick test test-servers lint lint-bench server
 
 # Make's own "Leaving directory" must not follow the demo's last line.
 MAKEFLAGS += --no-print-directory
@@ -17,9 +17,15 @@ MAKEFLAGS += --no-print-directory
 demo: server
 	@cargo run --bin seckill
 
+## Runs the unit tests, the simulation, the checks of layers and API, and the contract in memory and
+## on one server.
+quick: server
+	cargo test $(EVERYTHING) --quiet --lib --test layers --test api
+	cargo test $(EVERYTHING) --quiet --test contract -- --test-threads 16 ::memory ::standalone
+
 ## Runs every test. The second line is for the one that needs a build without TLS.
 test: server
-	cargo test $(EVERYTHING)
+	tools/test-in-lanes.sh $(EVERYTHING)
 	cargo test --workspace --locked --test deployments without_tls
 
 .PHONY: interop package

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::model::Name;
-use crate::protocol::{Action, Request};
+use crate::protocol::{Action, Outcome, Request};
 use crate::util::Timestamp;
 
 /// More would only wait in the server's buffers, with their timeouts running.
-pub(crate) const MAX_ASKS: usize = 2048;
-const MAX_UPDATES: usize = 8 * MAX_ASKS;
+pub(crate) const MAX_ASKS: usize = 1024;
+const MAX_UPDATES: usize = 16 * MAX_ASKS;
 
 /// A round has at most this many releases, counts and zero waits each. Only crowds of readers near it.
 pub(super) const MAX_PER_ROUND: usize = 512;
@@ -33,7 +33,7 @@ struct Lane {
 pub(super) struct Backlog {
     asks: Lane,
     updates: Lane,
-    /// Since when requests have been in flight, and none answered.
+    /// Since when requests have been in flight, and none has succeeded.
     silent_since: Option<Timestamp>,
 }
 
@@ -76,14 +76,15 @@ impl Backlog {
         }
     }
 
-    pub(super) fn count_answered(&mut self, request: &Request, now: Timestamp) {
+    pub(super) fn count_answered(&mut self, request: &Request, outcome: &Outcome, now: Timestamp) {
         if let Some(lane) = self.lane_of(request) {
             lane.in_flight = lane.in_flight.saturating_sub(1);
-            self.silent_since = (self.in_flight() > 0).then_some(now);
+            let since = outcome.error().map_or(Some(now), |_| self.silent_since);
+            self.silent_since = since.filter(|_| self.in_flight() > 0);
         }
     }
 
-    /// Whether no more acquires may go, and none has been answered for `time`.
+    /// Whether no more acquires may go, and none has succeeded for `time`.
     pub(super) fn is_stuck(&self, now: Timestamp, time: Duration) -> bool {
         self.asks.in_flight >= MAX_ASKS
             && self.silent_since.is_some_and(|since| now - since >= time)

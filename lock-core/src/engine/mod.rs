@@ -204,7 +204,9 @@ impl Engine {
     /// Takes one outcome for each request of `batch`.
     pub(crate) fn handle_replies(&mut self, batch: &Batch, outcomes: Vec<Outcome>) {
         for (request, outcome) in batch.requests.iter().zip(outcomes) {
-            self.common.backlog.count_answered(request, self.common.now);
+            self.common
+                .backlog
+                .count_answered(request, &outcome, self.common.now);
             self.with_key(&request.name, |key, cx| {
                 key.on_reply(cx, request, batch.sent, outcome)
             });

@@ -43,10 +43,10 @@ impl Refusal {
     /// For a wait that is over while the backlog is stuck. If each stayed for its first answer, a
     /// silent store would collect a whole `timeout` of callers.
     pub(super) fn if_stuck(cx: &Context) -> Option<Self> {
-        let stuck = cx.backlog.is_stuck(cx.now, cx.config.timeout / 8);
+        let stuck = cx.backlog.is_stuck(cx.now, cx.config.timeout / 16);
         stuck.then(|| {
             Self::Failed(StoreError::transient(
-                "thousands of earlier requests have no answer yet",
+                "a thousand earlier requests have no answer yet",
             ))
         })
     }

@@ -27,14 +27,14 @@ pub(super) enum Priority {
 struct Lane {
     keys: VecDeque<Name>,
     in_flight: usize,
+    /// Since when requests have been in flight, and none has succeeded.
+    stalled_since: Option<Timestamp>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Backlog {
     asks: Lane,
     updates: Lane,
-    /// Since when requests have been in flight, and none has succeeded.
-    silent_since: Option<Timestamp>,
 }
 
 impl Backlog {
@@ -72,22 +72,25 @@ impl Backlog {
     pub(super) fn count_sent(&mut self, request: &Request, now: Timestamp) {
         if let Some(lane) = self.lane_of(request) {
             lane.in_flight += 1;
-            self.silent_since.get_or_insert(now);
+            lane.stalled_since.get_or_insert(now);
         }
     }
 
     pub(super) fn count_answered(&mut self, request: &Request, outcome: &Outcome, now: Timestamp) {
         if let Some(lane) = self.lane_of(request) {
             lane.in_flight = lane.in_flight.saturating_sub(1);
-            let since = outcome.error().map_or(Some(now), |_| self.silent_since);
-            self.silent_since = since.filter(|_| self.in_flight() > 0);
+            let since = outcome.error().map_or(Some(now), |_| lane.stalled_since);
+            lane.stalled_since = since.filter(|_| lane.in_flight > 0);
         }
     }
 
     /// Whether no more acquires may go, and none has succeeded for `time`.
     pub(super) fn is_stuck(&self, now: Timestamp, time: Duration) -> bool {
         self.asks.in_flight >= MAX_ASKS
-            && self.silent_since.is_some_and(|since| now - since >= time)
+            && self
+                .asks
+                .stalled_since
+                .is_some_and(|since| now - since >= time)
     }
 
     pub(super) fn shrink_to(&mut self, keys: usize) {

@@ -11,7 +11,7 @@ use crate::runtime::{Answer, Driver};
 use crate::util::{NonEmpty, Timestamp};
 
 pub(crate) struct KeyGuard {
-    pub(super) driver: Arc<Driver>,
+    pub(crate) driver: Arc<Driver>,
     pub(super) level: Arc<Level>,
     released: bool,
 }

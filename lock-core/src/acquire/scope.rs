@@ -19,17 +19,24 @@ pub(crate) struct Scope {
     client: usize,
     levels: NonEmpty<Arc<Level>>,
     outer: Option<Arc<Scope>>,
+    /// Set for a blocking body. If that drives a runtime, other tasks run above it on its stack.
+    only_for: OnceLock<TaskId>,
 }
 
 impl Scope {
     pub(super) fn new(driver: &Arc<Driver>, levels: NonEmpty<Arc<Level>>) -> Arc<Self> {
         let client = Arc::as_ptr(driver).addr();
-        let outer = SCOPE.try_with(Arc::clone).ok();
+        let outer = SCOPE.try_with(|scope| scope.applies().then(|| scope.clone()));
         Arc::new(Self {
             client,
             levels,
-            outer,
+            outer: outer.ok().flatten(),
+            only_for: OnceLock::new(),
         })
+    }
+
+    fn applies(&self) -> bool {
+        (self.only_for.get()).is_none_or(|task| *task == TaskId::current())
     }
 
     pub(crate) fn around<F: Future>(self: Arc<Self>, future: F) -> impl Future<Output = F::Output> {
@@ -39,6 +46,11 @@ impl Scope {
     pub(crate) fn during<T>(self: &Arc<Self>, step: impl FnOnce() -> T) -> T {
         SCOPE.sync_scope(self.clone(), step)
     }
+
+    pub(crate) fn around_blocking<T>(self: Arc<Self>, body: impl FnOnce() -> T) -> T {
+        self.only_for.get_or_init(TaskId::current);
+        SCOPE.sync_scope(self, body)
+    }
 }
 
 /// The innermost level at which the running future holds `name`.
@@ -46,6 +58,7 @@ pub(super) fn find(driver: &Arc<Driver>, name: &str) -> Option<Arc<Level>> {
     let client = Arc::as_ptr(driver).addr();
     let search = |innermost: &Arc<Scope>| {
         std::iter::successors(Some(innermost), |scope| scope.outer.as_ref())
+            .take_while(|scope| scope.applies())
             .filter(|scope| scope.client == client)
             .find_map(|scope| scope.levels.iter().find(|level| &*level.state.name == name))
             .cloned()

@@ -11,6 +11,7 @@ use super::held::Held;
 use crate::acquire::{KeyGuard, Scope};
 use crate::engine::Wait;
 use crate::model::{Error, MAX_LEASE, Result, lease};
+use crate::runtime::Driver;
 use crate::util::{NonEmpty, Timestamp};
 
 /// Owns a hold. Dropping it releases in the background, from any thread and with or without a runtime.
@@ -96,6 +97,10 @@ impl Guard {
     /// ```
     pub async fn scope<F: Future>(&self, future: F) -> F::Output {
         self.new_scope().around(future).await
+    }
+
+    pub(super) fn driver(&self) -> &Arc<Driver> {
+        &self.keys.first.driver
     }
 
     /// This guard's holds, inside the scope of the running future.

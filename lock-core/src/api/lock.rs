@@ -1,17 +1,12 @@
-//! The description of a lock, and the ways to take it.
+//! The description of a lock, and taking it for a guard.
 
 use std::fmt;
-use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use tracing::Instrument;
 
 use super::guard::Guard;
-use super::held::Held;
 use crate::engine::{AcquireRequest, Wait};
 use crate::model::{Error, Kind, Label, LockOptions, Name, Result, TaskId};
 use crate::runtime::Driver;
@@ -47,13 +42,13 @@ pub enum OnLost {
 #[derive(Clone)]
 #[must_use = "a lock does nothing until it is acquired or run"]
 pub struct Lock {
-    driver: Arc<Driver>,
+    pub(super) driver: Arc<Driver>,
     /// The names, or what is wrong with this description.
     names: Result<NonEmpty<Name>, Box<Error>>,
     options: LockOptions,
-    wait: Duration,
-    on_lost: OnLost,
-    label: Label,
+    pub(super) wait: Duration,
+    pub(super) on_lost: OnLost,
+    pub(super) label: Label,
 }
 
 /// Options.
@@ -179,84 +174,7 @@ impl Lock {
         }
     }
 
-    /// Waits for the lock, runs `body` in its scope, and awaits the release.
-    ///
-    /// The lock is released on every exit, a panic and a dropped future included. Inside the body,
-    /// taking the same key on the same client re-enters. A re-entry ignores its own `lease`, `renew`,
-    /// `min_hold` and `max_hold`.
-    ///
-    /// # Errors
-    ///
-    /// Those of [`acquire`](Self::acquire), and [`Error::Lost`] unless [`OnLost::Finish`] was
-    /// chosen. A release that Redis has not confirmed is no error: it goes on in the background.
-    pub async fn run<T, F>(&self, body: impl FnOnce(Held) -> F) -> Result<T>
-    where
-        F: Future<Output = T>,
-    {
-        self.try_run(|held| body(held).map(Ok)).await
-    }
-
-    /// Like [`run`](Self::run), for a body that can fail.
-    ///
-    /// ```
-    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    /// # let client = lock_core::Client::connect("memory://").await?;
-    /// let lock = client.lock("stock");
-    /// let stock = lock.try_run(|_held| async { Ok::<u32, Box<dyn std::error::Error>>("41".parse()?) }).await?;
-    /// assert_eq!(stock, 41);
-    /// # Ok(()) }
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// The body's own error, which wins over any error of the lock, and those of `run`.
-    pub async fn try_run<T, E, F>(&self, body: impl FnOnce(Held) -> F) -> Result<T, E>
-    where
-        F: Future<Output = Result<T, E>>,
-        E: From<Error>,
-    {
-        // The body is wrapped in no other future: each layer would count against the compiler's
-        // recursion limit at every level of nested locked functions.
-        let guard = self.take(self.wait, false).await?;
-        // The body is dropped at the end of this block, so always before the release.
-        let output = {
-            let mut body = pin!(body(Held::clone(&guard)));
-            let mut lost = pin!(guard.lost());
-            let (scope, span) = (guard.new_scope(), self.hold_span(&guard));
-            let mut started = false;
-            poll_fn(|cx| {
-                // The clock is read before each poll: after a pause, the watchdog may not have run yet.
-                let cancels = self.on_lost == OnLost::Cancel;
-                if (cancels || !std::mem::replace(&mut started, true)) && !guard.is_held() {
-                    return Poll::Ready(None);
-                }
-                match span.in_scope(|| scope.during(|| body.as_mut().poll(cx))) {
-                    Poll::Pending if cancels => lost.as_mut().poll(cx).map(|()| None),
-                    poll => poll.map(Some),
-                }
-            })
-            .await
-        };
-        let Some(output) = output else {
-            return Err(guard
-                .loss(false)
-                .unwrap_or_else(|| Error::defect("a hold was lost for no reason"))
-                .into());
-        };
-        match guard.release().await {
-            Err(loss @ Error::Lost { .. }) if output.is_ok() && self.on_lost == OnLost::Cancel => {
-                Err(loss.into())
-            }
-            // The engine has logged any loss or error.
-            _ => output,
-        }
-    }
-
-    fn hold_span(&self, held: &Held) -> tracing::Span {
-        tracing::debug_span!(target: "lock_core", "lock.hold", key = held.key(), label = self.label, token = held.token())
-    }
-
-    async fn take(&self, wait: Duration, unscoped: bool) -> Result<Guard> {
+    pub(super) async fn take(&self, wait: Duration, unscoped: bool) -> Result<Guard> {
         let names = self.checked_names()?;
         #[cfg(feature = "metrics")]
         self.driver.reporter.introduce(self.label);

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cli")]
 pub(crate) mod admin;
+mod blocking;
 mod builder;
 mod client;
 mod default_client;
@@ -9,6 +10,7 @@ mod guard;
 mod health;
 mod held;
 mod lock;
+mod run;
 mod simulator;
 
 pub use self::builder::ClientBuilder;

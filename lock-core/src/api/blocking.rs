@@ -1,0 +1,186 @@
+//! The blocking twins. Each parks its thread on the future of its async twin.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::task::{block_in_place, unconstrained};
+
+use super::builder::ClientBuilder;
+use super::client::Client;
+use super::guard::Guard;
+use super::held::Held;
+use super::lock::Lock;
+use super::run::interruption;
+use crate::model::{Error, Result};
+use crate::runtime::Driver;
+use crate::util::Timestamp;
+
+impl Client {
+    /// [`connect`](Self::connect) for synchronous code. It needs no runtime.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`ClientBuilder::connect`].
+    pub fn blocking_connect(url: &str) -> Result<Self> {
+        Self::builder().blocking_connect(url)
+    }
+
+    /// [`close`](Self::close) for synchronous code.
+    pub fn blocking_close(&self, grace: Duration) {
+        block_on(self.close(grace));
+    }
+}
+
+impl ClientBuilder {
+    /// [`connect`](Self::connect) for synchronous code. It needs no runtime.
+    ///
+    /// # Errors
+    ///
+    /// Those of `connect`.
+    pub fn blocking_connect(self, url: &str) -> Result<Client> {
+        block_on(self.connect(url))
+    }
+}
+
+/// For synchronous code.
+impl Lock {
+    /// [`acquire`](Self::acquire) for synchronous code. It needs no runtime.
+    ///
+    /// In async code it keeps its thread from other tasks, one of which may be the holder. So a
+    /// multi-threaded Tokio runtime is told to move them to another thread. A single-threaded one
+    /// has none: there the call waits for the client's `timeout` at most.
+    ///
+    /// ```
+    /// let client = lock_core::Client::blocking_connect("memory://")?;
+    /// let guard = client.lock("report").blocking_acquire()?;
+    /// println!("token {}", guard.token());
+    /// guard.blocking_release()?;
+    /// # Ok::<(), lock_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of `acquire`, and [`Error::Invalid`] for a wait that Tokio can't work around. Tokio
+    /// says that only by a panic, which we catch, but which your panic hook sees.
+    pub fn blocking_acquire(&self) -> Result<Guard> {
+        self.wait_blocking(self.acquire())
+    }
+
+    /// [`try_acquire`](Self::try_acquire) for synchronous code.
+    ///
+    /// # Errors
+    ///
+    /// Those of `try_acquire`.
+    pub fn blocking_try_acquire(&self) -> Result<Option<Guard>> {
+        block_on_client(&self.driver, self.try_acquire())
+    }
+
+    /// [`run`](Self::run) for synchronous code. Whatever `body` calls on this thread re-enters.
+    ///
+    /// A blocking body can't be stopped. After a loss it runs on, so a long one should look at
+    /// [`Held::is_held`] between its steps.
+    ///
+    /// While a rayon thread waits in `join` or a parallel iterator, it runs other jobs on the same
+    /// stack, and they would re-enter too. So use no rayon in a body whose key other jobs of that
+    /// pool take.
+    ///
+    /// ```
+    /// let client = lock_core::Client::blocking_connect("memory://")?;
+    /// let lock = client.lock("report");
+    /// let depth = lock.blocking_run(|_held| lock.blocking_run(|held| held.hold_count()))??;
+    /// assert_eq!(depth, 2);
+    /// # Ok::<(), lock_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`blocking_acquire`](Self::blocking_acquire), and [`Error::Lost`] unless
+    /// [`OnLost::Finish`](crate::OnLost::Finish) was chosen.
+    pub fn blocking_run<T>(&self, body: impl FnOnce(Held) -> T) -> Result<T> {
+        self.blocking_try_run(|held| Ok(body(held)))
+    }
+
+    /// Like [`blocking_run`](Self::blocking_run), for a body that can fail.
+    ///
+    /// # Errors
+    ///
+    /// The body's own error, which wins over any error of the lock, and those of `blocking_run`.
+    pub fn blocking_try_run<T, E>(&self, body: impl FnOnce(Held) -> Result<T, E>) -> Result<T, E>
+    where
+        E: From<Error>,
+    {
+        let guard = self.wait_blocking(self.take(self.wait, false))?;
+        if !guard.is_held() {
+            return Err(interruption(&guard).into());
+        }
+        let in_scope = || (guard.new_scope()).around_blocking(|| body(Held::clone(&guard)));
+        let output = self.hold_span(&guard).in_scope(in_scope);
+        self.outcome(output, guard.blocking_release())
+    }
+
+    /// Blocks on a wait for the lock. Unlike the other calls, that can depend on the caller's tasks.
+    fn wait_blocking(&self, acquire: impl Future<Output = Result<Guard>>) -> Result<Guard> {
+        let driver = &*self.driver;
+        driver.check_process()?;
+        let stall = match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+            Ok(RuntimeFlavor::MultiThread) => Duration::ZERO,
+            Ok(_) => driver.settings.timeout,
+            Err(_) => Duration::MAX,
+        };
+        if self.wait <= stall {
+            return block_on_client(driver, acquire);
+        }
+        let mut acquire = pin!(acquire);
+        let early = driver.before(Some(Timestamp::now() + stall), &mut acquire);
+        if let Some(result) = block_on_client(driver, early) {
+            return result;
+        }
+        off_the_runtime(|| block_on_client(driver, acquire)).unwrap_or_else(|| {
+            Err(Error::invalid(
+                "a blocking call can't wait for a lock on the only thread of a Tokio runtime or in \
+                 a `LocalSet`, since the holder may need that thread; await the async call \
+                 instead, or move this one into `spawn_blocking`",
+            ))
+        })
+    }
+}
+
+impl Guard {
+    /// [`release`](Self::release) for synchronous code.
+    ///
+    /// # Errors
+    ///
+    /// Those of `release`.
+    pub fn blocking_release(self) -> Result<()> {
+        let driver = self.driver().clone();
+        block_on_client(&driver, self.release())
+    }
+}
+
+/// A task that has used up Tokio's budget is not woken until it yields, which this never does.
+fn block_on<F: Future>(future: F) -> F::Output {
+    pollster::block_on(unconstrained(future))
+}
+
+/// Has the driver watch the direct socket, since the caller's runtime is absent or stalled.
+fn block_on_client<F: Future>(driver: &Driver, future: F) -> F::Output {
+    let _driver = driver.runtime.enter();
+    block_on(future)
+}
+
+/// Runs `work` once no async task depends on this thread, or not at all if Tokio can't arrange that.
+fn off_the_runtime<T>(work: impl FnOnce() -> T) -> Option<T> {
+    let mut began = false;
+    let attempt = catch_unwind(AssertUnwindSafe(|| {
+        block_in_place(|| {
+            began = true;
+            work()
+        })
+    }));
+    match attempt {
+        Err(panic) if began => resume_unwind(panic),
+        attempt => attempt.ok(),
+    }
+}

@@ -54,7 +54,7 @@ mod simulation;
 pub use lock_macros::distributed_lock;
 
 pub use crate::api::{Client, ClientBuilder, Guard, Held, Lock, OnLost, Simulator};
-pub use crate::model::{Credentials, Error, Holder, LockInfo, LockKind, Result};
+pub use crate::model::{Credentials, Error, ErrorKind, Holder, LockInfo, LockKind, Result};
 
 /// For the attribute's expansion and for `lockctl`. Not part of the API.
 #[doc(hidden)]

@@ -3,6 +3,7 @@
 mod address_map;
 mod credentials;
 mod error;
+mod error_kind;
 mod hold_id;
 mod hold_state;
 mod info;
@@ -17,6 +18,7 @@ pub use self::credentials::Credentials;
 pub(crate) use self::credentials::Provider;
 pub(crate) use self::error::Obstacle;
 pub use self::error::{Error, Result};
+pub use self::error_kind::ErrorKind;
 pub(crate) use self::hold_id::{HoldId, HoldIds};
 pub(crate) use self::hold_state::{EndReason, HoldState, Interest};
 pub use self::info::{Holder, LockInfo, LockKind};

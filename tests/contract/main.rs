@@ -41,6 +41,7 @@ macro_rules! contract {
 
 mod bounds;
 mod client;
+mod closing;
 mod exclusion;
 mod fair;
 mod hold_ids;

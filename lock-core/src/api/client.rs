@@ -131,6 +131,34 @@ impl Client {
     pub async fn close(&self, grace: Duration) {
         self.driver.close(grace).await;
     }
+
+    /// Resolves when [`close`](Self::close) begins on any clone, or at once if it has begun. A holder
+    /// that would otherwise go on for ever can then finish within the grace period.
+    ///
+    /// It is cancel safe. In a forked child, which can't use the client, it resolves at once.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// # #[tokio::main] async fn main() -> lock_core::Result<()> {
+    /// # let client = lock_core::Client::connect("memory://").await?;
+    /// # async fn lead() { std::future::pending().await }
+    /// let guard = client.lock("leader").acquire().await?;
+    /// let leader = async {
+    ///     tokio::select! {
+    ///         () = lead() => {}
+    ///         () = guard.lost() => {}
+    ///         () = client.closing() => println!("stepping down"),
+    ///     }
+    ///     guard.release().await
+    /// };
+    /// let (released, ()) = tokio::join!(leader, client.close(Duration::from_secs(5)));
+    /// released?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn closing(&self) {
+        self.driver.closing().await;
+    }
 }
 
 impl fmt::Debug for Client {

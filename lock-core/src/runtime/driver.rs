@@ -65,6 +65,12 @@ impl Driver {
                 .await;
         }
     }
+
+    pub(crate) async fn closing(&self) {
+        if !self.is_inherited() {
+            once(self, Engine::is_closed).await;
+        }
+    }
 }
 
 impl Deref for Driver {
@@ -186,7 +192,7 @@ fn spawn<F>(
 async fn connect_unless_closed(shared: Arc<Shared>) {
     tokio::select! {
         () = shared.first_contact.make(&shared.store, shared.reporter.log()) => {}
-        () = until(&shared, Duration::MAX, Engine::is_closed) => {}
+        () = once(&shared, Engine::is_closed) => {}
     }
 }
 
@@ -234,16 +240,17 @@ async fn wind_down(shared: Arc<Shared>, grace: Duration) {
 
 /// Waits up to `limit` for a closed engine to meet `condition`.
 async fn until(shared: &Shared, limit: Duration, condition: impl Fn(&Engine) -> bool) {
-    let met = async {
-        loop {
-            let changed = shared.closing.notified();
-            if shared.read(&condition) {
-                return;
-            }
-            changed.await;
+    let deadline = Timestamp::now().checked_add(limit);
+    shared.before(deadline, once(shared, condition)).await;
+}
+
+/// Waits for `condition`, which is looked at again only once the engine is closed.
+async fn once(shared: &Shared, condition: impl Fn(&Engine) -> bool) {
+    loop {
+        let changed = shared.closing.notified();
+        if shared.read(&condition) {
+            return;
         }
-    };
-    shared
-        .before(Timestamp::now().checked_add(limit), met)
-        .await;
+        changed.await;
+    }
 }

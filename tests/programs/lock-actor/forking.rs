@@ -92,6 +92,7 @@ async fn use_the_estate(estate: Estate, url: &str) -> Result<()> {
     refused(released.extend(PATIENCE).await).context("extend")?;
     refused(released.release().await).context("release")?;
     drop(dropped);
+    client.closing().await;
     client.close(PATIENCE).await;
     drop((client, free));
 

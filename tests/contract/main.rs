@@ -53,6 +53,7 @@ mod permits;
 mod placeholders;
 mod reentrancy;
 mod release;
+mod retain;
 mod room;
 mod shared;
 mod simulator;

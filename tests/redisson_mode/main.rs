@@ -277,3 +277,22 @@ async fn a_quorum_is_refused() {
     assert!(matches!(error, Error::Invalid { .. }), "{error:?}");
     assert!(error.to_string().contains("quorum"), "{error}");
 }
+
+#[tokio::test]
+async fn a_retained_guard_counts_as_a_reentry_and_only_the_last_release_is_published() {
+    let server = Server::start();
+    let client = compatible(&server.url()).await;
+    let (name, channel) = new_name_and_channel();
+    let mut listener = Listener::start(&server, "SUBSCRIBE", &channel);
+    let counts = || server.query::<Vec<u32>>(("HVALS", &name));
+
+    let guard = client.lock(&name).acquire().await.unwrap();
+    let retained = guard.retain().unwrap();
+    eventually("the count is stored", || counts() == [2]).await;
+    guard.release().await.unwrap();
+    assert_eq!(counts(), [1]);
+    assert!(listener.messages().is_empty());
+    retained.release().await.unwrap();
+    assert!(counts().is_empty());
+    assert_eq!(listener.messages(), ["0"]);
+}

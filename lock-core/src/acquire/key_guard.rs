@@ -11,18 +11,20 @@ use crate::runtime::{Answer, Driver};
 use crate::util::{NonEmpty, Timestamp};
 
 pub(crate) struct KeyGuard {
-    pub(crate) driver: Arc<Driver>,
     pub(super) level: Arc<Level>,
     released: bool,
 }
 
 impl KeyGuard {
-    pub(super) fn new(driver: &Arc<Driver>, level: Arc<Level>) -> Self {
+    pub(super) fn new(level: Arc<Level>) -> Self {
         Self {
-            driver: driver.clone(),
             level,
             released: false,
         }
+    }
+
+    pub(crate) fn driver(&self) -> &Arc<Driver> {
+        &self.level.driver
     }
 
     pub(crate) fn state(&self) -> &Arc<HoldState> {
@@ -32,33 +34,30 @@ impl KeyGuard {
     /// A scope in which `guards` are held, inside that of the running future.
     pub(crate) fn scope_of(guards: &NonEmpty<Self>) -> Arc<Scope> {
         Scope::new(
-            &guards.first.driver,
+            guards.first.driver(),
             guards.map(|guard| guard.level.clone()),
         )
     }
 
     /// One more guard beside this one.
     pub(crate) async fn duplicate(&self, wait: Wait) -> Result<Self> {
-        Self::reenter(&self.driver, self.level.clone(), wait).await
+        Self::reenter(self.level.clone(), wait).await
     }
 
     /// Adds one to the hold count. Transient errors are retried until `wait` or `outage_wait` ends.
-    pub(super) async fn reenter(
-        driver: &Arc<Driver>,
-        level: Arc<Level>,
-        wait: Wait,
-    ) -> Result<Self> {
+    pub(super) async fn reenter(level: Arc<Level>, wait: Wait) -> Result<Self> {
+        let driver = &level.driver;
         driver.check_process()?;
         driver.change(|engine| engine.enter(&level.state.name, level.id));
-        let guard = Self::new(driver, level);
         let wait = wait.at_most(Timestamp::now(), driver.settings.outage_wait);
+        let guard = Self::new(level);
         guard.confirm("re-enter", Update::Count, None, wait).await?;
         Ok(guard)
     }
 
     /// Has the store leave the key at least `ttl`.
     pub(crate) async fn extend(&self, ttl: Duration) -> Result<()> {
-        self.driver.check_process()?;
+        self.driver().check_process()?;
         self.confirm("extend", Update::Extend(ttl), None, self.one_timeout())
             .await
     }
@@ -66,10 +65,10 @@ impl KeyGuard {
     pub(crate) async fn release(mut self) -> Result<()> {
         self.released = true;
         let (name, id) = (&self.state().name, self.level.id);
-        if self.driver.is_inherited() {
+        if self.driver().is_inherited() {
             return Err(EndReason::Forked.error(name, true));
         }
-        match self.driver.exit(name, id) {
+        match self.driver().exit(name, id) {
             (Exit::HandedOver, _) => return Ok(()),
             (Exit::Releasing, Some(answer)) => {
                 return match answer.await {
@@ -78,7 +77,7 @@ impl KeyGuard {
                         "the release of lock {name:?} goes on in the background"
                     ))),
                     Some(_) => Err(EndReason::Removed.error(name, true)),
-                    None => Err(self.driver.why_unanswered()),
+                    None => Err(self.driver().why_unanswered()),
                 };
             }
             (Exit::StillHeld, sent) => {
@@ -99,7 +98,7 @@ impl KeyGuard {
     }
 
     fn one_timeout(&self) -> Wait {
-        Wait::Until(Timestamp::now() + self.driver.settings.timeout)
+        Wait::Until(Timestamp::now() + self.driver().settings.timeout)
     }
 
     /// Repeats `update` until the store confirms it. The first attempt may have been `sent` already,
@@ -111,7 +110,8 @@ impl KeyGuard {
         mut sent: Option<Answer<'a, Confirmation>>,
         wait: Wait,
     ) -> Result<()> {
-        let (driver, state, timeout) = (&self.driver, self.state(), self.driver.settings.timeout);
+        let (driver, state, timeout) =
+            (self.driver(), self.state(), self.driver().settings.timeout);
         let mut limit = wait
             .deadline()
             .map(|deadline| deadline.max(Timestamp::now() + timeout));
@@ -153,8 +153,8 @@ impl KeyGuard {
 
 impl Drop for KeyGuard {
     fn drop(&mut self) {
-        if !self.released && !self.driver.is_inherited() {
-            self.driver
+        if !self.released && !self.driver().is_inherited() {
+            self.driver()
                 .change(|engine| engine.exit(&self.state().name, self.level.id, None));
         }
     }

@@ -1,6 +1,7 @@
 //! Taking the keys of a lock: each anew, or by re-entering a scope that holds it.
 
 mod key_guard;
+mod key_view;
 mod one_key;
 mod scope;
 mod several_keys;
@@ -8,6 +9,7 @@ mod several_keys;
 use std::sync::Arc;
 
 pub(crate) use self::key_guard::KeyGuard;
+pub(crate) use self::key_view::{KeyView, retain};
 pub(crate) use self::scope::Scope;
 use crate::engine::AcquireRequest;
 use crate::model::{Name, Result};

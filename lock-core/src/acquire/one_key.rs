@@ -75,12 +75,12 @@ pub(super) async fn acquire(
         match state.collect(now, Interest::Lasting) {
             Ok(()) => {
                 let (waiting, token) = (ManuallyDrop::new(waiting), state.token);
-                let level = Level::outermost(waiting.id, state, request.options.kind);
+                let level = Level::outermost(driver, waiting.id, state, request.options.kind);
                 waiting.report(LockEvent::Acquired {
                     token,
                     waited: now - waiting.since,
                 });
-                return Ok((KeyGuard::new(driver, level), contended));
+                return Ok((KeyGuard::new(level), contended));
             }
             Err(EndReason::Closed | EndReason::Defect) => break driver.why_unanswered(),
             Err(reason) if request.wait.is_over(now) => break too_late(reason.describe(), name),
@@ -119,7 +119,7 @@ pub(super) async fn reenter(
         Obstacle::Sibling
     };
     let level = level.ok_or_else(|| Error::busy(name, obstacle))?;
-    KeyGuard::reenter(driver, level, request.wait).await
+    KeyGuard::reenter(level, request.wait).await
 }
 
 /// The error for a wait whose grant ended before the caller had it. No hold was lost: none began.

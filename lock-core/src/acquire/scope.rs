@@ -68,6 +68,7 @@ pub(super) fn find(driver: &Arc<Driver>, name: &str) -> Option<Arc<Level>> {
 
 /// One depth of a hold. Those who re-enter it pass its gate one at a time, unless they are all readers.
 pub(crate) struct Level {
+    pub(super) driver: Arc<Driver>,
     pub(crate) id: WaiterId,
     pub(crate) state: Arc<HoldState>,
     kind: Kind,
@@ -86,8 +87,14 @@ struct Gate {
 const ALL_PERMITS: u32 = 1 << 28;
 
 impl Level {
-    pub(crate) fn outermost(id: WaiterId, state: Arc<HoldState>, kind: Kind) -> Arc<Self> {
+    pub(crate) fn outermost(
+        driver: &Arc<Driver>,
+        id: WaiterId,
+        state: Arc<HoldState>,
+        kind: Kind,
+    ) -> Arc<Self> {
         Arc::new(Self {
+            driver: driver.clone(),
             id,
             state,
             kind,
@@ -145,6 +152,7 @@ impl Level {
                 .ok()?;
         *locked(&gate.unscoped_task) = unscoped_task;
         Some(Arc::new(Self {
+            driver: self.driver.clone(),
             id: self.id,
             state: self.state.clone(),
             kind,

@@ -17,7 +17,8 @@ use crate::util::{NonEmpty, Timestamp};
 /// Owns a hold. Dropping it releases in the background, from any thread and with or without a runtime.
 ///
 /// It derefs to [`Held`], for the token and the loss signal. So `guard.clone()` gives a `Held`, which
-/// does not keep the lock taken; for a second guard, use [`reenter`](Self::reenter).
+/// does not keep the lock taken; for a second guard, use [`reenter`](Self::reenter) or
+/// [`Held::retain`].
 ///
 /// ```
 /// # #[tokio::main] async fn main() -> lock_core::Result<()> {
@@ -35,14 +36,12 @@ use crate::util::{NonEmpty, Timestamp};
 pub struct Guard {
     keys: NonEmpty<KeyGuard>,
     held: Held,
-    /// For how long a re-entry retries.
-    wait: Duration,
 }
 
 impl Guard {
     pub(crate) fn new(keys: NonEmpty<KeyGuard>, wait: Duration) -> Self {
-        let held = Held(keys.map(|key| key.state().clone()));
-        Self { keys, held, wait }
+        let held = Held::of(&keys, wait);
+        Self { keys, held }
     }
 
     /// Releases the lock, and waits for Redis to confirm it.
@@ -74,11 +73,11 @@ impl Guard {
     /// [`Error::Lost`] if the hold has ended, and [`Error::Unavailable`] if Redis has not recorded
     /// the new count when the lock's `wait` ends.
     pub async fn reenter(&self) -> Result<Guard> {
-        let wait = Wait::new(Timestamp::now(), self.wait);
+        let wait = Wait::new(Timestamp::now(), self.held.wait);
         let keys = self.keys.map(|key| key.duplicate(wait));
         let keys = try_join_all(keys.into_iter()).await?;
         NonEmpty::collect(keys)
-            .map(|keys| Self::new(keys, self.wait))
+            .map(|keys| Self::new(keys, self.held.wait))
             .ok_or_else(|| Error::defect("a guard has no key"))
     }
 
@@ -100,7 +99,7 @@ impl Guard {
     }
 
     pub(super) fn driver(&self) -> &Arc<Driver> {
-        &self.keys.first.driver
+        self.keys.first.driver()
     }
 
     /// This guard's holds, inside the scope of the running future.

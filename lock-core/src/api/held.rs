@@ -1,16 +1,18 @@
 //! A view of a hold.
 
 use std::fmt;
-use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::select_all;
 
+use crate::acquire::{KeyGuard, KeyView};
 use crate::model::{EndReason, Error, HoldState};
 use crate::util::{NonEmpty, Timestamp};
 
 /// A view of a hold: its key, its fencing token and id, and whether it is still held.
 ///
-/// It owns nothing, so a clone can go anywhere and keeps no lock taken.
+/// It owns nothing, so a clone can go anywhere and keeps no lock taken. For work that must keep
+/// it taken, [`retain`](Self::retain) gives a guard.
 ///
 /// ```
 /// # #[tokio::main] async fn main() -> lock_core::Result<()> {
@@ -23,12 +25,25 @@ use crate::util::{NonEmpty, Timestamp};
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Held(pub(crate) NonEmpty<Arc<HoldState>>);
+pub struct Held {
+    pub(super) keys: NonEmpty<KeyView>,
+    /// For how long a re-entry through one of its guards retries.
+    pub(super) wait: Duration,
+}
 
 impl Held {
+    pub(super) fn of(keys: &NonEmpty<KeyGuard>, wait: Duration) -> Self {
+        let keys = keys.map(KeyView::of);
+        Self { keys, wait }
+    }
+
+    fn states(&self) -> impl Iterator<Item = &HoldState> {
+        self.keys.iter().map(|key| &*key.state)
+    }
+
     /// The lock's name, without the prefix. With several keys, the first that was given.
     pub fn key(&self) -> &str {
-        &self.0.first.name
+        &self.keys.first.state.name
     }
 
     /// The fencing token, greater than that of every earlier hold of the key. Send it and the
@@ -39,7 +54,7 @@ impl Held {
     /// Tokens are in order only while one primary serves. With two, the check still loses no
     /// update, but both holders run, and the one that it refuses may be the later.
     pub fn token(&self) -> u64 {
-        self.0.first.token
+        self.keys.first.state.token
     }
 
     /// A text of at most 37 ASCII characters that no other hold has. Re-entry keeps it.
@@ -47,7 +62,7 @@ impl Held {
     /// While two primaries serve at once, each can give out the same token. The id tells their
     /// holders apart.
     pub fn id(&self) -> String {
-        self.0.first.id.to_string()
+        self.keys.first.state.id.to_string()
     }
 
     /// The token of one of the keys of [`Client::lock_all`](crate::Client::lock_all).
@@ -61,14 +76,15 @@ impl Held {
         self.of_key(key).map(|state| state.id.to_string())
     }
 
-    fn of_key(&self, key: &str) -> Option<&Arc<HoldState>> {
-        self.0.iter().find(|state| &*state.name == key)
+    fn of_key(&self, key: &str) -> Option<&HoldState> {
+        self.states().find(|state| &*state.name == key)
     }
 
-    /// How many guards share this hold: 1, and one more for each re-entry. 0 once all have ended.
+    /// How many guards share this hold: 1, and one more for each re-entry or
+    /// [`retain`](Self::retain). 0 once all have ended.
     pub fn hold_count(&self) -> u32 {
         if self.is_held() {
-            self.0.first.count()
+            self.keys.first.state.count()
         } else {
             0
         }
@@ -77,15 +93,15 @@ impl Held {
     /// Whether the lock is still held, by the local clock and with no I/O. Once false, always false.
     pub fn is_held(&self) -> bool {
         let now = Timestamp::now();
-        self.0.iter().all(|state| state.end(now).is_none())
+        self.states().all(|state| state.end(now).is_none())
     }
 
     /// Resolves when the hold ends for any reason, release included. It is cancel safe.
     pub async fn lost(&self) {
-        if self.0.is_one() {
-            self.0.first.ended().await;
+        if self.keys.is_one() {
+            self.keys.first.state.ended().await;
         } else {
-            select_all(self.0.iter().map(|state| Box::pin(state.ended()))).await;
+            select_all(self.states().map(|state| Box::pin(state.ended()))).await;
         }
     }
 
@@ -93,8 +109,7 @@ impl Held {
     pub(crate) fn loss(&self, body_finished: bool) -> Option<Error> {
         let now = Timestamp::now();
         let ends = self
-            .0
-            .iter()
+            .states()
             .filter_map(|state| Some((state, state.end(now)?)));
         let (state, end) = ends.min_by_key(|(_, end)| *end == EndReason::OtherKeyLost)?;
         Some(end.error(&state.name, body_finished))

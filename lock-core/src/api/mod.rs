@@ -10,6 +10,7 @@ mod guard;
 mod health;
 mod held;
 mod lock;
+mod retain;
 mod run;
 mod simulator;
 

@@ -99,6 +99,11 @@ impl Engine {
         self.with_key(name, |key, _| key.enter(id));
     }
 
+    /// Counts one more guard of a hold, and has the count stored with nobody waiting for that.
+    pub(crate) fn retain(&mut self, name: &Name, id: WaiterId) {
+        self.with_key(name, |key, cx| key.retain(cx, id));
+    }
+
     /// Ends one guard. `caller` is answered only if the result [says so](Exit::asks_the_store).
     pub(crate) fn exit(&mut self, name: &Name, id: WaiterId, caller: Option<Caller>) -> Exit {
         self.with_key(name, |key, cx| key.exit(cx, id, caller))

@@ -88,6 +88,7 @@ async fn use_the_estate(estate: Estate, url: &str) -> Result<()> {
 
     ensure!(!released.is_held(), "an inherited guard is held");
     released.lost().await;
+    refused(released.retain()).context("retain")?;
     refused(released.reenter().await).context("reenter")?;
     refused(released.extend(PATIENCE).await).context("extend")?;
     refused(released.release().await).context("release")?;

@@ -158,6 +158,12 @@ impl Key {
         self.holds.enter(id);
     }
 
+    pub(super) fn retain(&mut self, cx: &mut Context, id: WaiterId) {
+        self.holds.enter(id);
+        self.holds
+            .change(cx, id, |hold, cx| hold.update(cx, Update::Count, None));
+    }
+
     pub(super) fn exit(&mut self, cx: &mut Context, id: WaiterId, caller: Option<Caller>) -> Exit {
         let hold = match self.holds.exit(cx, id, caller) {
             Exited::Lost => return Exit::Lost,

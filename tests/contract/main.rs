@@ -39,6 +39,7 @@ macro_rules! contract {
     };
 }
 
+mod blocking;
 mod bounds;
 mod client;
 mod closing;

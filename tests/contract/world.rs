@@ -79,6 +79,11 @@ impl World {
         connect(self.deployment, &self.prefix, settings).await
     }
 
+    /// The builder and the URL for a new client.
+    pub fn settings(&self) -> (ClientBuilder, String) {
+        usual_settings(self.deployment, &self.prefix)
+    }
+
     /// The lock under test, on `a`.
     pub fn lock(&self) -> Lock {
         self.lock_on(&self.a)
@@ -180,15 +185,20 @@ impl World {
 pub trait Settings: FnOnce(ClientBuilder) -> ClientBuilder {}
 impl<F: FnOnce(ClientBuilder) -> ClientBuilder> Settings for F {}
 
+fn usual_settings(deployment: Option<&Deployment>, prefix: &str) -> (ClientBuilder, String) {
+    let (builder, url) = match deployment {
+        Some(deployment) => (deployment.builder(), deployment.url()),
+        None => (Client::builder(), "memory://".to_owned()),
+    };
+    (builder.prefix(prefix).timeout(SLACK / 3), url)
+}
+
 async fn connect(
     deployment: Option<&Deployment>,
     prefix: &str,
     settings: impl Settings,
 ) -> Result<Client, Error> {
-    let (builder, url) = match deployment {
-        Some(deployment) => (deployment.builder(), deployment.url()),
-        None => (Client::builder(), "memory://".to_owned()),
-    };
+    let (builder, url) = usual_settings(deployment, prefix);
     // Redis serves nobody while it works through a burst of handshakes, and leases would run out.
     static HANDSHAKE: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
     let _one_at_a_time = if url.starts_with("rediss") {
@@ -196,7 +206,5 @@ async fn connect(
     } else {
         None
     };
-    settings(builder.prefix(prefix).timeout(SLACK / 3))
-        .connect(&url)
-        .await
+    settings(builder).connect(&url).await
 }

@@ -15,6 +15,7 @@ macro_rules! cases {
 }
 
 mod bad_neighbours;
+mod blocking;
 mod burst;
 mod cancellation;
 mod crowds;

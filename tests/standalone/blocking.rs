@@ -1,0 +1,103 @@
+//! Blocking calls where there is a runtime after all.
+
+use tokio::runtime::Builder;
+use tokio::task::{coop, spawn_blocking};
+
+use crate::prelude::*;
+
+cases!(PLAIN, ANY_TRAFFIC =>
+    on_a_runtimes_only_thread_a_free_lock_is_taken,
+    a_blocking_call_re_enters_the_async_body_that_makes_it,
+);
+cases!(PLAIN, IDLE => a_task_that_has_used_up_its_budget_is_still_woken);
+
+const SHORT_TIMEOUT: Duration = Duration::from_millis(100);
+
+fn in_memory() -> Lock {
+    let builder = Client::builder().timeout(SHORT_TIMEOUT);
+    builder.blocking_connect("memory://").unwrap().lock(KEY)
+}
+
+/// Returns once a task holds `lock`, which it releases after `time` if it gets to run.
+async fn hold_for(lock: Lock, time: Duration) {
+    let guard = take(&lock).await;
+    tokio::spawn(async move {
+        sleep(time).await;
+        drop(guard);
+    });
+}
+
+async fn on_a_runtimes_only_thread_a_free_lock_is_taken(rig: Rig) {
+    let guard = rig.lock().wait_forever().blocking_acquire().unwrap();
+    assert_busy(&rig.rival()).await;
+    guard.blocking_release().unwrap();
+    assert!(rig.keys().is_empty());
+}
+
+async fn a_blocking_call_re_enters_the_async_body_that_makes_it(rig: Rig) {
+    let lock = rig.lock().wait(MOMENT);
+    let count = lock.run(async |_| lock.blocking_run(|held| held.hold_count()));
+    assert_eq!(count.await.unwrap().unwrap(), 2);
+}
+
+async fn a_task_that_has_used_up_its_budget_is_still_woken(rig: Rig) {
+    let lock = rig.lock();
+    let (done, result) = oneshot::channel();
+    let work = async move {
+        while coop::has_budget_remaining() {
+            coop::consume_budget().await;
+        }
+        done.send(lock.blocking_run(drop)).unwrap();
+    };
+    std::thread::spawn(|| runtime().block_on(work));
+    promptly(result).await.unwrap().unwrap();
+}
+
+#[tokio::test]
+async fn on_a_runtimes_only_thread_a_long_wait_ends_with_the_reason() {
+    let lock = in_memory();
+    hold_for(lock.clone(), ZERO).await;
+    let outcome = lock.clone().wait(SLACK).blocking_acquire();
+    assert_error!(outcome, Invalid, "only thread", "spawn_blocking");
+    assert_eq!(take(&lock).await.hold_count(), 1);
+}
+
+#[tokio::test]
+async fn in_spawn_blocking_a_wait_may_be_long() {
+    let lock = in_memory();
+    hold_for(lock.clone(), SHORT_TIMEOUT * 3).await;
+    let waiter = spawn_blocking(move || lock.wait_forever().blocking_run(drop));
+    promptly(waiter).await.unwrap().unwrap();
+}
+
+#[test]
+fn a_multi_threaded_runtime_goes_on_though_its_only_worker_waits() {
+    let mut builder = Builder::new_multi_thread();
+    let runtime = builder.worker_threads(1).enable_all().build().unwrap();
+    let waiter = runtime.spawn(async {
+        let lock = in_memory();
+        hold_for(lock.clone(), SHORT_TIMEOUT).await;
+        lock.wait(SLACK).blocking_run(drop)
+    });
+    runtime.block_on(waiter).unwrap().unwrap();
+}
+
+#[test]
+fn a_body_that_drives_a_runtime_lets_in_its_own_future_but_no_other_task() {
+    let lock = in_memory().wait(ZERO);
+    let attempt = || {
+        let lock = lock.clone();
+        async move { lock.run(async |held| held.hold_count()).await }
+    };
+    let other_key = Client::blocking_connect("memory://").unwrap().lock(TWIN);
+    let body = |_| {
+        runtime().block_on(async {
+            assert_eq!(attempt().await.unwrap(), 2);
+            assert_error!(tokio::spawn(attempt()).await.unwrap(), Busy);
+            let attempt = attempt();
+            let nested = async move { other_key.try_run(|_| attempt).await };
+            assert_error!(tokio::spawn(nested).await.unwrap(), Busy);
+        });
+    };
+    lock.blocking_run(body).unwrap();
+}

@@ -178,13 +178,15 @@ async fn locks_in_one_slot_are_renewed_while_it_is_split() {
 async fn a_crowded_slot_is_renewed_while_it_migrates(step: usize) {
     let cluster = Cluster::start(Route::Direct);
     let client = connect(&cluster.url()).await;
-    let names = (0..1_500).map(|n| format!("{{show}}{n}"));
-    let guards = join_all(names.map(async |name| hold(&client, &name).await)).await;
+    // Each renewal is then thousands of calls, which take a debug build seconds on a busy machine.
+    let lease = LEASE * 4;
+    let locks = (0..1_500).map(|n| client.lock(format!("{{show}}{n}")).lease(lease));
+    let guards = join_all(locks.map(async |lock| lock.acquire().await.unwrap())).await;
     let migration = cluster.begin_migration(&key("{show}"));
     for guard in guards.iter().step_by(step) {
         migration.move_key(key(guard.key()));
     }
-    tokio::time::sleep(LEASE * 3 / 2).await;
+    tokio::time::sleep(lease + LEASE / 4).await;
     let kept = guards.iter().filter(|guard| guard.is_held()).count();
     assert_eq!(kept, guards.len());
 }

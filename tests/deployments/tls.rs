@@ -1,7 +1,7 @@
 //! TLS, with certificates made for each test.
 
 use lock_core::{ClientBuilder, Error};
-use lock_tests::{Authority, PATIENCE, TlsServer};
+use lock_tests::{Authority, PATIENCE, TlsServer, eventually};
 
 use crate::support::*;
 
@@ -153,6 +153,11 @@ async fn a_cluster_works_over_tls() {
     let node = TlsServer::start_with(Authority::generate(), &args);
     node.server()
         .run(("CLUSTER", "ADDSLOTS", Vec::from_iter(0..16_384)));
+    eventually("the cluster is up", || {
+        let info: String = node.server().query(("CLUSTER", "INFO"));
+        info.contains("cluster_state:ok")
+    })
+    .await;
     let url = format!("rediss+cluster://127.0.0.1:{}", node.port());
     assert_works(|| trusting(node.authority()), &url).await;
 }

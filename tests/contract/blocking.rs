@@ -72,10 +72,10 @@ impl Caller {
     }
 }
 
-/// A `blocking_run` that stays in its body until it is told to leave.
+/// A `blocking_try_run` that stays in its body until it is told to leave.
 struct Inside {
     held: Held,
-    leave: mpsc::Sender<()>,
+    leave: mpsc::Sender<Result<(), Error>>,
     result: BoxFuture<'static, Result<(), Error>>,
 }
 
@@ -84,9 +84,9 @@ impl Inside {
         let ((inside, held), (leave, may_leave)) = (oneshot::channel(), mpsc::channel());
         let body = move |held| {
             inside.send(held).unwrap();
-            may_leave.recv().unwrap();
+            may_leave.recv().unwrap()
         };
-        let result = caller.start(move || lock.blocking_run(body));
+        let result = caller.start(move || lock.blocking_try_run(body));
         let held = promptly(held).await.expect("the body starts");
         Self {
             held,
@@ -96,7 +96,11 @@ impl Inside {
     }
 
     async fn leave(self) -> Result<(), Error> {
-        self.leave.send(()).unwrap();
+        self.leave_with(Ok(())).await
+    }
+
+    async fn leave_with(self, output: Result<(), Error>) -> Result<(), Error> {
+        self.leave.send(output).unwrap();
         self.result.await
     }
 }
@@ -196,13 +200,10 @@ mod cases {
         world.displace();
         assert_error!(caller.start(|| guard.blocking_release()).await, Lost);
 
-        let lock = world.lock().max_hold(MOMENT);
-        let outlast = |held: Held| {
-            lock_tests::wait_until("the hold ends", || !held.is_held());
-            Err::<(), _>(anyhow::anyhow!("sold out"))
-        };
-        let failed = caller.start(move || lock.blocking_try_run(outlast)).await;
-        assert_eq!(failed.unwrap_err().to_string(), "sold out");
+        let inside = Inside::enter(caller, world.lock()).await;
+        world.displace();
+        let failure = world.a.lock("").blocking_acquire().map(drop);
+        assert_error!(inside.leave_with(failure).await, Invalid);
     }
 
     pub async fn close_ends_waits_and_lets_a_holder_finish(world: &World, caller: Caller) {

@@ -49,6 +49,8 @@ enum Part {
     Flat,
     /// The attribute against the direct call
     Attribute,
+    /// A blocking cycle against an async one, through the proxy
+    Blocking,
     /// Memory, waits and recovery when Redis fails under load
     Outage,
 }

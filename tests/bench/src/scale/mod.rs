@@ -1,6 +1,7 @@
 //! How lock-core behaves with very many holds, waiters and keys.
 
 mod attribute;
+mod blocking;
 mod flat;
 mod memory;
 mod renewal;
@@ -68,6 +69,9 @@ async fn rows(server: &Server, options: &Options) -> Result<Vec<Row>> {
     }
     if options.wants(Part::Attribute) {
         rows.extend(attribute::measure(server, options).await?);
+    }
+    if options.wants(Part::Blocking) {
+        rows.push(blocking::measure(server, options).await?);
     }
     Ok(rows)
 }

@@ -91,7 +91,7 @@ lint:
 	cargo clippy $(EVERYTHING) --test interop --test upgrade -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc $(EVERYTHING) --no-deps --lib
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
-	luacheck --quiet examples tests/chaos tests/fixtures
+	luacheck --quiet examples tests/chaos tests/fixtures tests/redis-model
 	tools/lint-lua.sh
 
 ## Lints the benchmark and the peers. Needs Go, a JDK and Maven. javac's warnings are errors.

@@ -1,0 +1,312 @@
+//! Random histories of the library's scripts, called as three clients would call them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fastrand::Rng;
+use lock_scripts::{BATCH, FORCE_RELEASE, HEALTH, INSPECT, PROBE};
+use redis::Value;
+
+use crate::twins::Twins;
+use crate::{Words, pick, words};
+
+const REGISTER: &str = include_str!("../../../chaos/src/register.lua");
+const CLIENTS: [&str; 3] = [
+    "a:1:00000000000000aa",
+    "b:2:00000000000000bb",
+    "c:3:00000000000000cc",
+];
+const KINDS: [&str; 6] = [
+    "exclusive",
+    "exclusive",
+    "shared",
+    "shared",
+    "permits:2",
+    "permits:3",
+];
+const TTLS: [u32; 4] = [5, 900, 3000, 30_000];
+const COUNTER: &[u8] = b"lock:\xfftoken";
+
+/// One owner's attempt at one lock.
+#[derive(Clone, Copy)]
+struct Bid {
+    client: &'static str,
+    serial: u32,
+    name: char,
+    kind: &'static str,
+    token: i64,
+}
+
+impl Bid {
+    fn owner(self) -> String {
+        format!("{}:{}:", self.client, self.serial)
+    }
+
+    fn field(self) -> String {
+        format!("{}{}", self.owner(), self.token)
+    }
+
+    /// The lock and its queue.
+    fn keys(self) -> Words {
+        let name = &[self.name as u8];
+        vec![
+            [b"lock:", &name[..]].concat(),
+            [b"lock:\xffqueue:", &name[..]].concat(),
+        ]
+    }
+}
+
+struct History<'a> {
+    twins: &'a mut Twins,
+    rng: Rng,
+    /// They stay after their release, as a late or repeated request would.
+    bids: Vec<Bid>,
+    serial: u32,
+    /// How often each thing worth comparing happened.
+    seen: &'a mut BTreeMap<&'static str, usize>,
+}
+
+impl History<'_> {
+    fn note(&mut self, what: &'static str, times: usize) {
+        *self.seen.entry(what).or_default() += times;
+    }
+
+    /// An earlier bid that fits, or a new one.
+    fn bid(&mut self, client: &'static str, name: char, kind: &'static str) -> Bid {
+        let fits = |bid: &&Bid| (bid.client, bid.name, bid.kind) == (client, name, kind);
+        let earlier = self.bids.iter().rev().find(fits).copied();
+        earlier.filter(|_| self.rng.u8(..5) > 0).unwrap_or_else(|| {
+            self.serial += 1;
+            let bid = Bid {
+                client,
+                serial: self.serial,
+                name,
+                kind,
+                token: 0,
+            };
+            self.bids.push(bid);
+            bid
+        })
+    }
+
+    fn step(&mut self, kinds: &[&'static str]) {
+        let rng = &mut self.rng;
+        let (client, name, kind) = (
+            pick(rng, &CLIENTS),
+            pick(rng, &['x', 'x', 'y']),
+            pick(rng, kinds),
+        );
+        // Left to chance, a holder would seldom get to renew or release.
+        let holder = self.bids.iter().max_by_key(|bid| bid.token);
+        let (client, name, kind) = match holder.filter(|_| self.rng.u8(..3) == 0) {
+            Some(holder) => (holder.client, holder.name, holder.kind),
+            None => (client, name, kind),
+        };
+        match self.rng.u8(..100) {
+            0..45 if kind == "exclusive" => self.fast_path(client, name),
+            0..72 => {
+                let names = [name, name, 'y'].into_iter().take(self.rng.usize(1..=3));
+                let bids = Vec::from_iter(names.map(|name| self.bid(client, name, kind)));
+                self.general(&bids);
+            }
+            72..80 => {
+                let bid = self.bid(client, name, kind);
+                self.inspect(bid);
+            }
+            80..93 => self.move_clock(),
+            _ => {
+                let bid = self.bid(client, name, kind);
+                self.disturb(bid);
+            }
+        }
+    }
+
+    fn fast_path(&mut self, client: &'static str, name: char) {
+        let [one, other] = [name, 'z'].map(|name| self.bid(client, name, "exclusive"));
+        let ttl = pick(&mut self.rng, &TTLS).to_string();
+        let header = format!("plain-acquire {ttl} {}", pick(&mut self.rng, &[1, 8, 2048]));
+        let way = pick(&mut self.rng, &["acquire", "acquire", "try"]);
+        let (bids, tag, arguments) = match self.rng.u8(..9) {
+            0..3 => (vec![one], format!("single {way}"), vec![ttl, one.owner()]),
+            3..5 => (vec![one], "single release".into(), vec![one.field()]),
+            5 => (
+                vec![one, other],
+                format!("batch {way}"),
+                vec![ttl, one.owner(), other.owner()],
+            ),
+            6 => (
+                vec![one, other],
+                "batch release".into(),
+                vec![one.field(), other.field()],
+            ),
+            7 => (
+                vec![one],
+                "handoff acquire".into(),
+                vec![header, one.owner()],
+            ),
+            _ => {
+                let next = self.bid(client, name, "exclusive");
+                (
+                    vec![one, next],
+                    "handoff both".into(),
+                    vec![one.field(), header, next.owner()],
+                )
+            }
+        };
+        let mut keys: Words = bids.iter().flat_map(|bid| bid.keys()).collect();
+        keys.extend((!tag.ends_with("release")).then(|| COUNTER.to_vec()));
+        self.batch(&bids, &keys, [vec![tag], arguments].concat());
+    }
+
+    fn general(&mut self, bids: &[Bid]) {
+        let (mut keys, mut arguments) = (Words::new(), vec!["general".to_owned()]);
+        for bid in bids {
+            let header = self.header(*bid);
+            let has_queue = ["acquire ", "join ", "release "]
+                .iter()
+                .any(|name| header.starts_with(name));
+            keys.extend(bid.keys().into_iter().take(1 + usize::from(has_queue)));
+            arguments.extend([header, bid.owner()]);
+        }
+        keys.push(COUNTER.into());
+        self.batch(bids, &keys, arguments);
+    }
+
+    fn header(
+        &mut self,
+        Bid {
+            serial,
+            kind,
+            token,
+            ..
+        }: Bid,
+    ) -> String {
+        let rng = &mut self.rng;
+        let (ttl, tokens, keep) = (
+            pick(rng, &TTLS),
+            pick(rng, &[1, 1, 3]),
+            pick(rng, &[0, 0, 700]),
+        );
+        // A few entries arrive in the same microsecond.
+        let arrival = pick(
+            rng,
+            &[0, 0, u128::from(self.twins.now.as_secs()) * 1_000_000],
+        );
+        let others = pick(rng, &["nobody", "nobody", "redisson"]);
+        match rng.u8(..16) {
+            0..6 => format!(
+                "acquire {ttl} {kind} {tokens} {serial} {} {arrival}",
+                pick(rng, &[1, serial])
+            ),
+            6 => format!("acquire {ttl} {kind} 1 0 {} 0", rng.u8(..2)),
+            7 => format!("join {kind} {serial} {arrival}"),
+            8 => format!("count {ttl} {kind} {}", rng.u8(1..4)),
+            9 => format!("renew {ttl} {kind} 0 0"),
+            10 if token > 0 => format!("renew {ttl} {kind} {} {}", token + 5, token + 9),
+            11 => format!("release-without-queue {kind} {serial} {keep} {others}"),
+            _ => format!("release {kind} {serial} {keep} {others}"),
+        }
+    }
+
+    fn batch(&mut self, bids: &[Bid], keys: &Words, arguments: Vec<String>) {
+        let arguments = arguments.into_iter().map(Vec::from).collect();
+        let reply = self.twins.script(BATCH, keys, &arguments);
+        for (index, bid) in bids.iter().enumerate() {
+            let (what, token) = match &reply {
+                Value::Int(0) => ("fast release", None),
+                Value::BulkString(first) => {
+                    let first: i64 = str::from_utf8(first).unwrap().parse().unwrap();
+                    ("fast grant", Some(first + index as i64))
+                }
+                Value::Array(values) => match values[2 * index..][..2] {
+                    [Value::Int(1..), Value::Int(token @ 1..)] => ("grant", Some(token)),
+                    [Value::Int(1), _] => ("done", None),
+                    [Value::Int(0), Value::Int(0)] => ("gone", None),
+                    [Value::Int(0), _] => ("busy", None),
+                    [Value::Int(-1), _] => ("busy for good", None),
+                    [Value::Int(-2), _] => ("other permits", None),
+                    _ => ("failed", None),
+                },
+                other => panic!("the whole call failed: {other:?}"),
+            };
+            self.note(what, 1);
+            let known = self
+                .bids
+                .iter_mut()
+                .find(|known| known.serial == bid.serial);
+            known.unwrap().token = token.unwrap_or(bid.token);
+        }
+    }
+
+    fn inspect(&mut self, bid: Bid) {
+        let owner = Vec::from(bid.owner());
+        let seen = self
+            .twins
+            .script(INSPECT, &bid.keys(), &vec![owner.clone()]);
+        if let Some([_, _, Value::BulkString(holder), ..]) = seen.as_sequence()
+            && self.rng.bool()
+        {
+            let arguments = vec![b"redisson".into(), holder.clone(), owner];
+            let removed = self.twins.script(FORCE_RELEASE, &bid.keys(), &arguments);
+            self.note("forced release", usize::from(removed == Value::Int(1)));
+        }
+    }
+
+    /// Often to the very millisecond in which a lease or a heartbeat ends, or the next.
+    fn move_clock(&mut self) {
+        let millis = pick(&mut self.rng, &[0, 0, 1, 5, 6, 700, 900, 901, 2500, 2501]);
+        let step = Duration::from_micros(millis * 1000 + self.rng.u64(..100));
+        let now = match self.rng.u8(..8) {
+            0 => self.twins.now - step,
+            _ => self.twins.now + step,
+        };
+        let expired = self.twins.set_time(now);
+        self.note("expiry", expired);
+    }
+
+    /// What others do to a server.
+    fn disturb(&mut self, bid: Bid) {
+        let [lock, queue] = <[_; 2]>::try_from(bid.keys()).unwrap();
+        let key = pick(&mut self.rng, &[&lock[..], &queue, COUNTER]);
+        let probe = vec![b"lock:\xffprobe".to_vec()];
+        match self.rng.u8(..10) {
+            0 => {
+                let value = pick(&mut self.rng, &["foreign", "9007199254740991"]);
+                self.twins
+                    .command(&vec![b"SET".into(), key.into(), value.into()]);
+            }
+            1 => _ = self.twins.script(HEALTH, &probe, &vec![]),
+            2 if self.twins.real.is_modelled_version => {
+                _ = self.twins.script(PROBE, &probe, &vec![])
+            }
+            3..6 => {
+                let write = pick(&mut self.rng, &["", " 7"]);
+                let arguments = words(&format!("{} {}{write}", bid.token, bid.owner()));
+                self.twins.script(REGISTER, &words("register"), &arguments);
+            }
+            _ => self.twins.evict(key),
+        }
+    }
+}
+
+#[test]
+fn random_calls_of_the_lock_scripts_have_the_same_results() {
+    let (mut twins, mut seen) = (Twins::start(), BTreeMap::new());
+    for seed in 0..48 {
+        twins.begin_history(seed);
+        let mut history = History {
+            twins: &mut twins,
+            rng: Rng::with_seed(seed),
+            bids: Vec::new(),
+            serial: 0,
+            seen: &mut seen,
+        };
+        let kinds = [&KINDS[..1], &KINDS[1..4], &KINDS[4..], &KINDS][seed as usize % 4];
+        // While there is no queue, which the fastest paths need.
+        (0..seed % 8).for_each(|_| history.fast_path(CLIENTS[0], 'x'));
+        (0..50).for_each(|_| history.step(kinds));
+    }
+    seen.insert("message", twins.messages);
+    let all_were_seen = seen.len() == 12 && seen.values().all(|times| *times >= 10);
+    assert!(all_were_seen, "the histories miss something: {seen:#?}");
+}

@@ -1,6 +1,7 @@
 //! `--password-command`.
 
-use std::fs;
+use std::process::Command;
+use std::{fs, thread};
 
 use lock_tests::{Deployment, Kind, Route, Server, wait_until};
 
@@ -74,4 +75,25 @@ fn a_command_that_gives_no_good_password_is_named_and_not_quoted() {
         let ended = ended.exits(code).complains(cause);
         assert!(!ended.stderr.contains("s3cret"), "{ended:#?}");
     }
+}
+
+#[test]
+fn a_command_that_hangs_is_killed_with_its_children() {
+    let server = Server::start();
+    let fifo = server.dir().join("fifo");
+    assert!(
+        Command::new("mkfifo")
+            .arg(&fifo)
+            .status()
+            .unwrap()
+            .success()
+    );
+    // The pipe ends only once the shell and its child have both gone.
+    let command = format!("exec 3>'{}'; sleep 120 & wait", fifo.display());
+    let pipe = thread::spawn(|| fs::read(fifo).unwrap());
+    let ended = as_app(&server.url())
+        .impatient()
+        .call(&[FLAG, &command, "list"]);
+    ended.exits(69).complains("no answer");
+    wait_until("the command has ended", || pipe.is_finished());
 }

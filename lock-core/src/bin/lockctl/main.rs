@@ -11,6 +11,8 @@ mod password;
 #[cfg(unix)]
 mod run;
 mod scan;
+#[cfg(unix)]
+mod tether;
 
 use std::process::ExitCode;
 

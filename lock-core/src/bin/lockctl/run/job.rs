@@ -14,9 +14,9 @@ use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use super::terminal::Terminal;
-use super::tether::{Tether, Tie};
 use crate::exit::{Exit, Failure};
 use crate::output;
+use crate::tether::Tether;
 
 pub struct Job {
     /// The command's process id, which is also its group's.
@@ -25,7 +25,8 @@ pub struct Job {
     /// Once it was told to end, its children may outlast the command, and are waited for.
     interrupted: bool,
     terminal: Option<Terminal>,
-    _tie: Option<Tie>,
+    /// Nothing would renew the lock of a command that outlived `lockctl`.
+    tether: Option<Tether>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,7 +58,7 @@ impl Job {
             Failure::new(exit, format!("cannot run {program:?}: {error}"))
         })?;
         let group = Pid::from_child(&child);
-        let tie = tether.and_then(|tether| tether.tie(group)).inspect_err(|error| {
+        let tether = tether.and_then(|tether| tether.tie(&child)).inspect_err(|error| {
             output::warn(format_args!(
                 "if lockctl is killed, the command will go on without the lock: /bin/sh: {error}"
             ));
@@ -73,7 +74,7 @@ impl Job {
             state,
             interrupted: false,
             terminal,
-            _tie: tie.ok(),
+            tether: tether.ok(),
         })
     }
 
@@ -188,6 +189,14 @@ impl Job {
         let has_left = || process::getpgid(Some(self.group)).is_ok_and(|group| group != self.group);
         if !self.is_winding_down() && has_left() {
             let _ = process::kill_process(self.group, signal);
+        }
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        if let Some(tether) = self.tether.take_if(|_| !std::thread::panicking()) {
+            tether.untie();
         }
     }
 }

@@ -3,7 +3,6 @@
 mod job;
 mod signals;
 mod terminal;
-mod tether;
 
 use std::ffi::OsString;
 use std::time::Duration;

@@ -42,5 +42,5 @@ pub const FORCE_RELEASE: &str = join! {
 
 /// Shows whether a lock could be taken.
 pub const HEALTH: &str = join! {
-    "health.lua"
+    "lib/tokens.lua" "health.lua"
 };

@@ -177,6 +177,39 @@ async fn a_check_fails_on_a_server_that_takes_no_writes_or_is_silent() {
     check_fails(&client, "no answer within 500ms").await;
 }
 
+/// A service that is not ready gets no traffic, so nothing else would replace the connection.
+#[test]
+fn checks_alone_replace_a_connection_that_has_gone_silent() {
+    on_each_deployment(Route::Proxied, async |deployment| {
+        // Silencing the primary would also cut off its replicas.
+        let builder = deployment.builder().replicas(0).timeout(TIMEOUT / 2);
+        let client = builder.connect_lazy(&deployment.url()).unwrap();
+        check_passes(&client).await;
+        for server in deployment.primaries() {
+            server.proxy().silence_open();
+        }
+        check_passes(&client).await;
+    });
+}
+
+#[tokio::test]
+async fn a_check_fails_on_a_damaged_token_counter_and_leaves_every_counter_alone() {
+    const COUNTER: &[u8] = b"lock:\xfftoken";
+    let server = Server::start();
+    let client = connect(&server.url()).await;
+    let token = take_turn(&client, NAME).await;
+    client.check().await.unwrap();
+    assert_eq!(server.query::<u64>(("GET", COUNTER)), token);
+    for damage in [("SET", "abc"), ("SET", "9007199254740991"), ("RPUSH", "7")] {
+        server.run(("DEL", COUNTER));
+        server.run((damage.0, COUNTER, damage.1));
+        let content: Vec<u8> = server.query(("DUMP", COUNTER));
+        assert_error!(client.check().await.unwrap_err(), Rejected, "token counter");
+        assert_eq!(server.query::<Vec<u8>>(("DUMP", COUNTER)), content);
+        assert_eq!(server.keys(PREFIX), [COUNTER]);
+    }
+}
+
 #[tokio::test]
 async fn a_check_needs_the_replicas_that_a_grant_needs_but_no_minority_of_a_quorum() {
     let quorum = Deployment::start(Kind::Quorum, Route::Direct);

@@ -93,7 +93,10 @@ async fn long_hash_tags_refuse_only_braces_and_the_error_says_so() {
     let client = connect_sharded(&server).await;
     take_turn(&client, NAME).await;
     let tagged = sharded().prefix("{shop}:").connect(&server.url()).await;
-    for lock in [client.lock("{show:7}seat"), tagged.unwrap().lock(NAME)] {
+    let tagged = tagged.unwrap();
+    client.check().await.unwrap();
+    assert_error!(tagged.check().await.unwrap_err(), Rejected, "braces");
+    for lock in [client.lock("{show:7}seat"), tagged.lock(NAME)] {
         let error = failure(lock).await;
         assert_error!(error, Rejected, "hashing policy", "braces");
         assert!(!error.to_string().contains("sharded_endpoint"), "{error}");

@@ -9,7 +9,8 @@ use crate::runtime::Shared;
 
 impl Client {
     /// Finds out, within `timeout`, whether a lock could be taken now. It writes to Redis, so it
-    /// also fails on a server that is full or read-only, but it leaves no key behind.
+    /// also fails on a server that is full or read-only, but it leaves no key behind. It also reads a
+    /// token counter, which must not be damaged.
     ///
     /// It needs every primary of a Cluster, a majority of a quorum, and as many replicas as a grant.
     ///
@@ -28,16 +29,18 @@ impl Client {
     pub async fn check(&self) -> Result<()> {
         self.driver.check_open()?;
         let shared = Arc::<Shared>::clone(&self.driver);
-        let check = self.driver.runtime.spawn(async move {
-            let limit = shared.settings.timeout;
-            let check = async {
-                shared.check_contact().await?;
-                shared.store.check_health().await
-            };
-            let result = tokio::time::timeout(limit, check).await;
-            result.unwrap_or_else(|_| Err(StoreError::timeout(limit)))
+        let (runtime, limit) = (&self.driver.runtime, shared.settings.timeout);
+        // It runs on past the limit, since that is when it would replace a silent connection.
+        let check = runtime.spawn(async move {
+            shared.check_contact().await?;
+            shared.store.check_health().await
         });
-        let result = check.await.map_err(Error::defect)?;
+        // The caller's runtime may have no timer.
+        let limited = runtime.spawn(async move { tokio::time::timeout(limit, check).await });
+        let result = match limited.await.map_err(Error::defect)? {
+            Ok(result) => result.map_err(Error::defect)?,
+            Err(_) => Err(StoreError::timeout(limit)),
+        };
         result.map_err(|error| error.error_while("no lock could be taken now"))
     }
 }

@@ -60,6 +60,14 @@ fn a_server_is_judged_by_its_commands_and_not_by_its_version() {
 }
 
 #[test]
+fn a_damaged_token_counter_is_not_blamed_on_the_acl() {
+    let server = Server::start();
+    let ctl = Ctl::at(server.url());
+    server.run(("SET", [ctl.prefix.as_bytes(), b"\xfftoken"].concat(), "abc"));
+    assert_advises(&Report::of(&ctl, &[], 1), "acl", "that key is deleted");
+}
+
+#[test]
 #[ignore = "needs nutcracker"]
 fn twemproxy_is_recognised_and_needs_only_the_flag() {
     let proxy = Twemproxy::start(Route::Direct);

@@ -26,12 +26,14 @@ impl Redis {
         let mut checks = Vec::new();
         for node in &primaries {
             // With a hash tag in the prefix, only one of them can have locks.
-            let Some(key) = self.probe_key(node) else {
+            let Some(shard) = self.shard_on(node) else {
                 continue;
             };
+            let (layout, mut counter) = (&self.encoder.layout, Vec::new());
+            layout.write_counter(&mut counter, shard);
             checks.push(async move {
                 let mut call = redis::cmd("EVALSHA");
-                call.arg((&HEALTH.sha, 1, key));
+                call.arg((&HEALTH.sha, 2, layout.probe_key(shard), counter));
                 match self.run_with(node, &HEALTH, &call, delivery).await? {
                     Value::Int(1) => Ok(()),
                     _ => Err(errors::garbled()),

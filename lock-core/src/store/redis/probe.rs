@@ -9,6 +9,7 @@ use super::connection::{Dialer, Node};
 use super::script::PROBE;
 use super::{Redis, errors, script};
 use crate::protocol::{ClientEvent, Severity, StoreError};
+use crate::store::batcher::Shard;
 
 /// No exclusive lock can be taken, renewed and released without these. The others are for queues,
 /// groups and `inspect`, which not every program uses.
@@ -53,7 +54,7 @@ impl Redis {
     /// or deny commands: the locks on the others still work.
     pub(crate) async fn check(&self) -> Result<(), StoreError> {
         let primaries = self.deployment.discover().await?;
-        let check = |node| Some(self.check_node(node, self.probe_key(node)?));
+        let check = |node| Some(self.check_node(node, self.shard_on(node)?));
         let checks: Vec<_> = primaries.iter().filter_map(check).collect();
         let results = join_all(checks).await;
         let errors = results.iter().filter_map(|result| result.as_ref().err());
@@ -80,7 +81,7 @@ impl Redis {
         Ok(())
     }
 
-    async fn check_node(&self, node: &Arc<Node>, key: Vec<u8>) -> Result<Findings, StoreError> {
+    async fn check_node(&self, node: &Arc<Node>, shard: Shard) -> Result<Findings, StoreError> {
         let policy = if node.dialer.is_proxy() {
             // A proxy may hang up on any command but a script call, so these get their own connection.
             let dialer = Dialer::fixed(node.dialer.server().await?);
@@ -89,6 +90,7 @@ impl Redis {
         } else {
             prepare(node).await?
         };
+        let key = self.encoder.layout.probe_key(shard);
         Ok(Findings {
             eviction: policy.map(|policy| ClientEvent::MayEvict {
                 server: node.dialer.address(),
@@ -127,15 +129,15 @@ impl Redis {
         }
     }
 
-    /// A key that `node` serves. There is none if the prefix keeps all locks on another node.
-    pub(super) fn probe_key(&self, node: &Arc<Node>) -> Option<Vec<u8>> {
+    /// A shard that `node` serves. There is none if the prefix keeps all locks on another node.
+    pub(super) fn shard_on(&self, node: &Arc<Node>) -> Option<Shard> {
         let is_here = |name: &String| {
             let owner = self.node_for(name);
             owner.is_ok_and(|owner| Arc::ptr_eq(&owner, node))
         };
         let layout = &self.encoder.layout;
         let name = layout.name_in_each_slot().find(is_here)?;
-        Some(layout.probe_key(layout.shard_of(&name)))
+        Some(layout.shard_of(&name))
     }
 }
 

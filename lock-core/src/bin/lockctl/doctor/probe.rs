@@ -17,7 +17,7 @@ const RIVAL_WAIT: Duration = Duration::from_millis(50);
 const TAGS: u32 = 200_000;
 
 /// Words of the library's errors that point to something other than an ACL, and what to do then.
-const REMEDIES: [(&str, &str); 5] = [
+const REMEDIES: [(&str, &str); 6] = [
     (
         "scripts may not call TIME",
         "Locks will fail: they need the server's clock. Allow +time. If the service itself keeps \
@@ -36,6 +36,10 @@ const REMEDIES: [(&str, &str); 5] = [
     (
         "script_check_enable",
         "Locks will fail until the instance's parameter script_check_enable is 0.",
+    ),
+    (
+        "the token counter",
+        "Locks will fail until that key is deleted. Tokens then go on from the server's clock.",
     ),
     (
         "unknown command 'WAIT'",

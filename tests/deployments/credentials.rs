@@ -60,7 +60,12 @@ impl Issuer {
     }
 
     /// Makes this the only password of `user`, and gives it out from now on.
-    fn issue(&self, servers: &[Server], user: &str, generation: u32) {
+    fn issue<'a>(
+        &self,
+        servers: impl IntoIterator<Item = &'a Server>,
+        user: &str,
+        generation: u32,
+    ) {
         let password = format!("{SECRET}-{generation}");
         let mut login = self.login.lock().unwrap();
         for server in servers {
@@ -117,12 +122,12 @@ impl Issuer {
     }
 }
 
-fn connections_of(servers: &[Server], user: &str) -> usize {
+fn connections_of<'a>(servers: impl IntoIterator<Item = &'a Server>, user: &str) -> usize {
     let count = |server: &Server| {
         let clients: String = server.query(("CLIENT", "LIST"));
         clients.matches(&format!(" user={user} ")).count()
     };
-    servers.iter().map(count).sum()
+    servers.into_iter().map(count).sum()
 }
 
 fn kill_connections_of(servers: &[Server], user: &str) {
@@ -178,10 +183,6 @@ async fn every_connection_moves_to_the_next_token(kind: Kind) {
         let expiries = async {
             for generation in 1..=3 {
                 let old = format!("token{}", generation - 1);
-                if kind == Kind::Standalone {
-                    // Each client has two, and the traffic opens the direct socket.
-                    eventually("all are open", || connections_of(servers, &old) >= 5).await;
-                }
                 issuer.issue(servers, &format!("token{generation}"), generation);
                 eventually("none has the old token", || {
                     connections_of(servers, &old) == 0
@@ -205,7 +206,7 @@ async fn every_connection_moves_to_the_next_token(kind: Kind) {
 macro_rules! on_each_deployment {
     ($($test:ident),+) => {$(
         mod $test {
-            on_each_deployment!($test: standalone Standalone, sentinel Sentinel, cluster Cluster, quorum Quorum, replicas Replicas);
+            on_each_deployment!($test: standalone Standalone, sharded_endpoint ShardedEndpoint, sentinel Sentinel, cluster Cluster, quorum Quorum, replicas Replicas);
         }
     )+};
     ($test:ident: $($name:ident $kind:ident),+) => {$(
@@ -222,14 +223,32 @@ on_each_deployment!(
 );
 
 #[tokio::test]
+async fn a_busy_direct_socket_moves_to_the_next_token() {
+    let servers = [Server::start_routed(Route::Proxied, &[])];
+    let (proxy, issuer) = (servers[0].proxy(), Issuer::new(Some(LIFETIME)));
+    issuer.issue(&servers, "first", 0);
+    let client = issuer.connect(builder(), &servers[0].url()).await;
+    let work_until = async |what, is_done: &dyn Fn() -> bool| {
+        eventually_async(what, async || {
+            for _ in 0..20 {
+                take_turn(&client, NAME).await;
+            }
+            is_done()
+        })
+        .await
+    };
+    work_until("it opens", &|| proxy.direct_calls() > 0).await;
+    issuer.issue(&servers, "second", 1);
+    work_until("all have moved", &|| connections_of(&servers, "first") == 0).await;
+    let calls = proxy.direct_calls();
+    work_until("it is used again", &|| proxy.direct_calls() > calls).await;
+}
+
+#[tokio::test]
 async fn the_connections_for_redissons_sharded_channels_follow_the_provider() {
     let deployment = Deployment::start(Kind::Cluster, Route::Direct);
     let servers = deployment.servers();
-    if servers[0]
-        .try_query::<u32>(("SPUBLISH", "any", ""))
-        .is_err()
-    {
-        // Sharded channels came with Redis 7.
+    if !has_sharded_channels(&servers[0]) {
         return;
     }
     for lifetime in [None, Some(LIFETIME)] {
@@ -258,6 +277,30 @@ async fn the_connections_for_redissons_sharded_channels_follow_the_provider() {
         waiter.takes_over_from(guard).await;
         other.close(Duration::ZERO).await;
     }
+}
+
+#[cfg(feature = "tls")]
+#[tokio::test]
+async fn a_lazy_client_follows_the_provider_on_a_tls_cluster_behind_nat() {
+    use crate::tls_setups::{assert_listens_on_shard, assert_works};
+
+    let (cluster, issuer) = (
+        lock_tests::TlsCluster::behind_nat(),
+        Issuer::new(Some(LIFETIME)),
+    );
+    let servers = cluster.owner_and_other(NAME).map(|node| node.server());
+    issuer.issue(servers, "first", 0);
+    let builder = issuer.provide_for(crate::tls_names::outside(&cluster).redisson_compatible());
+    let url = cluster.url().replace("://", "://nobody:wrong@");
+    let client = builder.clone().connect_lazy(&url).unwrap();
+    assert_listens_on_shard(&client, servers[0], NAME).await;
+    let guard = hold(&client, NAME).await;
+
+    issuer.issue(servers, "second", 1);
+    eventually("all have moved", || connections_of(servers, "first") == 0).await;
+    client.check().await.unwrap();
+    guard.release().await.unwrap();
+    assert_works(builder, &url, NAME).await;
 }
 
 #[tokio::test]
@@ -323,6 +366,7 @@ async fn a_bad_provider_costs_no_hold_is_named_as_the_cause_and_is_asked_again()
     ];
     join_all(cases.map(case)).await;
     assert!(logs.contains(&["WARN", "no new credentials", "the vault is sealed"]));
+    assert!(logs.contains(&["WARN", "no new credentials", "gave no answer"]));
     assert!(!logs.text().contains(SECRET));
 }
 
@@ -391,6 +435,51 @@ async fn a_refused_renewal_of_the_login_leaves_the_connection_in_use() {
     issuer.issue(&servers, "next", 2);
     eventually("all have moved", || connections_of(&servers, "locks") == 0).await;
     guard.release().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_refused_renewal_of_the_login_is_logged_and_repeated_only_with_a_new_answer() {
+    let logs = Logs::capture();
+    let (servers, issuer) = ([Server::start()], Issuer::new(Some(LIFETIME)));
+    issuer.issue(&servers, "locks", 0);
+    // With no connection for notices, only the renewals are refused.
+    servers[0].run(("ACL", "SETUSER", "locks", "resetchannels"));
+    let _client = issuer.connect(builder(), &servers[0].url()).await;
+    let calls = issuer.calls();
+    issuer.issue(&[], "locks", 1);
+    eventually("it is asked on", || issuer.calls() >= calls + 8).await;
+    let (refusals, answers) = (
+        error_count(&servers[0], "WRONGPASS"),
+        issuer.calls() - calls,
+    );
+    assert!(
+        refusals <= u64::from(answers) + 3,
+        "{refusals} for {answers}"
+    );
+    eventually("the refusal is logged", || {
+        logs.contains(&[
+            "WARN",
+            "no new credentials",
+            "WRONGPASS",
+            &servers[0].address(),
+        ])
+    })
+    .await;
+    assert!(!logs.text().contains(SECRET));
+}
+
+#[tokio::test]
+async fn a_provider_that_gives_no_second_answer_does_not_hide_the_refusal_of_its_first() {
+    let (server, calls) = (Server::start(), AtomicU32::new(0));
+    let builder = builder().credentials(move || {
+        let answer = match calls.fetch_add(1, SeqCst) {
+            0 => Ok(Credentials::new("nobody", SECRET)),
+            _ => Err("too many requests".into()),
+        };
+        std::future::ready(answer)
+    });
+    let error = refusal(builder, &server.url()).await;
+    assert_error!(error, Rejected, "WRONGPASS");
 }
 
 #[tokio::test]

@@ -119,6 +119,12 @@ pub fn error_count(server: &Server, code: &str) -> u64 {
     stat.map_or(0, |stat| stat.trim_start_matches("count=").parse().unwrap())
 }
 
+/// They came with Redis 7.
+pub fn has_sharded_channels(server: &Server) -> bool {
+    let version = server.info("server", "redis_version").unwrap();
+    !version.starts_with("6.")
+}
+
 /// The `deployment-child` program.
 pub fn child(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_deployment-child"));

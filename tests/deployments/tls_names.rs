@@ -8,7 +8,7 @@ use crate::tls_setups::*;
 
 const NAME: &str = "vault";
 
-fn outside(cluster: &TlsCluster) -> ClientBuilder {
+pub fn outside(cluster: &TlsCluster) -> ClientBuilder {
     let builder = member_of(cluster.authority()).map_address(cluster.nat().map());
     builder.tls_server_name(TlsCluster::NAME)
 }

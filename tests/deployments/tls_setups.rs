@@ -29,14 +29,6 @@ pub async fn assert_works(builder: ClientBuilder, url: &str, name: &str) {
     assert_notices_arrive(&holder, &other, name).await;
 }
 
-/// They came with Redis 7.
-pub fn has_sharded_channels(server: &Server) -> bool {
-    !server
-        .info("server", "redis_version")
-        .unwrap()
-        .starts_with("6.")
-}
-
 /// Announces a release as Redisson does in a Cluster.
 pub fn is_heard(server: &Server, name: &str) -> bool {
     let channel = format!("redisson_lock__channel:{{{name}}}");
@@ -109,6 +101,7 @@ async fn plain_sentinels_can_watch_a_server_with_tls() {
         plain.address()
     );
     assert_works(member_of(&authority), &url, "vault").await;
+    assert_works(presenting(authority.issue()), &(url + "#insecure"), "vault").await;
 }
 
 #[tokio::test]

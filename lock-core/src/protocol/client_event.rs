@@ -16,7 +16,7 @@ pub(crate) enum ClientEvent {
     IgnoredInUrl(String),
     /// A client that connects in the background could not at first.
     NotConnected(StoreError),
-    /// The credentials provider has begun to fail.
+    /// The credentials provider has begun to fail, hang, or give logins that are refused.
     NoCredentials(StoreError),
     NoNotices(StoreError),
     /// Some other subscription is down.

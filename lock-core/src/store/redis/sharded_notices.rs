@@ -105,7 +105,8 @@ impl Shards<'_> {
         let pushes = &self.pushes;
         let open = |server: Server| async move { server.connect_with_pushes(pushes.clone()).await };
         let (connection, login) = server.log_in(Accept::Unexpired, open).await?;
-        self.logins.spawn(login.keep_up(connection.clone()));
+        self.logins
+            .spawn(login.keep_up(connection.clone(), server.address()));
         let shard = Shard { server, connection };
         self.open.insert(shard.server.address(), shard.clone());
         Ok(shard)

@@ -254,12 +254,13 @@ impl ReconnectingConnection {
             let dialer = self.dialer.clone();
             let dial = async move { dialer.connect().await }.boxed().shared();
             let (dialled, (_in_use, unused)) = (dial.clone(), oneshot::channel());
+            let dialer = self.dialer.clone();
             tokio::spawn(async move {
                 // It must go on if its callers leave, or the next one would find its time used up.
                 if let Ok((open, session)) = dialled.await {
                     tokio::select! {
                         _ = unused => {}
-                        () = session.keep_up(open) => {}
+                        () = session.keep_up(open, dialer.address()) => {}
                     }
                 }
             });

@@ -5,7 +5,6 @@
 //! refused. The connection for notices and the direct socket can't, and are replaced.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
 use redis::{ConnectionInfo, RedisConnectionInfo};
@@ -13,12 +12,9 @@ use redis::{ConnectionInfo, RedisConnectionInfo};
 use super::logins::{Login, Logins};
 use super::server::Server;
 use crate::model::Credentials;
-use crate::protocol::{Severity, StoreError};
+use crate::protocol::{ClientEvent, Severity, StoreError};
 use crate::store::redis::errors;
 use crate::util::Timestamp;
-
-/// The pause after a renewal of a login that failed.
-const RENEWAL_RETRY: Duration = Duration::from_millis(100);
 
 /// Which of the provider's answers a new connection may use.
 #[derive(Clone, Copy)]
@@ -70,11 +66,14 @@ impl Server {
             if !std::mem::take(&mut is_first_attempt) {
                 return Err(error);
             }
-            let next = logins.fresh(deadline).await?;
-            if Arc::ptr_eq(&next, &login) {
-                return Err(error);
-            }
-            login = next;
+            login = match logins.fresh(deadline).await {
+                Ok(next) if !Arc::ptr_eq(&next, &login) => next,
+                // A login that used to work is only out of date, so the provider is to blame.
+                Err(failure) if logins.was_ever_accepted() => {
+                    return Err(failure.advise(format_args!("its last answer met {error}")));
+                }
+                _ => return Err(error),
+            };
         }
     }
 }
@@ -121,26 +120,32 @@ impl Session {
         (logins.clone(), logins.successor_of(login).await)
     }
 
-    /// Logs `connection` in again before each expiry. Runs until it is dropped, or the connection closes.
-    pub(crate) async fn keep_up(mut self, mut connection: MultiplexedConnection) {
+    /// Logs `connection`, which leads to `address`, in again before each expiry. Runs until it is
+    /// dropped, or the connection closes.
+    pub(crate) async fn keep_up(mut self, mut connection: MultiplexedConnection, address: String) {
         loop {
-            let (logins, login) = self.successor().await;
-            let Credentials {
-                username, password, ..
-            } = &login.credentials;
-            let mut auth = redis::cmd("AUTH");
-            auth.arg((!username.is_empty()).then_some(username));
-            match auth.arg(password).exec_async(&mut connection).await {
-                Ok(()) => {
-                    logins.record_acceptance();
-                    self = Self(Some((logins, login)));
+            let (logins, mut login) = self.successor().await;
+            let mut has_warned = false;
+            while let Err(error) = auth(&login.credentials).exec_async(&mut connection).await {
+                if error.code().is_none() {
+                    return;
                 }
-                Err(error) if error.code().is_none() => return,
-                Err(_) => {
-                    logins.record_refusal(&login);
-                    tokio::time::sleep(RENEWAL_RETRY).await;
+                if !std::mem::replace(&mut has_warned, true) {
+                    let error = errors::of(&error, &address);
+                    let error = reworded(&error, &login, error.severity);
+                    (logins.log)(ClientEvent::NoCredentials(error));
                 }
+                logins.record_refusal(&login);
+                login = logins.successor_of(&login).await;
             }
+            logins.record_acceptance();
+            self = Self(Some((logins, login)));
         }
     }
+}
+
+fn auth(credentials: &Credentials) -> redis::Cmd {
+    let (user, mut auth) = (&credentials.username, redis::cmd("AUTH"));
+    auth.arg(((!user.is_empty()).then_some(user), &credentials.password));
+    auth
 }

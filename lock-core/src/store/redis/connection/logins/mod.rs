@@ -18,6 +18,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// How long a connection waits for a new answer while it could use the last one.
 const BRIEFLY: Duration = Duration::from_millis(50);
+const NO_ANSWER: &str = "gave no answer in time";
 
 /// One answer of the provider.
 pub(super) struct Login {
@@ -52,6 +53,7 @@ pub(crate) struct Logins {
     state: Arc<watch::Sender<State>>,
     wanted: mpsc::Sender<()>,
     timeout: Duration,
+    pub(super) log: Log,
 }
 
 /// Its receivers are woken by answers only.
@@ -128,6 +130,7 @@ impl Logins {
             state,
             wanted,
             timeout,
+            log: log.clone(),
         })))
     }
 
@@ -144,9 +147,7 @@ impl Logins {
             // If the channel is full, somebody has just asked.
             let _ = self.wanted.try_send(());
             let answered = tokio::time::timeout_at(deadline.instant(), state.changed()).await;
-            answered
-                .map_err(|_| provider_error("gave no answer in time"))?
-                .ok();
+            answered.map_err(|_| provider_error(NO_ANSWER))?.ok();
         }
         state.borrow().answer.clone()
     }
@@ -175,6 +176,10 @@ impl Logins {
                 }
             }
         }
+    }
+
+    pub(super) fn was_ever_accepted(&self) -> bool {
+        self.state.borrow().was_ever_accepted
     }
 
     pub(super) fn record_acceptance(&self) {
@@ -218,8 +223,15 @@ async fn serve(
             continue;
         }
         let client_is_gone = async { while wishes.recv().await.is_some() {} };
+        // Until the login expires, nothing else would show that the provider hangs.
+        let warn_of_silence = async {
+            tokio::time::sleep(patience).await;
+            log(ClientEvent::NoCredentials(provider_error(NO_ANSWER)));
+            std::future::pending().await
+        };
         tokio::select! {
             () = client_is_gone => return,
+            () = warn_of_silence => {}
             answer = provider::ask(&provider, patience) => {
                 state.send_modify(|state| state.record(answer, &log));
             }

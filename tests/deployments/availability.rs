@@ -162,6 +162,20 @@ async fn a_lazy_client_reports_a_refusal_and_tries_on_until_it_is_closed() {
 }
 
 #[tokio::test]
+async fn a_lazy_client_points_to_the_mistake_in_its_url_as_connect_does() {
+    let server = Server::start();
+    server.run(least_acl());
+    let url = server.url().replace("://", "://locks@");
+    let client = builder().connect_lazy(&url).unwrap();
+    for error in [
+        refusal(builder(), &url).await,
+        failure(client.lock(NAME)).await,
+    ] {
+        assert_error!(error, Rejected, "WRONGPASS", "user:password@");
+    }
+}
+
+#[tokio::test]
 async fn a_check_fails_on_a_server_that_takes_no_writes_or_is_silent() {
     let (server, primary) = (Server::start_routed(Route::Proxied, &[]), Server::start());
     let builder = builder().timeout(Duration::from_millis(500));

@@ -118,7 +118,7 @@ impl Access {
         };
         let (remarks, no_log): (_, Log) = (remarks.under(&self.settings), Arc::new(drop));
         let logins = Logins::start(&self.settings, &no_log)?;
-        let not_found = |error: StoreError| remarks.explain(error.error_while("cannot connect"));
+        let not_found = |error: StoreError| remarks.explain(error).error_while("cannot connect");
         let mut servers = Vec::new();
         for target in targets {
             let deployment = Arc::new(Deployment::new(target, &self.settings, logins.as_ref())?);

@@ -217,9 +217,8 @@ impl ClientBuilder {
     /// [`Error::Unavailable`](crate::Error::Unavailable) if the server cannot be reached, and
     /// [`Error::Rejected`](crate::Error::Rejected) for a wrong password or a missing permission.
     pub async fn connect(self, url: &str) -> Result<Client> {
-        let (address, remarks, reporter) = self.prepare(url)?;
-        let driver = Driver::start(address, self.settings, reporter).await;
-        let driver = driver.map_err(|error| remarks.explain(error))?;
+        let (url, reporter) = self.prepare(url)?;
+        let driver = Driver::start(url, self.settings, reporter).await?;
         Ok(Client {
             driver: Arc::new(driver),
         })
@@ -240,20 +239,20 @@ impl ClientBuilder {
     ///
     /// [`Error::Invalid`](crate::Error::Invalid) for a wrong URL or setting.
     pub fn connect_lazy(self, url: &str) -> Result<Client> {
-        let (address, _, reporter) = self.prepare(url)?;
-        let driver = Driver::start_lazily(address, self.settings, reporter)?;
+        let (url, reporter) = self.prepare(url)?;
+        let driver = Driver::start_lazily(url, self.settings, reporter)?;
         Ok(Client {
             driver: Arc::new(driver),
         })
     }
 
-    fn prepare(&self, url: &str) -> Result<(Address, Remarks, Arc<Reporter>)> {
+    fn prepare(&self, url: &str) -> Result<((Address, Remarks), Arc<Reporter>)> {
         self.settings.check()?;
         let (address, remarks) = Address::parse(url)?;
         let reporter = Reporter::new();
         if let Some(warning) = &remarks.warning {
             reporter.client_event(ClientEvent::IgnoredInUrl(warning.clone()));
         }
-        Ok((address, remarks.under(&self.settings), reporter))
+        Ok(((address, remarks.under(&self.settings)), reporter))
     }
 }

@@ -15,7 +15,7 @@ use super::shared::Shared;
 use crate::engine::Engine;
 use crate::model::{Error, Result, Settings};
 use crate::protocol::{ClientEvent, Notice};
-use crate::store::{Address, Store};
+use crate::store::{Address, Remarks, Store};
 use crate::util::{Timestamp, supervise};
 
 /// Keeps the thread running. Every `Client`, `Lock` and `Guard` shares one.
@@ -27,25 +27,25 @@ pub(crate) struct Driver {
 
 impl Driver {
     pub(crate) async fn start(
-        address: Address,
+        url: (Address, Remarks),
         settings: Settings,
         reporter: Arc<Reporter>,
     ) -> Result<Self> {
         let (sender, started) = oneshot::channel();
         let report = move |result| drop(sender.send(result));
-        let running = spawn_thread(address, settings, reporter, Start::Connected, report)?;
+        let running = spawn_thread(url, settings, reporter, Start::Connected, report)?;
         Ok(Self::new(started.await.map_err(no_thread)??, running))
     }
 
     /// Waits only for the thread to start, which needs no server.
     pub(crate) fn start_lazily(
-        address: Address,
+        url: (Address, Remarks),
         settings: Settings,
         reporter: Arc<Reporter>,
     ) -> Result<Self> {
         let (sender, started) = std::sync::mpsc::channel();
         let report = move |result| drop(sender.send(result));
-        let running = spawn_thread(address, settings, reporter, Start::Lazy, report)?;
+        let running = spawn_thread(url, settings, reporter, Start::Lazy, report)?;
         Ok(Self::new(started.recv().map_err(no_thread)??, running))
     }
 
@@ -108,7 +108,7 @@ fn no_thread(cause: impl std::fmt::Display) -> Error {
 
 /// Dropping the result lets the thread finish.
 fn spawn_thread(
-    address: Address,
+    url: (Address, Remarks),
     settings: Settings,
     reporter: Arc<Reporter>,
     start: Start,
@@ -121,7 +121,7 @@ fn spawn_thread(
         .build()
     {
         Ok(runtime) => {
-            runtime.block_on(run(address, settings, reporter, start, report, stopped));
+            runtime.block_on(run(url, settings, reporter, start, report, stopped));
             // A name lookup cannot be cancelled.
             runtime.shutdown_background();
         }
@@ -132,7 +132,7 @@ fn spawn_thread(
 }
 
 async fn run(
-    address: Address,
+    (address, remarks): (Address, Remarks),
     settings: Settings,
     reporter: Arc<Reporter>,
     start: Start,
@@ -144,7 +144,7 @@ async fn run(
         let store = Store::start(address, &settings, sender, reporter.log())?;
         if start == Start::Connected {
             let probed = store.probe().await;
-            probed.map_err(|error| error.error_while("cannot connect"))?;
+            probed.map_err(|error| remarks.explain(error).error_while("cannot connect"))?;
         }
         Ok(store)
     };
@@ -160,7 +160,9 @@ async fn run(
         Err(error) => return report(Err(error)),
     };
     if start == Start::Lazy {
-        spawn(&shared, "first contact", connect_unless_closed);
+        spawn(&shared, "first contact", move |shared| {
+            connect_unless_closed(shared, remarks.clone())
+        });
     }
     // As tasks, these are woken without a system call by others on this thread.
     let notices = Arc::new(Mutex::new(notices));
@@ -189,9 +191,9 @@ fn spawn<F>(
     tokio::spawn(supervise(move || run(shared.clone()), on_panic));
 }
 
-async fn connect_unless_closed(shared: Arc<Shared>) {
+async fn connect_unless_closed(shared: Arc<Shared>, remarks: Remarks) {
     tokio::select! {
-        () = shared.first_contact.make(&shared.store, shared.reporter.log()) => {}
+        () = shared.first_contact.make(&shared.store, &remarks, shared.reporter.log()) => {}
         () = once(&shared, Engine::is_closed) => {}
     }
 }

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use crate::model::lease;
 use crate::protocol::{ClientEvent, Log, StoreError};
-use crate::store::Store;
+use crate::store::{Remarks, Store};
 
 /// A server that has refused the client will most likely go on refusing.
 const REFUSED_RETRY: Duration = Duration::from_secs(1);
@@ -41,9 +41,10 @@ impl FirstContact {
     }
 
     /// Checks the servers until they pass.
-    pub(super) async fn make(&self, store: &Store, log: Log) {
+    pub(super) async fn make(&self, store: &Store, remarks: &Remarks, log: Log) {
         let mut failures = 0u32;
         while let Err(error) = store.probe().await {
+            let error = remarks.explain(error);
             if failures == 0 {
                 log(ClientEvent::NotConnected(error.clone()));
             }

@@ -1,6 +1,7 @@
 //! What there is to say about a URL that is valid, but may not be what its writer meant.
 
-use crate::model::{Error, Settings};
+use crate::model::Settings;
+use crate::protocol::StoreError;
 
 pub(super) const USER_WITHOUT_PASSWORD: &str = "the URL names a user and no password: \
     write user:password@ before the host, or :password@ for a password alone";
@@ -10,7 +11,7 @@ pub(super) const SOCKET_PASSWORD_ENCODING: &str =
 pub(super) const LOGIN_AMONG_HOSTS: &str =
     "user:password@ goes before the first host only, and applies to all";
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Remarks {
     /// Names the parts of the URL that have no effect.
     pub(crate) warning: Option<String>,
@@ -27,13 +28,10 @@ impl Remarks {
     }
 
     /// Adds the likely cause to an error of connecting, if it is a refused login.
-    pub(crate) fn explain(&self, error: Error) -> Error {
-        match (error, self.login_advice) {
-            (Error::Rejected { reason }, Some(advice)) if reason.contains("WRONGPASS") => {
-                let reason = format!("{reason}; {advice}");
-                Error::Rejected { reason }
-            }
-            (error, _) => error,
+    pub(crate) fn explain(&self, error: StoreError) -> StoreError {
+        match self.login_advice {
+            Some(advice) if error.cause().contains("WRONGPASS") => error.advise(advice),
+            _ => error,
         }
     }
 }

@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::protocol::{Severity, StoreError};
 
 /// One of each deployment that is reached over TCP, on database 0.
 const URLS: [&str; 5] = [
@@ -241,11 +242,8 @@ fn a_user_without_a_password_logs_in_unless_it_is_the_default_one() {
 #[test]
 fn only_a_refused_login_gets_the_advice() {
     let explained = |url: &str, reason: &str| {
-        let reason = reason.to_owned();
-        parsed(url)
-            .1
-            .explain(Error::Rejected { reason })
-            .to_string()
+        let error = StoreError::new(Severity::Rejected, reason);
+        parsed(url).1.explain(error).to_string()
     };
     assert!(explained("redis://app@a", "WRONGPASS").contains(":password@"));
     assert!(explained("redis+cluster://:p@a,:p@b", "WRONGPASS").contains("first host"));

@@ -58,6 +58,7 @@ mod retain;
 mod room;
 mod shared;
 mod simulator;
+mod tokio_clock;
 mod unpolled;
 mod waiting;
 mod world;

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::scope::{Level, Scope};
 use crate::engine::{Confirmation, Exit, Update, Wait};
-use crate::model::{EndReason, Error, HoldState, Result, lease};
+use crate::model::{EndReason, Error, HoldState, Result};
 use crate::protocol::{StoreError, UnknownErrors};
 use crate::runtime::{Answer, Driver};
-use crate::util::{NonEmpty, Timestamp};
+use crate::util::NonEmpty;
 
 pub(crate) struct KeyGuard {
     pub(super) level: Arc<Level>,
@@ -49,7 +49,7 @@ impl KeyGuard {
         let driver = &level.driver;
         driver.check_process()?;
         driver.change(|engine| engine.enter(&level.state.name, level.id));
-        let wait = wait.at_most(Timestamp::now(), driver.settings.outage_wait);
+        let wait = wait.at_most(driver.now(), driver.settings.outage_wait);
         let guard = Self::new(level);
         guard.confirm("re-enter", Update::Count, None, wait).await?;
         Ok(guard)
@@ -90,7 +90,7 @@ impl KeyGuard {
             }
             _ => {}
         }
-        match self.state().end(Timestamp::now()) {
+        match self.state().end(self.driver().now()) {
             // The last other guard was released meanwhile.
             Some(EndReason::Released) | None => Ok(()),
             Some(reason) => Err(reason.error(name, true)),
@@ -98,7 +98,7 @@ impl KeyGuard {
     }
 
     fn one_timeout(&self) -> Wait {
-        Wait::Until(Timestamp::now() + self.driver().settings.timeout)
+        Wait::Until(self.driver().now() + self.driver().settings.timeout)
     }
 
     /// Repeats `update` until the store confirms it. The first attempt may have been `sent` already,
@@ -114,7 +114,7 @@ impl KeyGuard {
             (self.driver(), self.state(), self.driver().settings.timeout);
         let mut limit = wait
             .deadline()
-            .map(|deadline| deadline.max(Timestamp::now() + timeout));
+            .map(|deadline| deadline.max(driver.now() + timeout));
         let (mut error, mut unknown_errors) =
             (StoreError::timeout(timeout), UnknownErrors::default());
         for failures in 1.. {
@@ -125,14 +125,14 @@ impl KeyGuard {
                 break;
             };
             let answer = driver.before(limit, answer).await.flatten();
-            let now = Timestamp::now();
+            let now = driver.now();
             match (state.end(now), answer) {
                 (Some(reason), _) => return Err(reason.error(&state.name, false)),
                 (None, Some(Confirmation::Done)) => return Ok(()),
                 (None, Some(Confirmation::Failed(latest))) => error = latest,
                 (None, _) => break,
             }
-            let retry_at = now + lease::backoff(failures, fastrand::f32());
+            let retry_at = now + driver.change(|engine| engine.backoff(failures));
             if !error.is_retryable()
                 || wait.is_over(now)
                 || unknown_errors.record(&error, now) >= timeout

@@ -35,7 +35,7 @@ impl Waiting<'_> {
             Some(Error::Rejected { .. } | Error::Invalid { .. }) => "rejected",
             Some(Error::Unavailable { .. } | Error::Lost { .. }) => "unavailable",
         };
-        let waited = Timestamp::now() - self.since;
+        let waited = self.driver.now() - self.since;
         self.report(LockEvent::NotAcquired { outcome, waited });
     }
 }
@@ -71,7 +71,7 @@ pub(super) async fn acquire(
             None => break driver.why_unanswered(),
         };
         // The caller may have been too busy to see the grant in time. The engine has then released it.
-        let now = Timestamp::now();
+        let now = driver.now();
         match state.collect(now, Interest::Lasting) {
             Ok(()) => {
                 let (waiting, token) = (ManuallyDrop::new(waiting), state.token);
@@ -110,7 +110,7 @@ pub(super) async fn reenter(
     let descent = outer.descend(kind, request.unscoped.then_some(request.task));
     let level = tokio::select! {
         biased;
-        reason = outer.state.ended() => return Err(reason.error(name, false)),
+        reason = outer.state.ended(|| driver.now()) => return Err(reason.error(name, false)),
         level = driver.before(request.wait.deadline(), descent) => level.flatten(),
     };
     let obstacle = if waits_for_itself {

@@ -40,7 +40,7 @@ pub(super) async fn acquire(
     loop {
         let mut parts = Vec::with_capacity(sorted.len());
         for &(position, name) in &sorted {
-            if Timestamp::now() >= first_attempt_ends && request.wait.is_over(Timestamp::now()) {
+            if driver.now() >= first_attempt_ends && request.wait.is_over(driver.now()) {
                 let too_slow = StoreError::transient(format_args!(
                     "nobody was in the way, but the time ran out after {} of {} keys; wait longer",
                     parts.len(),
@@ -57,7 +57,7 @@ pub(super) async fn acquire(
                     .during(&parts, one_key::reenter(driver, outer, request))
                     .await?
             } else {
-                untimed.started = Timestamp::now();
+                untimed.started = driver.now();
                 let acquire = one_key::acquire(driver, name, &untimed);
                 let (guard, had_to_wait) = pulse.during(&parts, acquire).await?;
                 contended = had_to_wait.then_some(&**name).or(contended);
@@ -83,7 +83,7 @@ pub(super) async fn acquire(
                     .iter()
                     .any(|part| part.new && *part.guard.level.state.name == key) =>
             {
-                if request.wait.is_over(Timestamp::now()) {
+                if request.wait.is_over(driver.now()) {
                     return Err(one_key::too_late(&reason, &key));
                 }
             }
@@ -104,12 +104,12 @@ impl<'a> Pulse<'a> {
         Self {
             driver,
             lease,
-            next_beat: Timestamp::now() + lease / 3,
+            next_beat: driver.now() + lease / 3,
         }
     }
 
     fn confirm_interest(&self, guard: &KeyGuard) {
-        let now = Timestamp::now();
+        let now = self.driver.now();
         // `unite` finds a hold that has ended.
         let _ = guard
             .level
@@ -120,10 +120,10 @@ impl<'a> Pulse<'a> {
     async fn during<T>(&mut self, parts: &[Part], step: impl Future<Output = T>) -> T {
         let mut step = std::pin::pin!(step);
         loop {
-            if Timestamp::now() >= self.next_beat {
+            if self.driver.now() >= self.next_beat {
                 let new = parts.iter().filter(|part| part.new);
                 new.for_each(|part| self.confirm_interest(&part.guard));
-                self.next_beat = Timestamp::now() + self.lease / 3;
+                self.next_beat = self.driver.now() + self.lease / 3;
             }
             if let Some(output) = self.driver.before(Some(self.next_beat), &mut step).await {
                 return output;

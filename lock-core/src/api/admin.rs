@@ -92,7 +92,7 @@ impl Access {
         let target = match Address::parse(url)?.0 {
             Address::Redis(target) => Some(target),
             Address::Quorum(mut targets) => targets.pop(),
-            Address::Memory => None,
+            Address::Memory(_) => None,
         };
         let server = target.and_then(|target| match target {
             Target::Server(primary) | Target::Sentinel { primary, .. } => Some(primary),
@@ -110,7 +110,7 @@ impl Access {
         let (mut topology, targets) = match address {
             Address::Redis(target) => (Topology::Single, vec![target]),
             Address::Quorum(targets) => (Topology::Quorum, targets),
-            Address::Memory => {
+            Address::Memory(_) => {
                 return Err(Error::invalid(
                     "memory:// exists only inside one process; give the URL of a Redis server",
                 ));

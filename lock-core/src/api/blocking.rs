@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::task::{block_in_place, unconstrained};
 
@@ -27,9 +28,14 @@ impl Client {
         Self::builder().blocking_connect(url)
     }
 
-    /// [`close`](Self::close) for synchronous code.
+    /// [`close`](Self::close) for synchronous code. On `memory://?clock=tokio`, where a blocking call
+    /// can't wait, it begins the close and returns.
     pub fn blocking_close(&self, grace: Duration) {
-        block_on(self.close(grace));
+        if self.driver.is_on_tokio_clock() {
+            self.close(grace).now_or_never();
+        } else {
+            block_on(self.close(grace));
+        }
     }
 }
 
@@ -74,6 +80,9 @@ impl Lock {
     ///
     /// Those of `try_acquire`.
     pub fn blocking_try_acquire(&self) -> Result<Option<Guard>> {
+        if self.driver.is_on_tokio_clock() {
+            return without_waiting(self.try_acquire());
+        }
         block_on_client(&self.driver, self.try_acquire())
     }
 
@@ -124,6 +133,9 @@ impl Lock {
     fn wait_blocking(&self, acquire: impl Future<Output = Result<Guard>>) -> Result<Guard> {
         let driver = &*self.driver;
         driver.check_process()?;
+        if driver.is_on_tokio_clock() {
+            return without_waiting(acquire);
+        }
         let stall = match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
             Ok(RuntimeFlavor::MultiThread) => Duration::ZERO,
             Ok(_) => driver.settings.timeout,
@@ -155,6 +167,9 @@ impl Guard {
     /// Those of `release`.
     pub fn blocking_release(self) -> Result<()> {
         let driver = self.driver().clone();
+        if driver.is_on_tokio_clock() {
+            return without_waiting(self.release());
+        }
         block_on_client(&driver, self.release())
     }
 }
@@ -168,6 +183,16 @@ fn block_on<F: Future>(future: F) -> F::Output {
 fn block_on_client<F: Future>(driver: &Driver, future: F) -> F::Output {
     let _driver = driver.runtime.enter();
     block_on(future)
+}
+
+/// Paused time stands still while its runtime is blocked, and also during a `spawn_blocking`.
+fn without_waiting<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
+    unconstrained(call).now_or_never().unwrap_or_else(|| {
+        Err(Error::invalid(
+            "a blocking call can't wait on `memory://?clock=tokio`, since that clock may stand still \
+             meanwhile; await the async call instead, or connect to plain `memory://`",
+        ))
+    })
 }
 
 /// Runs `work` once no async task depends on this thread, or not at all if Tokio can't arrange that.

@@ -39,8 +39,24 @@ impl Client {
     /// | `redis+sentinel://host:port,host:port/service/0` | A primary that Sentinel watches |
     /// | `redis+quorum://host:port,host:port,host:port` | A majority of independent servers |
     /// | `memory://` | This client's own memory, for tests |
+    /// | `memory://?clock=tokio` | The same, on the clock of the Tokio runtime that connects |
     ///
     /// With the `tls` feature, `rediss` in place of `redis` uses TLS.
+    ///
+    /// On Tokio's clock, a test with paused time is instant and repeatable. Such a client closes when
+    /// its runtime shuts down, and a blocking call on it can't wait.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> lock_core::Result<()> {
+    /// // In a `#[tokio::test(start_paused = true)]`:
+    /// let client = lock_core::Client::connect("memory://?clock=tokio").await?;
+    /// let guard = client.lock("report").max_hold(Duration::from_secs(3600)).acquire().await?;
+    /// guard.lost().await; // An hour passes in no time.
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     ///

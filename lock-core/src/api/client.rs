@@ -66,7 +66,7 @@ impl Client {
     pub async fn inspect(&self, name: &str) -> Result<Option<LockInfo>> {
         let name = Name::checked(name)?;
         self.on_driver("inspect", name.clone(), async move |shared| {
-            let Some(mut info) = shared.store.inspect(&name).await? else {
+            let Some(mut info) = shared.store.inspect(shared.now(), &name).await? else {
                 return Ok(None);
             };
             let (waiters, token) = shared.read(|engine| engine.describe(&name, info.token));
@@ -92,7 +92,7 @@ impl Client {
     pub async fn force_release(&self, name: &str) -> Result<bool> {
         let name = Name::checked(name)?;
         self.on_driver("force the release of", name.clone(), async move |shared| {
-            let displaced = shared.store.force_release(&name).await?;
+            let displaced = shared.store.force_release(shared.now(), &name).await?;
             if let Some(token) = displaced {
                 shared.change(|engine| engine.displace(&name, token));
             }
@@ -119,10 +119,17 @@ impl Client {
             shared.check_contact().await?;
             job.await
         };
-        let result = self.driver.runtime.spawn(job).await;
-        result
-            .map_err(Error::defect)?
-            .map_err(|error| error.to_error(verb, &name))
+        let result = if self.driver.is_on_tokio_clock() {
+            // It has no connections, and its runtime may not be running.
+            job.await
+        } else {
+            self.driver
+                .runtime
+                .spawn(job)
+                .await
+                .map_err(Error::defect)?
+        };
+        result.map_err(|error| error.to_error(verb, &name))
     }
 
     /// Shuts down, for every clone. New acquires and present waits get [`Error::Closed`]. Holders

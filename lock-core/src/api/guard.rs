@@ -12,7 +12,7 @@ use crate::acquire::{KeyGuard, Scope};
 use crate::engine::Wait;
 use crate::model::{Error, MAX_LEASE, Result, lease};
 use crate::runtime::Driver;
-use crate::util::{NonEmpty, Timestamp};
+use crate::util::NonEmpty;
 
 /// Owns a hold. Dropping it releases in the background, from any thread and with or without a runtime.
 ///
@@ -73,7 +73,7 @@ impl Guard {
     /// [`Error::Lost`] if the hold has ended, and [`Error::Unavailable`] if Redis has not recorded
     /// the new count when the lock's `wait` ends.
     pub async fn reenter(&self) -> Result<Guard> {
-        let wait = Wait::new(Timestamp::now(), self.held.wait);
+        let wait = Wait::new(self.driver().now(), self.held.wait);
         let keys = self.keys.map(|key| key.duplicate(wait));
         let keys = try_join_all(keys.into_iter()).await?;
         NonEmpty::collect(keys)

@@ -7,7 +7,8 @@ use futures_util::future::select_all;
 
 use crate::acquire::{KeyGuard, KeyView};
 use crate::model::{EndReason, Error, HoldState};
-use crate::util::{NonEmpty, Timestamp};
+use crate::runtime::Clock;
+use crate::util::NonEmpty;
 
 /// A view of a hold: its key, its fencing token and id, and whether it is still held.
 ///
@@ -29,12 +30,16 @@ pub struct Held {
     pub(super) keys: NonEmpty<KeyView>,
     /// For how long a re-entry through one of its guards retries.
     pub(super) wait: Duration,
+    clock: Clock,
 }
 
 impl Held {
     pub(super) fn of(keys: &NonEmpty<KeyGuard>, wait: Duration) -> Self {
-        let keys = keys.map(KeyView::of);
-        Self { keys, wait }
+        Self {
+            keys: keys.map(KeyView::of),
+            wait,
+            clock: Clock::of(keys.first.driver()),
+        }
     }
 
     fn states(&self) -> impl Iterator<Item = &HoldState> {
@@ -92,22 +97,23 @@ impl Held {
 
     /// Whether the lock is still held, by the local clock and with no I/O. Once false, always false.
     pub fn is_held(&self) -> bool {
-        let now = Timestamp::now();
+        let now = self.clock.now();
         self.states().all(|state| state.end(now).is_none())
     }
 
     /// Resolves when the hold ends for any reason, release included. It is cancel safe.
     pub async fn lost(&self) {
+        let now = || self.clock.now();
         if self.keys.is_one() {
-            self.keys.first.state.ended().await;
+            self.keys.first.state.ended(now).await;
         } else {
-            select_all(self.states().map(|state| Box::pin(state.ended()))).await;
+            select_all(self.states().map(|state| Box::pin(state.ended(now)))).await;
         }
     }
 
     /// The error for a hold that has ended. Of several keys it names one that ended by itself.
     pub(crate) fn loss(&self, body_finished: bool) -> Option<Error> {
-        let now = Timestamp::now();
+        let now = self.clock.now();
         let ends = self
             .states()
             .filter_map(|state| Some((state, state.end(now)?)));

@@ -10,7 +10,7 @@ use super::guard::Guard;
 use crate::engine::{AcquireRequest, Wait};
 use crate::model::{Error, Kind, Label, LockOptions, Name, Result, TaskId};
 use crate::runtime::Driver;
-use crate::util::{NonEmpty, Timestamp};
+use crate::util::NonEmpty;
 
 /// What [`Lock::run`] does with its body when the hold is lost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -178,7 +178,7 @@ impl Lock {
         let names = self.checked_names()?;
         #[cfg(feature = "metrics")]
         self.driver.reporter.introduce(self.label);
-        let started = Timestamp::now();
+        let started = self.driver.now();
         let request = AcquireRequest {
             hold_id: self.driver.hold_ids.next(),
             options: self.options,

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::client::Client;
+use crate::engine::Engine;
 use crate::model::{Error, Name, Result};
 use crate::protocol::Notice;
 use crate::runtime::Driver;
@@ -48,34 +49,39 @@ impl Client {
 }
 
 impl Simulator {
-    fn memory(&self) -> Option<&Memory> {
-        self.driver.store.memory()
+    /// Acts inside a change, so that timers that were due before it fire before it.
+    fn act(&self, act: impl FnOnce(&Memory, &mut Engine)) {
+        if let Some(memory) = self.driver.store.memory() {
+            self.driver.change(|engine| act(memory, engine));
+        }
     }
 
     /// Makes another process take `key` as soon as it is free, or release it. Present holders keep it.
     pub fn set_busy(&self, key: &str, busy: bool) {
-        self.memory()
-            .inspect(|memory| memory.set_occupied(key.into(), busy));
-        self.driver
-            .change(|engine| engine.handle_notice(&Notice::Free(key.into())));
+        self.act(|memory, engine| {
+            memory.set_occupied(key.into(), busy);
+            engine.handle_notice(&Notice::Free(key.into()));
+        });
     }
 
     /// Makes the holders of `key` lose it at once.
     pub fn lose(&self, key: &str) {
         let name = Name::from(key);
-        if let Some(token) = self.memory().and_then(|memory| memory.evict(&name)) {
-            self.driver.change(|engine| engine.displace(&name, token));
-        }
+        self.act(|memory, engine| {
+            if let Some(token) = memory.evict(&name) {
+                engine.displace(&name, token);
+            }
+        });
     }
 
     /// Makes every request fail as if Redis were down, or ends that. Leases run on meanwhile.
     pub fn set_unavailable(&self, unavailable: bool) {
-        self.memory()
-            .inspect(|memory| memory.set_unavailable(unavailable));
-        if !unavailable {
-            self.driver
-                .change(|engine| engine.handle_notice(&Notice::Reconnected));
-        }
+        self.act(|memory, engine| {
+            memory.set_unavailable(unavailable);
+            if !unavailable {
+                engine.handle_notice(&Notice::Reconnected);
+            }
+        });
     }
 }
 

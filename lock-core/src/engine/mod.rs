@@ -45,6 +45,8 @@ mod footprint;
 mod interface;
 mod key;
 
+use std::time::Duration;
+
 #[cfg(test)]
 pub(crate) use self::backlog::MAX_ASKS;
 use self::context::{Common, Context};
@@ -191,6 +193,11 @@ impl Engine {
 
     pub(crate) fn now(&self) -> Timestamp {
         self.common.now
+    }
+
+    /// The pause before a caller's own retry, with jitter from the engine's seed.
+    pub(crate) fn backoff(&mut self, failures: u32) -> Duration {
+        self.common.backoff(failures)
     }
 
     pub(crate) fn next_timer(&self) -> Option<Timestamp> {

@@ -206,14 +206,14 @@ impl HoldState {
         self.ending.notify_waiters();
     }
 
-    pub(crate) async fn ended(&self) -> EndReason {
+    pub(crate) async fn ended(&self, now: impl Fn() -> Timestamp) -> EndReason {
         if self.process.is_parent() {
             return EndReason::Forked;
         }
         locked(&self.state).awaited = true;
         loop {
             let ending = self.ending.notified();
-            if let Some(end) = self.end(Timestamp::now()) {
+            if let Some(end) = self.end(now()) {
                 return end;
             }
             ending.await;

@@ -12,10 +12,11 @@ use super::exit::flush_at_exit;
 use super::first_contact::FirstContact;
 use super::reporter::Reporter;
 use super::shared::Shared;
+use super::timer_task;
 use crate::engine::Engine;
 use crate::model::{Error, Result, Settings};
 use crate::protocol::{ClientEvent, Notice};
-use crate::store::{Address, Remarks, Store};
+use crate::store::{Address, ClockSource, Remarks, Store};
 use crate::util::{Timestamp, supervise};
 
 /// Keeps the thread running. Every `Client`, `Lock` and `Guard` shares one.
@@ -31,6 +32,9 @@ impl Driver {
         settings: Settings,
         reporter: Arc<Reporter>,
     ) -> Result<Self> {
+        if let Address::Memory(ClockSource::Tokio) = url.0 {
+            return Self::start_lazily(url, settings, reporter);
+        }
         let (sender, started) = oneshot::channel();
         let report = move |result| drop(sender.send(result));
         let running = spawn_thread(url, settings, reporter, Start::Connected, report)?;
@@ -43,6 +47,10 @@ impl Driver {
         settings: Settings,
         reporter: Arc<Reporter>,
     ) -> Result<Self> {
+        if let Address::Memory(ClockSource::Tokio) = url.0 {
+            let (shared, running) = timer_task::start(settings, reporter)?;
+            return Ok(Self::new(shared, running));
+        }
         let (sender, started) = std::sync::mpsc::channel();
         let report = move |result| drop(sender.send(result));
         let running = spawn_thread(url, settings, reporter, Start::Lazy, report)?;
@@ -59,10 +67,8 @@ impl Driver {
     pub(crate) async fn close(&self, grace: Duration) {
         if !self.is_inherited() {
             self.change(Engine::close);
-            let _ = self
-                .runtime
-                .spawn(wind_down(self.shared.clone(), grace))
-                .await;
+            let wind_down = wind_down(self.shared.clone(), self.now().checked_add(grace));
+            let _ = self.runtime.spawn(wind_down).await;
         }
     }
 
@@ -156,7 +162,7 @@ async fn run(
     reporter.block_until_idle();
     let first_contact = FirstContact::new(start == Start::Connected);
     let shared = match store {
-        Ok(store) => Arc::new(Shared::new(settings, store, reporter, first_contact)),
+        Ok(store) => Arc::new(Shared::new(settings, store, reporter, first_contact, None)),
         Err(error) => return report(Err(error)),
     };
     if start == Start::Lazy {
@@ -199,7 +205,7 @@ async fn connect_unless_closed(shared: Arc<Shared>, remarks: Remarks) {
 }
 
 async fn drive(shared: Arc<Shared>) {
-    let mut sleep = pin!(shared.sleep_until(Timestamp::START));
+    let mut sleep = pin!(tokio::time::sleep_until(Timestamp::START.instant()));
     loop {
         let alarm = shared.drive().instant();
         // Callers may wake this task without pause, and the calls that it has started must run.
@@ -229,9 +235,10 @@ async fn tend_direct_socket(shared: Arc<Shared>) {
     }
 }
 
-/// Gives holders `grace`, ends the rest, and gives the releases one timeout to get through.
-async fn wind_down(shared: Arc<Shared>, grace: Duration) {
-    until(&shared, grace, |engine| !engine.has_holds()).await;
+/// Gives holders until `grace_ends`, ends the rest, and gives the releases one timeout to get through.
+async fn wind_down(shared: Arc<Shared>, grace_ends: Option<Timestamp>) {
+    let holders_finished = once(&shared, |engine| !engine.has_holds());
+    shared.before(grace_ends, holders_finished).await;
     shared.change(Engine::end_holds);
     let is_flushed = |engine: &Engine| !engine.has_pending_releases(engine.now());
     until(&shared, shared.settings.timeout, is_flushed).await;
@@ -242,7 +249,7 @@ async fn wind_down(shared: Arc<Shared>, grace: Duration) {
 
 /// Waits up to `limit` for a closed engine to meet `condition`.
 async fn until(shared: &Shared, limit: Duration, condition: impl Fn(&Engine) -> bool) {
-    let deadline = Timestamp::now().checked_add(limit);
+    let deadline = shared.now().checked_add(limit);
     shared.before(deadline, once(shared, condition)).await;
 }
 

@@ -2,6 +2,7 @@
 
 mod callers;
 mod calls;
+mod clock;
 mod driver;
 mod exit;
 mod first_contact;
@@ -10,8 +11,10 @@ mod logs;
 mod metrics;
 mod reporter;
 mod shared;
+mod timer_task;
 
 pub(crate) use self::calls::Answer;
+pub(crate) use self::clock::Clock;
 pub(crate) use self::driver::Driver;
 pub(crate) use self::reporter::Reporter;
 pub(crate) use self::shared::Shared;

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
-use tokio::time::Sleep;
 
 use super::callers::Callers;
 use super::first_contact::FirstContact;
@@ -17,7 +16,8 @@ use crate::model::{Error, HoldIds, HoldState, Label, Name, Result, Settings};
 use crate::protocol::{Batch, ClientEvent, Severity, StoreError, all_failed};
 use crate::store::Store;
 use crate::util::{
-    Process, Timestamp, block_until, catch_panic, earliest, guarded, locked, panic_message,
+    Process, Timestamp, TokioClock, block_until, catch_panic, earliest, guarded, locked,
+    panic_message,
 };
 
 /// The driver wakes at least this often, so that setting a later timer never has to wake it.
@@ -30,6 +30,8 @@ pub(crate) struct Shared {
     pub(crate) reporter: Arc<Reporter>,
     /// The driver's runtime.
     pub(crate) runtime: Handle,
+    /// Set if the client runs on that runtime's clock, not on the system's.
+    pub(super) tokio_clock: Option<TokioClock>,
     pub(super) wake_driver: Notify,
     /// Told of every change while the client closes.
     pub(super) closing: Notify,
@@ -71,6 +73,7 @@ impl Shared {
         store: Store,
         reporter: Arc<Reporter>,
         first_contact: FirstContact,
+        tokio_clock: Option<TokioClock>,
     ) -> Self {
         let engine = Engine::new(Config {
             timeout: settings.timeout,
@@ -79,7 +82,12 @@ impl Shared {
             warn_hold: settings.warn_hold,
             confirm_grants: store.confirms_grants(),
             queue_policy: settings.dialect.queue_policy(),
-            seed: fastrand::u64(..),
+            // A test on Tokio's clock must come out the same on every run.
+            seed: if tokio_clock.is_some() {
+                0
+            } else {
+                fastrand::u64(..)
+            },
         });
         Self {
             settings,
@@ -87,6 +95,7 @@ impl Shared {
             hold_ids: HoldIds::new(),
             reporter,
             runtime: Handle::current(),
+            tokio_clock,
             wake_driver: Notify::new(),
             closing: Notify::new(),
             flushed: AtomicBool::new(false),
@@ -105,6 +114,19 @@ impl Shared {
     /// Whether this process is a forked child of the one that connected. It must then use nothing here.
     pub(crate) fn is_inherited(&self) -> bool {
         self.process.is_parent()
+    }
+
+    pub(crate) fn is_on_tokio_clock(&self) -> bool {
+        self.tokio_clock.is_some()
+    }
+
+    /// The time by this client's clock. Inside a change, ask the engine: this may take its mutex.
+    pub(crate) fn now(&self) -> Timestamp {
+        if self.is_on_tokio_clock() && !self.is_inherited() {
+            self.change(|engine| engine.now())
+        } else {
+            Timestamp::now()
+        }
     }
 
     pub(crate) fn check_process(&self) -> Result<()> {
@@ -145,8 +167,10 @@ impl Shared {
 
     pub(super) fn change_state<T>(&self, change: impl FnOnce(&mut State) -> T) -> (T, Deferred) {
         let mut state = locked(&self.state);
-        state.engine.set_time(Timestamp::now());
-        let changed = AssertUnwindSafe(|| (change(&mut state), self.conclude(&mut state)));
+        let changed = AssertUnwindSafe(|| {
+            self.set_time(&mut state.engine);
+            (change(&mut state), self.conclude(&mut state))
+        });
         catch_unwind(changed).unwrap_or_else(|panic| {
             // No holder may go on trusting an engine that stopped halfway through a change.
             state.engine.abort(Error::defect(panic_message(&*panic)));
@@ -159,6 +183,30 @@ impl Shared {
         })
     }
 
+    fn set_time(&self, engine: &mut Engine) {
+        let Some(clock) = &self.tokio_clock else {
+            return engine.set_time(Timestamp::now());
+        };
+        // That clock can jump, and its runtime can be blocked. A thread of our own would have gone on
+        // renewing, so each timer still fires at its own time.
+        let now = clock.now().unwrap_or(engine.now());
+        while let Some(due) = engine.next_timer().filter(|due| *due <= now) {
+            engine.set_time(due);
+            engine.handle_timers();
+            self.answer_from_memory(engine);
+        }
+        engine.set_time(now);
+    }
+
+    /// Answering on the spot keeps users' tests deterministic.
+    fn answer_from_memory(&self, engine: &mut Engine) {
+        while let Some(memory) = self.store.memory().filter(|_| engine.has_requests()) {
+            for batch in self.take_batches(engine) {
+                engine.handle_replies(&batch, memory.execute_at(batch.sent, &batch.requests));
+            }
+        }
+    }
+
     fn conclude(&self, state: &mut State) -> Deferred {
         let State {
             engine,
@@ -167,12 +215,7 @@ impl Shared {
             alarm,
             woken,
         } = state;
-        // Answering on the spot keeps users' tests deterministic, also under Tokio's paused time.
-        while let Some(memory) = self.store.memory().filter(|_| engine.has_requests()) {
-            for batch in self.take_batches(engine) {
-                engine.handle_replies(&batch, memory.execute(&batch.requests));
-            }
-        }
+        self.answer_from_memory(engine);
         let delivery = |effect| match effect {
             Effect::WaitEnded(caller, result) => {
                 Some(Delivery::EndWait(waits.remove(caller)?, result))
@@ -193,12 +236,20 @@ impl Shared {
         let effects = engine.poll_effects();
         let mut deliveries = Vec::with_capacity(effects.len());
         deliveries.extend(effects.filter_map(delivery));
-        let sooner = engine.next_timer().filter(|next| next < alarm);
-        *alarm = sooner.unwrap_or(*alarm);
+        let wake_driver = if self.is_on_tokio_clock() {
+            // Also for a later timer or none, or paused time would advance to the old one.
+            let next = engine
+                .next_timer()
+                .unwrap_or(Timestamp::START + Duration::MAX);
+            std::mem::replace(alarm, next) != next
+        } else {
+            let sooner = engine.next_timer().filter(|next| next < alarm);
+            *alarm = sooner.unwrap_or(*alarm);
+            (engine.has_requests() || sooner.is_some()) && !std::mem::replace(woken, true)
+        };
         Deferred {
             deliveries,
-            wake_driver: (engine.has_requests() || sooner.is_some())
-                && !std::mem::replace(woken, true),
+            wake_driver,
             closing: engine.is_closed(),
         }
     }
@@ -282,14 +333,23 @@ impl Shared {
                 .try_lock()
                 .is_ok_and(|state| !state.engine.has_pending_releases(time))
         };
-        block_until(time + self.settings.timeout, is_flushed);
+        // On Tokio's clock a retry needs the runtime, which this thread may be keeping from running.
+        if !self.is_on_tokio_clock() {
+            block_until(time + self.settings.timeout, is_flushed);
+        }
         self.reporter.block_until_idle();
     }
 
     /// A timer on the driver's runtime, so that callers need none of their own.
-    pub(crate) fn sleep_until(&self, at: Timestamp) -> Sleep {
-        let _driver = self.runtime.enter();
-        tokio::time::sleep_until(at.instant())
+    pub(crate) async fn sleep_until(&self, at: Timestamp) {
+        if let Some(clock) = &self.tokio_clock {
+            return clock.sleep_until(at).await;
+        }
+        let sleep = {
+            let _driver = self.runtime.enter();
+            tokio::time::sleep_until(at.instant())
+        };
+        sleep.await;
     }
 
     /// Awaits `future`, but not beyond `deadline`.

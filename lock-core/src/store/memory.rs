@@ -43,10 +43,6 @@ struct Lease {
 }
 
 impl Memory {
-    pub(crate) fn execute(&self, requests: &[Request]) -> Vec<Outcome> {
-        self.execute_at(Timestamp::now(), requests)
-    }
-
     pub(crate) fn execute_at(&self, now: Timestamp, requests: &[Request]) -> Vec<Outcome> {
         let outcomes = self.visit(now, |world| {
             requests
@@ -64,16 +60,23 @@ impl Memory {
     }
 
     pub(crate) fn check_health(&self) -> Result<(), StoreError> {
-        self.visit(Timestamp::now(), |_| ())
+        self.visit(Timestamp::START, |_| ())
     }
 
-    pub(crate) fn inspect(&self, name: &Name) -> Result<Option<LockInfo>, StoreError> {
-        let now = Timestamp::now();
+    pub(crate) fn inspect(
+        &self,
+        now: Timestamp,
+        name: &Name,
+    ) -> Result<Option<LockInfo>, StoreError> {
         self.visit(now, |world| world.describe(now, name))
     }
 
-    pub(crate) fn force_release(&self, name: &Name) -> Result<Displaced, StoreError> {
-        self.visit(Timestamp::now(), |world| {
+    pub(crate) fn force_release(
+        &self,
+        now: Timestamp,
+        name: &Name,
+    ) -> Result<Displaced, StoreError> {
+        self.visit(now, |world| {
             world
                 .evict(name)
                 .or(world.occupied.remove(name).then_some(0))

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 #[cfg(feature = "cli")]
 pub(crate) use self::address::Target;
-pub(crate) use self::address::{Address, Remarks};
+pub(crate) use self::address::{Address, ClockSource, Remarks};
 pub(crate) use self::batcher::{Batcher, Shard};
 pub(crate) use self::memory::Memory;
 use self::quorum::Quorum;
@@ -21,6 +21,7 @@ pub(crate) use self::redis::{DirectReply, Receipt};
 use self::redis::{DirectSocket, Notices, QueueClock, Redis};
 use crate::model::{Error, Kind, LockInfo, LockOptions, Name, Result, Settings};
 use crate::protocol::{Displaced, Log, Outcome, Request, StoreError};
+use crate::util::Timestamp;
 
 pub(crate) enum Store {
     Redis(Arc<Redis>),
@@ -49,7 +50,7 @@ impl Store {
             )
         };
         Ok(match address {
-            Address::Memory => Self::Memory(Memory::default()),
+            Address::Memory(_) => Self::Memory(Memory::default()),
             Address::Redis(target) => Self::Redis(start(target)?),
             Address::Quorum(targets) => {
                 settings.dialect.check_quorum()?;
@@ -147,23 +148,33 @@ impl Store {
         match self {
             Self::Redis(redis) => redis.execute(requests, QueueClock::Server).await,
             Self::Quorum(quorum) => quorum.execute(requests).await,
-            Self::Memory(memory) => memory.execute(requests),
+            // A client on Tokio's clock never gets here: it has every request answered on the spot.
+            Self::Memory(memory) => memory.execute_at(Timestamp::now(), requests),
         }
     }
 
-    pub(crate) async fn inspect(&self, name: &Name) -> Result<Option<LockInfo>, StoreError> {
+    /// `now` is for memory, which has no clock of its own.
+    pub(crate) async fn inspect(
+        &self,
+        now: Timestamp,
+        name: &Name,
+    ) -> Result<Option<LockInfo>, StoreError> {
         match self {
             Self::Redis(redis) => redis.inspect(name).await,
             Self::Quorum(quorum) => quorum.inspect(name).await,
-            Self::Memory(memory) => memory.inspect(name),
+            Self::Memory(memory) => memory.inspect(now, name),
         }
     }
 
-    pub(crate) async fn force_release(&self, name: &Name) -> Result<Displaced, StoreError> {
+    pub(crate) async fn force_release(
+        &self,
+        now: Timestamp,
+        name: &Name,
+    ) -> Result<Displaced, StoreError> {
         match self {
             Self::Redis(redis) => redis.force_release(name).await,
             Self::Quorum(quorum) => quorum.force_release(name).await,
-            Self::Memory(memory) => memory.force_release(name),
+            Self::Memory(memory) => memory.force_release(now, name),
         }
     }
 }

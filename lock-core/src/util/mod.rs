@@ -5,12 +5,14 @@ mod id_map;
 mod non_empty;
 mod panics;
 mod time;
+mod tokio_clock;
 
 pub(crate) use self::fork::Process;
 pub(crate) use self::id_map::IdMap;
 pub(crate) use self::non_empty::NonEmpty;
 pub(crate) use self::panics::{catch_panic, guarded, locked, panic_message, supervise};
 pub(crate) use self::time::{Timestamp, block_until, earliest};
+pub(crate) use self::tokio_clock::TokioClock;
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

@@ -14,6 +14,7 @@ pub(crate) struct Timestamp(NonZeroU64);
 impl Timestamp {
     pub(crate) const START: Self = Self(NonZeroU64::MIN);
 
+    /// By the system's clock. Whatever concerns a lock asks its client, which may have another.
     pub(crate) fn now() -> Self {
         Self::START + EPOCH.elapsed()
     }

@@ -18,7 +18,15 @@ use crate::model::{Error, Result};
 pub(crate) enum Address {
     Redis(Target),
     Quorum(Vec<Target>),
-    Memory,
+    Memory(ClockSource),
+}
+
+/// Whose clock a `memory://` client runs on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ClockSource {
+    System,
+    /// That of the runtime that connects.
+    Tokio,
 }
 
 /// One Redis deployment.
@@ -64,12 +72,7 @@ impl Address {
         let mut remarks = Remarks::default();
         let query = Query::of(url);
         let address = match (protocol, deployment) {
-            ("memory", "") if rest == "//" => Self::Memory,
-            ("memory", "") => {
-                return Err(invalid(
-                    "nothing may follow memory://; each client is its own world",
-                ));
-            }
+            ("memory", "") => Self::Memory(memory_clock(rest)?),
             ("unix", "") | ("redis" | "valkey", "unix") => socket(url, &query, &mut remarks)?,
             ("rediss" | "valkeys", _) if !cfg!(feature = "tls-no-provider") => {
                 return Err(invalid(NO_TLS));
@@ -81,6 +84,19 @@ impl Address {
         };
         query.check(&address, &mut remarks)?;
         Ok((address, remarks))
+    }
+}
+
+fn memory_clock(rest: &str) -> Result<ClockSource> {
+    match rest.strip_prefix("//?clock=") {
+        None if rest == "//" => Ok(ClockSource::System),
+        Some("tokio") => Ok(ClockSource::Tokio),
+        Some(other) if !other.contains(['&', '#']) => Err(invalid(
+            "the only `clock` is `tokio`; for the system's clock, leave the parameter out",
+        )),
+        _ => Err(invalid(
+            "nothing may follow memory:// but ?clock=tokio; each client is its own world",
+        )),
     }
 }
 

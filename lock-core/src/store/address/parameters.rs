@@ -96,7 +96,7 @@ fn name_and_value(pair: &str) -> (&str, &str) {
     pair.split_once('=').unwrap_or((pair, ""))
 }
 
-/// What a parameter says about where, as whom or how securely to connect.
+/// What a parameter says about where, as whom, how securely or on which clock to connect.
 #[derive(Clone, Copy)]
 enum Meaning {
     Database,
@@ -115,6 +115,7 @@ enum Meaning {
     Verify,
     SkipVerify,
     OtherTlsSetting,
+    Clock,
 }
 
 impl Meaning {
@@ -139,6 +140,7 @@ impl Meaning {
             "host" | "hosts" | "hostname" | "addr" | "addrs" | "address" | "node" | "server" => {
                 Self::Host
             }
+            "clock" => Self::Clock,
             "port" => Self::Port,
             "path" | "socket" | "unixsocket" | "unixsocketpath" => Self::Socket,
             "cluster" | "clustermode" | "rediscluster" => Self::Cluster,
@@ -187,7 +189,7 @@ impl<'a> Facts<'a> {
         let targets = match address {
             Address::Redis(target) => std::slice::from_ref(target),
             Address::Quorum(targets) => targets,
-            Address::Memory => return None,
+            Address::Memory(_) => return None,
         };
         let named = |target: &'a Target| match target {
             Target::Server(server) => std::slice::from_ref(server),
@@ -261,7 +263,7 @@ impl<'a> Facts<'a> {
             Meaning::Tls => switch(&value) == Some(self.is_tls()),
             Meaning::Verify => self.is_tls() && switch(&value) == self.verifies(),
             Meaning::SkipVerify => self.is_tls() && switch(&value).map(|on| !on) == self.verifies(),
-            Meaning::OtherSentinelSetting | Meaning::OtherTlsSetting => false,
+            Meaning::OtherSentinelSetting | Meaning::OtherTlsSetting | Meaning::Clock => false,
         }
     }
 
@@ -282,6 +284,7 @@ impl<'a> Facts<'a> {
                 );
             }
             Meaning::Host | Meaning::Port => "servers go after the scheme, as redis://host:6379",
+            Meaning::Clock => "Redis keeps its own time, so only memory:// takes a `clock`",
             Meaning::Socket => "a socket is written redis+unix:///run/redis.sock",
             Meaning::Cluster => "a Cluster is written redis+cluster://, and nothing else is",
             Meaning::Service => "a service is written redis+sentinel://host:26379/service",

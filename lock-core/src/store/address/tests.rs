@@ -36,7 +36,7 @@ fn data_login(url: &str) -> RedisConnectionInfo {
     let target = match parsed(url).0 {
         Address::Redis(target) => target,
         Address::Quorum(mut targets) => targets.remove(0),
-        Address::Memory => panic!("{url} has no login"),
+        Address::Memory(_) => panic!("{url} has no login"),
     };
     match &target {
         Target::Server(info) | Target::Sentinel { primary: info, .. } => info,
@@ -266,5 +266,24 @@ proptest! {
             Err(error) => error.to_string(),
         };
         prop_assert!(!said.contains("s3cret"), "{said}");
+    }
+}
+
+#[test]
+fn only_memory_takes_a_clock_and_only_tokios() {
+    let clock = |url| match parsed(url).0 {
+        Address::Memory(clock) => clock,
+        _ => panic!("{url} is not in memory"),
+    };
+    assert_eq!(clock("memory://"), ClockSource::System);
+    assert_eq!(clock("memory://?clock=tokio"), ClockSource::Tokio);
+    for value in ["", "system", "Tokio", "s3cret"] {
+        assert_refused(&format!("memory://?clock={value}"), "the only `clock` is");
+    }
+    for rest in ["?", "?clock", "?clock=tokio&db=1", "a?clock=tokio", "/"] {
+        assert_refused(&format!("memory://{rest}"), "but ?clock=tokio");
+    }
+    for url in URLS.into_iter().chain([SOCKET]) {
+        assert_refused(&format!("{url}?clock=tokio"), "only memory://");
     }
 }

@@ -61,5 +61,7 @@ pub use crate::model::{Credentials, Error, ErrorKind, Holder, LockInfo, LockKind
 pub mod __private {
     #[cfg(feature = "cli")]
     pub use crate::api::admin::{Access, Node, Primaries, Topology, script_hashes};
-    pub use crate::api::default_client;
+    pub use crate::api::attribute::checks::{CarriesLockError, Given, Output};
+    pub use crate::api::attribute::{blocking_enter, enter, recover};
+    pub use crate::api::{default_client, settle};
 }

@@ -5,12 +5,13 @@ use std::time::Duration;
 use proc_macro2::Span;
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
-use syn::{Error, Expr, Ident, Lit, LitStr, Result, Token};
+use syn::spanned::Spanned;
+use syn::{Error, Expr, Ident, Lit, LitStr, Path, Result, Token};
 
 use crate::key::{self, Keys};
 
 /// Each argument, with the example that error messages show.
-const EXAMPLES: [(&str, &str); 14] = [
+const EXAMPLES: [(&str, &str); 18] = [
     ("key", r#"key = "stock:{id}""#),
     ("keys", r#"keys = ["account:{from}", "account:{to}"]"#),
     ("wait", r#"wait = "5s""#),
@@ -25,6 +26,10 @@ const EXAMPLES: [(&str, &str); 14] = [
     ("client", "client = self.locks"),
     ("bind", "bind = held"),
     ("label", r#"label = "stock""#),
+    ("on_busy", "on_busy = Ok(())"),
+    ("on_error", "on_error = |error| Err(convert(error))"),
+    ("blocking", "blocking"),
+    ("crate", "crate = my_locks"),
 ];
 
 pub struct Arguments {
@@ -34,31 +39,54 @@ pub struct Arguments {
 
 #[derive(Default)]
 pub struct Options {
-    pub wait: Option<Wait>,
-    pub lease: Option<Located<Duration>>,
+    /// `"forever"` is the longest duration.
+    pub wait: Option<Value<Duration>>,
+    pub lease: Option<Value<Duration>>,
     pub renew: Option<bool>,
-    pub max_hold: Option<Located<Duration>>,
-    pub min_hold: Option<Located<Duration>>,
+    pub max_hold: Option<Value<Duration>>,
+    pub min_hold: Option<Value<Duration>>,
     pub on_lost: Option<OnLost>,
     pub shared: bool,
-    pub permits: Option<Located<u32>>,
+    pub permits: Option<Value<u32>>,
     pub fair: bool,
     pub client: Option<Expr>,
     pub bind: Option<Ident>,
     pub label: Option<String>,
+    pub on_busy: Option<Expr>,
+    pub on_error: Option<Expr>,
+    /// Where the word stands.
+    pub blocking: Option<Span>,
+    pub crate_path: Option<Path>,
 }
 
-/// A value, and where an error about it should point.
-#[derive(Clone, Copy)]
-pub struct Located<T> {
-    pub value: T,
-    pub span: Span,
+pub enum Value<T> {
+    /// Checked at compile time.
+    Literal(T, Span),
+    /// Checked when the lock is taken.
+    Expression(Box<Expr>),
 }
 
-#[derive(Clone, Copy)]
-pub enum Wait {
-    For(Duration),
-    Forever,
+impl<T: Copy> Value<T> {
+    pub fn literal(&self) -> Option<(T, Span)> {
+        match self {
+            Self::Literal(value, span) => Some((*value, *span)),
+            Self::Expression(_) => None,
+        }
+    }
+
+    fn expression(&self) -> Option<&Expr> {
+        match self {
+            Self::Literal(..) => None,
+            Self::Expression(expression) => Some(expression),
+        }
+    }
+
+    pub fn span(&self) -> Span {
+        match self {
+            Self::Literal(_, span) => *span,
+            Self::Expression(expression) => expression.span(),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -116,9 +144,36 @@ impl Options {
             "client" => self.client = Some(argument.client()?),
             "bind" => self.bind = Some(argument.variable()?),
             "label" => self.label = Some(argument.label()?),
+            "on_busy" => self.on_busy = Some(argument.on_busy()?),
+            "on_error" => self.on_error = Some(argument.on_error()?),
+            "blocking" => self.blocking = argument.flag()?.then(|| argument.name.span()),
+            "crate" => self.crate_path = Some(argument.path()?),
             _ => return Err(unknown(&argument.name)),
         }
         Ok(())
+    }
+
+    /// The expressions that are evaluated before the wait.
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        let durations = [&self.wait, &self.lease, &self.max_hold, &self.min_hold];
+        (durations.into_iter().flatten())
+            .filter_map(Value::expression)
+            .chain(self.permits.as_ref().and_then(Value::expression))
+            .chain(&self.client)
+    }
+}
+
+/// Spots the likely mistake, a value to return. The compiler judges the rest.
+fn may_take_an_error(expression: &Expr) -> bool {
+    let is_one_of = |names: &[&str], expression: &Expr| match expression {
+        Expr::Path(named) => names.iter().any(|name| named.path.is_ident(name)),
+        _ => false,
+    };
+    match key::bare(expression) {
+        Expr::Closure(closure) => closure.inputs.len() == 1 && closure.asyncness.is_none(),
+        Expr::Call(call) => !is_one_of(&["Ok", "Err", "Some"], &call.func),
+        Expr::Lit(_) | Expr::Tuple(_) => false,
+        other => !is_one_of(&["None"], other),
     }
 }
 
@@ -184,18 +239,28 @@ impl Argument {
         }
     }
 
-    fn duration(&self) -> Result<Located<Duration>> {
-        let string = self.string("a duration in quotes")?;
+    fn computed<T>(&self) -> Option<Value<T>> {
+        let expression = self.value.clone().filter(|_| self.literal().is_none())?;
+        Some(Value::Expression(Box::new(expression)))
+    }
+
+    fn duration(&self) -> Result<Value<Duration>> {
+        if let Some(expression) = self.computed() {
+            return Ok(expression);
+        }
+        let string = self.string("a `Duration`, or a duration in quotes")?;
         let span = string.span();
         let value =
             lock_duration::parse(&string.value()).map_err(|cause| Error::new(span, cause))?;
-        Ok(Located { value, span })
+        Ok(Value::Literal(value, span))
     }
 
-    fn wait(&self) -> Result<Wait> {
+    fn wait(&self) -> Result<Value<Duration>> {
         match self.literal() {
-            Some(Lit::Str(string)) if string.value() == "forever" => Ok(Wait::Forever),
-            _ => Ok(Wait::For(self.duration()?.value)),
+            Some(Lit::Str(string)) if string.value() == "forever" => {
+                Ok(Value::Literal(Duration::MAX, string.span()))
+            }
+            _ => self.duration(),
         }
     }
 
@@ -216,12 +281,14 @@ impl Argument {
         }
     }
 
-    fn count(&self) -> Result<Located<u32>> {
+    fn count(&self) -> Result<Value<u32>> {
+        if let Some(expression) = self.computed() {
+            return Ok(expression);
+        }
         if let Some(Lit::Int(number)) = self.literal()
             && let Ok(value @ 1..) = number.base10_parse()
         {
-            let span = number.span();
-            return Ok(Located { value, span });
+            return Ok(Value::Literal(value, number.span()));
         }
         Err(self.expected(&format!("a number from 1 to {}", u32::MAX)))
     }
@@ -230,6 +297,27 @@ impl Argument {
         match self.literal() {
             Some(_) => Err(self.expected("an expression without quotes")),
             None => self.expression().cloned(),
+        }
+    }
+
+    fn on_busy(&self) -> Result<Expr> {
+        match &self.value {
+            Some(value) if !matches!(key::bare(value), Expr::Closure(_)) => Ok(value.clone()),
+            _ => Err(self.expected("the value to return")),
+        }
+    }
+
+    fn on_error(&self) -> Result<Expr> {
+        let function = self.value.clone().filter(may_take_an_error);
+        function.ok_or_else(|| self.expected("a plain closure or function of one argument"))
+    }
+
+    fn path(&self) -> Result<Path> {
+        match self.value.as_ref().map(key::bare) {
+            Some(Expr::Path(expression)) if expression.qself.is_none() => {
+                Ok(expression.path.clone())
+            }
+            _ => Err(self.expected("a path without quotes")),
         }
     }
 

@@ -1,8 +1,11 @@
-//! Keeps the arguments' drop order.
+//! Decides which arguments the body takes, and keeps their drop order.
 //!
 //! Left alone, the locked body would take only the variables and fields that it uses, and drop
 //! them in order of first use. Naming each argument first, from last to first, moves them in whole
 //! and drops them as the function would have, before the lock is released.
+//!
+//! `on_error` can run after the body, so the arguments that it mentions must stay outside. The body
+//! then has no `move`, and borrows them if it can.
 
 use std::collections::HashSet;
 
@@ -16,16 +19,26 @@ use crate::function::{Function, Parameter};
 use crate::key::{self, Key, Keys};
 use crate::template;
 
-/// The parameters to name, in the order to name them.
-///
-/// Left out are references, those that the attribute's expressions may have consumed, and those
-/// that nothing mentions, whose "unused variable" warning the user should still get.
-pub fn in_drop_order<'a>(arguments: &Arguments, function: &'a Function) -> Vec<&'a Parameter> {
+pub struct Captures<'a> {
+    /// Whether the body takes all that it mentions, as it does unless `on_error` needs some.
+    pub moves: bool,
+    /// The parameters to name, in the order to name them.
+    pub named: Vec<&'a Parameter>,
+}
+
+/// Not named are the parameters that the attribute's expressions may have consumed or may still
+/// need, and those that nothing mentions, whose "unused variable" warning the user should still get.
+pub fn of<'a>(arguments: &Arguments, function: &'a Function) -> Captures<'a> {
+    let options = &arguments.options;
     let mut used = Names::default();
     let mut consumed = Names::default();
+    let mut lent = Names::default();
     used.add(function.body.stream());
+    // It runs instead of the body, so both can have the same arguments.
+    used.add(options.on_busy.to_token_stream());
+    lent.add(options.on_error.to_token_stream());
 
-    let mut expressions: Vec<&Expr> = arguments.options.client.iter().collect();
+    let mut expressions: Vec<&Expr> = options.expressions().collect();
     for key in arguments.keys.listed() {
         match key {
             Key::Expression(expression) => expressions.push(expression),
@@ -48,14 +61,20 @@ pub fn in_drop_order<'a>(arguments: &Arguments, function: &'a Function) -> Vec<&
         consumed.add(iterator.clone());
     }
 
+    let is_lent = |parameter: &Parameter| lent.0.contains(&parameter.name);
+    let moves = !function.parameters.iter().any(is_lent);
     let may_name = |parameter: &&Parameter| {
         let name = &parameter.name;
         let never_warns = name == "self" || name.starts_with('_');
-        !parameter.is_borrowed
+        // A reference has nothing to drop. It is named only so that a `&mut T` doesn't become a
+        // `&T`, which may not be `Send`.
+        !(parameter.is_borrowed && moves)
             && (never_warns || used.0.contains(name))
             && !consumed.0.contains(name)
+            && !is_lent(parameter)
     };
-    function.parameters.iter().rev().filter(may_name).collect()
+    let named = function.parameters.iter().rev().filter(may_name).collect();
+    Captures { moves, named }
 }
 
 /// A variable or a field of one, which the expansion only borrows.

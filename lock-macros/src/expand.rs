@@ -1,100 +1,113 @@
-//! Writes the code that takes the lock.
+//! Writes the code that takes the lock. For an async function it is, in outline:
+//!
+//! ```text
+//! let entry = enter(client.lock(name).wait(…)).await;
+//! if entry is Busy { ON_BUSY } else {
+//!     let result = entry.run(async move { BODY }).await, then entry.leave().await;
+//!     result.unwrap_or_else(ON_ERROR)
+//! }
+//! ```
 //!
 //! Our own tokens have mixed-site spans: the user's code cannot see our variables, and lints know
 //! the code is generated. The user's tokens keep their spans, so their own warnings still show.
 
-use std::time::Duration;
+mod body;
+mod fallback;
+mod lock;
+mod names;
 
-use proc_macro2::{Span, TokenStream, TokenTree};
-use quote::{ToTokens, quote, quote_spanned};
-use syn::ext::IdentExt;
+use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Error, Ident, Index, Member, Result, Type, parse_quote};
+use syn::{Expr, Path, Result, Type, parse_quote};
 
-use crate::arguments::{Arguments, OnLost, Options, Wait};
-use crate::captures;
-use crate::function::{Function, Parameter};
-use crate::key::{Key, Keys, Template};
-use crate::template::{self, Placeholder};
+pub use self::fallback::failed;
+use crate::arguments::{Arguments, Options};
+use crate::function::Function;
 
 pub fn locked(arguments: &Arguments, function: &Function) -> Result<TokenStream> {
+    let options = &arguments.options;
     // A result type that cannot carry a lock error is reported on that type.
     let span = generated_at(function.output.span());
-    let names = names(&arguments.keys, function)?;
-    let describe = match arguments.keys {
-        Keys::One(_) => quote!(lock),
-        Keys::List(_) | Keys::Iterator(_) => quote!(lock_all),
+    let core = crate_path(options.crate_path.as_ref(), span);
+    let describe = lock::describe(arguments, function, &core)?;
+    let (enter, and_wait) = match options.blocking {
+        Some(_) => (quote_spanned!(span=> blocking_enter), None),
+        None => (
+            quote_spanned!(span=> enter),
+            Some(quote_spanned!(span=> .await)),
+        ),
     };
-    let client = match &arguments.options.client {
-        Some(client) => borrowed(client, function),
-        None => quote_spanned!(span=> &::lock_core::__private::default_client()?),
-    };
-    // As a call's argument, `&(a?)` or `&(if …)` would have to be a `Client` before any coercion.
-    let borrowed_client = Ident::new("__client", generated_at(client.span()));
-    let label = label(arguments, function);
-    let options = option_calls(&arguments.options);
-    let held = match &arguments.options.bind {
-        Some(name) => name.to_token_stream(),
-        None => quote_spanned!(span=> _),
-    };
-    let captures = captures::in_drop_order(arguments, function);
-    let captures = captures.into_iter().map(capture);
+    let bind =
+        (options.bind.iter()).map(|held| quote_spanned!(span=> let #held = __entered.held();));
+    let body = body::deferred(arguments, function);
+    let is_err = is_err(options, function, &core, span);
     let output = nameable(&function.output);
-    let body = &function.body;
-
-    // The `return` never runs: it tells `?` and coercions in the body what type they aim for.
-    // As a match arm, a one-line body is safe from `unused_braces`.
-    let statements = quote_spanned! {span=>
-        #(#captures)*
-        if let ::core::option::Option::Some(__output) = ::core::option::Option::None::<#output> {
-            return __output;
+    let on_error = match &options.on_error {
+        Some(on_error) => {
+            let on_error = evaluated(on_error, function);
+            quote_spanned!(span=> #core::__private::recover::<#output>(__error, #on_error))
         }
-        match () { () => #body }
+        None => {
+            quote_spanned!(span=> <#output as #core::__private::CarriesLockError>::carrying(__error))
+        }
     };
-    // Some lints skip a generated async block whole, so this one passes for the user's.
-    let future = quote_spanned!(body.span()=> async move { #statements });
+
+    let mut call = quote_spanned! {span=>
+        let __result = match __entry {
+            ::core::result::Result::Ok(mut __entered) => {
+                #(#bind)*
+                match __entered.run(#body) #and_wait {
+                    ::core::result::Result::Ok(__output) => {
+                        #core::__private::settle(__output, __entered.leave() #and_wait, #is_err)
+                    }
+                    ::core::result::Result::Err(__error) => ::core::result::Result::Err(__error),
+                }
+            }
+            ::core::result::Result::Err(__error) => ::core::result::Result::Err(__error),
+        };
+        match __result {
+            ::core::result::Result::Ok(__output) => __output,
+            ::core::result::Result::Err(__error) => #on_error,
+        }
+    };
+    if let Some(on_busy) = &options.on_busy {
+        let on_busy = evaluated(on_busy, function);
+        call = quote_spanned! {span=>
+            match __entry {
+                ::core::result::Result::Err(#core::Error::Busy { .. }) => #on_busy,
+                _ => { #call }
+            }
+        };
+    }
     Ok(function.with_body(&quote_spanned! {span=>
-        let __names = #names;
-        let __lock = match #client {
-            #borrowed_client => ::lock_core::Client::#describe(#borrowed_client, __names)
-        }.label(#label) #options;
-        __lock.try_run(move |#held| #future).await
+        #describe
+        let __entry = #core::__private::#enter(__lock) #and_wait;
+        #call
     }))
 }
 
-/// The error, and the item too, so that its callers don't add errors of their own.
-pub fn failed(error: &Error, arguments: TokenStream, item: TokenStream) -> TokenStream {
-    let error = error.to_compile_error();
-    let (Some(held), Ok(function)) = (bound_name(arguments), Function::parse(item.clone())) else {
-        return quote!(#error #item);
-    };
-    if function.parameter(&held.unraw().to_string()).is_some() {
-        return quote!(#error #item);
+/// A closure that tells whether the body failed. It also carries the check that a `blocking`
+/// function returns no future behind some name.
+fn is_err(options: &Options, function: &Function, core: &TokenStream, span: Span) -> TokenStream {
+    // These are inferred, and asking about them could make the compiler guess.
+    if let Type::ImplTrait(_) | Type::Never(_) = function.bare_output() {
+        return quote_spanned!(span=> |_| false);
     }
-    let body = &function.body;
-    let item = function.with_body(&quote_spanned! {Span::mixed_site()=>
-        let #held = (|| -> ::lock_core::Held { ::core::unreachable!() })();
-        match () { () => #body }
-    });
-    quote!(#error #item)
-}
-
-/// Picks `bind = name` out of arguments that did not parse.
-fn bound_name(arguments: TokenStream) -> Option<Ident> {
-    let tokens: Vec<TokenTree> = arguments.into_iter().collect();
-    tokens.windows(3).find_map(|window| match window {
-        [TokenTree::Ident(bind), TokenTree::Punct(equals), name]
-            if bind == "bind" && equals.as_char() == '=' =>
-        {
-            syn::parse2(name.to_token_stream()).ok()
-        }
-        _ => None,
-    })
+    let output = quote_spanned!(span=> #core::__private::Output(__output));
+    // Without `on_error`, a future is refused already for being no `Result`.
+    let check = (options.blocking.is_some() && options.on_error.is_some())
+        .then(|| quote_spanned!(span=> #output.refuse_future();));
+    quote_spanned!(span=> |__output| { #check #output.is_err() })
 }
 
 fn generated_at(location: Span) -> Span {
     Span::mixed_site().located_at(location)
+}
+
+fn crate_path(given: Option<&Path>, span: Span) -> TokenStream {
+    given.map_or_else(|| quote_spanned!(span=> ::lock_core), Path::to_token_stream)
 }
 
 fn borrowed(expression: &impl ToTokens, function: &Function) -> TokenStream {
@@ -103,128 +116,37 @@ fn borrowed(expression: &impl ToTokens, function: &Function) -> TokenStream {
     quote_spanned!(span=> &(#expression))
 }
 
-/// Evaluates to owned text, so that nothing stays borrowed when the body takes the arguments.
-fn names(keys: &Keys, function: &Function) -> Result<TokenStream> {
-    match keys {
-        Keys::One(key) => name(key, function),
-        Keys::List(keys) => {
-            let names = keys.iter().map(|key| name(key, function));
-            let names = names.collect::<Result<Vec<_>>>()?;
-            Ok(quote!([#(#names),*]))
-        }
-        Keys::Iterator(iterator) => {
-            let span = generated_at(iterator.span());
-            let iterator = function.in_body_scope(iterator);
-            Ok(quote_spanned! {span=>
-                ::core::iter::Iterator::collect::<::std::vec::Vec<_>>(::core::iter::Iterator::map(
-                    ::core::iter::IntoIterator::into_iter(#iterator),
-                    |__name| ::std::string::ToString::to_string(&__name),
-                ))
-            })
-        }
-    }
+fn evaluated(expression: &Expr, function: &Function) -> TokenStream {
+    parenthesize_fragments(function.in_body_scope(expression))
 }
 
-fn name(key: &Key, function: &Function) -> Result<TokenStream> {
-    match key {
-        Key::Expression(expression) => {
-            let value = borrowed(expression, function);
-            Ok(quote!(::std::string::ToString::to_string(#value)))
+/// The compiler ignores the invisible group round a `macro_rules` fragment that has been through
+/// here, so that `$sum * 2` would double only the last term.
+fn parenthesize_fragments(tokens: TokenStream) -> TokenStream {
+    let parenthesize = |token| {
+        let TokenTree::Group(group) = token else {
+            return token;
+        };
+        let (mut delimiter, mut span) = (group.delimiter(), group.span());
+        if delimiter == Delimiter::None
+            && let Ok(
+                Expr::Binary(_)
+                | Expr::Cast(_)
+                | Expr::Range(_)
+                | Expr::Reference(_)
+                | Expr::Unary(_),
+            ) = syn::parse2(group.stream())
+        {
+            (delimiter, span) = (Delimiter::Parenthesis, generated_at(span));
         }
-        Key::Template(key) => {
-            let format = template::format_string(&key.pieces);
-            let values = template::placeholders(&key.pieces)
-                .map(|placeholder| value(placeholder, key, function))
-                .collect::<Result<Vec<_>>>()?;
-            Ok(quote!(::std::format!(#format #(, #values)*)))
-        }
-    }
-}
-
-fn value(placeholder: &Placeholder, key: &Template, function: &Function) -> Result<TokenStream> {
-    let Some(parameter) = function.parameter(&placeholder.argument) else {
-        return Err(Error::new(key.span, not_an_argument(placeholder, function)));
+        let mut group = Group::new(delimiter, parenthesize_fragments(group.stream()));
+        group.set_span(span);
+        TokenTree::Group(group)
     };
-    let mut variable = parameter.variable.clone();
-    variable.set_span(variable.span().located_at(key.span));
-    let span = generated_at(key.span);
-    let fields = placeholder.fields.iter().map(|field| match field.parse() {
-        Ok(index) => Member::Unnamed(Index { index, span }),
-        Err(_) => Member::Named(Ident::new_raw(field, span)),
-    });
-    Ok(quote_spanned!(span=> #variable #(.#fields)*))
+    tokens.into_iter().map(parenthesize).collect()
 }
 
-fn not_an_argument(placeholder: &Placeholder, function: &Function) -> String {
-    let quoted = |parameter: &Parameter| format!("`{}`", parameter.name);
-    let known: Vec<String> = function.parameters.iter().map(quoted).collect();
-    let advice = if known.is_empty() {
-        "it has none".to_owned()
-    } else {
-        format!("it has {}", known.join(", "))
-    };
-    format!(
-        "`{}` is not an argument of `{}`: {advice}; \
-         for any other value, use an expression such as `format!(…)`",
-        placeholder.argument, function.name
-    )
-}
-
-/// Never a computed key, which would make a metric series for every name.
-fn label(arguments: &Arguments, function: &Function) -> String {
-    if let Some(label) = &arguments.options.label {
-        return label.clone();
-    }
-    let templates = arguments.keys.listed().iter().map(|key| match key {
-        Key::Template(template) => Some(template.source.as_str()),
-        Key::Expression(_) => None,
-    });
-    match templates.collect::<Option<Vec<_>>>() {
-        Some(templates) if !templates.is_empty() => templates.join(","),
-        _ => function.name.unraw().to_string(),
-    }
-}
-
-fn option_calls(options: &Options) -> TokenStream {
-    let timed = |method: TokenStream, duration: Duration| {
-        let (seconds, nanoseconds) = (duration.as_secs(), duration.subsec_nanos());
-        quote!(.#method(::core::time::Duration::new(#seconds, #nanoseconds)))
-    };
-    let calls = [
-        options.wait.map(|wait| match wait {
-            Wait::For(duration) => timed(quote!(wait), duration),
-            Wait::Forever => quote!(.wait_forever()),
-        }),
-        (options.lease).map(|lease| timed(quote!(lease), lease.value)),
-        (options.max_hold).map(|hold| timed(quote!(max_hold), hold.value)),
-        (options.min_hold).map(|hold| timed(quote!(min_hold), hold.value)),
-        options.renew.map(|renew| quote!(.renew(#renew))),
-        options.on_lost.map(|on_lost| match on_lost {
-            OnLost::Cancel => quote!(.on_lost(::lock_core::OnLost::Cancel)),
-            OnLost::Finish => quote!(.on_lost(::lock_core::OnLost::Finish)),
-        }),
-        options.shared.then(|| quote!(.shared())),
-        options.permits.map(|permits| {
-            let count = permits.value;
-            quote!(.permits(#count))
-        }),
-        options.fair.then(|| quote!(.fair())),
-    ];
-    calls.into_iter().flatten().collect()
-}
-
-fn capture(parameter: &Parameter) -> TokenStream {
-    let Parameter {
-        name,
-        variable,
-        cfgs,
-        ..
-    } = parameter;
-    let allow = (name.starts_with('_')).then(|| quote!(#[allow(clippy::used_underscore_binding)]));
-    quote_spanned!(Span::mixed_site()=> #(#cfgs)* #allow let _ = &#variable;)
-}
-
-/// The type with `_` for each `impl Trait`, which cannot be written inside a body.
+/// The type with `_` for each `impl Trait` and for `!`, which cannot be written inside a body.
 fn nameable(output: &Type) -> Type {
     struct InferOpaque;
     impl VisitMut for InferOpaque {
@@ -236,6 +158,9 @@ fn nameable(output: &Type) -> Type {
         }
     }
 
+    if let Type::Never(_) = output {
+        return parse_quote!(_);
+    }
     let mut output = output.clone();
     InferOpaque.visit_type_mut(&mut output);
     output
@@ -243,6 +168,8 @@ fn nameable(output: &Type) -> Type {
 
 #[cfg(test)]
 mod tests {
+    use quote::quote;
+
     use super::*;
 
     fn expansion(arguments: TokenStream) -> Result<String> {

@@ -1,6 +1,7 @@
 //! Reads the annotated function: its parameters, its result type and the body to lock.
 
 mod async_trait;
+mod form;
 
 use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
@@ -9,15 +10,18 @@ use syn::parse::{ParseStream, Parser};
 use syn::visit_mut::{self, VisitMut};
 use syn::{
     Attribute, Error, FnArg, Ident, Pat, PatIdent, Result, ReturnType, Signature, Type, Visibility,
+    parse_quote_spanned,
 };
 
-const NEEDS_RESULT: &str = "a locked function must return `Result<T, E>` with \
-                            `E: From<lock_core::Error>`, since taking the lock can fail";
+pub use self::form::Form;
 
 pub struct Function {
     pub name: Ident,
+    pub fn_token: Span,
+    pub form: Form,
     /// The variables that the parameters bind, in order, `self` included.
     pub parameters: Vec<Parameter>,
+    /// As declared, or `()` at the function's name.
     pub output: Type,
     /// The user's tokens, unparsed: printing them again would lose the grouping of
     /// `macro_rules` fragments, and with it operator precedence.
@@ -56,20 +60,27 @@ impl Function {
         let braces = block.span();
         let mut parameters = parameters(&signature);
 
-        let (output, body, surroundings) = if async_trait::has_rewritten(&signature) {
+        let name = signature.ident.span();
+        let (form, output, body, surroundings) = if async_trait::has_rewritten(&signature) {
             let mut block = syn::parse2(block.into_token_stream())?;
-            let (output, body) = async_trait::read_body(&mut block, &mut parameters)
-                .ok_or_else(|| Error::new(signature.ident.span(), NEEDS_RESULT))?;
-            (output, body, Surroundings::AsyncTrait(block))
+            let message = "cannot find the body in what `#[async_trait]` has made of this method; \
+                           move the body to a locked function, and call that";
+            let (output, body) = async_trait::read_body(&signature, &mut block, &mut parameters)
+                .ok_or_else(|| Error::new(name, message))?;
+            (Form::Async, output, body, Surroundings::AsyncTrait(block))
         } else {
             let (attributes, body) = split_off_inner_attributes(block)?;
+            let output = match &signature.output {
+                ReturnType::Type(_, output) => Some((**output).clone()),
+                ReturnType::Default => None,
+            };
             let surroundings = Surroundings::InnerAttributes(attributes);
-            (async_output(&signature)?, body, surroundings)
+            (Form::of(&signature), output, body, surroundings)
         };
-        if !may_be_result(&output) {
-            return Err(Error::new_spanned(output, NEEDS_RESULT));
-        }
+        let output = output.unwrap_or_else(|| parse_quote_spanned!(name=> ()));
         Ok(Self {
+            fn_token: signature.fn_token.span,
+            form,
             name: signature.ident,
             parameters,
             output,
@@ -82,6 +93,10 @@ impl Function {
 
     pub fn parameter(&self, name: &str) -> Option<&Parameter> {
         self.parameters.iter().find(|known| known.name == name)
+    }
+
+    pub fn bare_output(&self) -> &Type {
+        form::bare(&self.output)
     }
 
     /// An expression from the attribute, made fit to stand where the body stood.
@@ -126,7 +141,7 @@ fn parse_signature(input: ParseStream) -> Result<Signature> {
     Attribute::parse_outer(input)?;
     input.parse::<Visibility>()?;
     input.parse().map_err(|error| {
-        let message = "`#[distributed_lock]` goes on an `async fn`";
+        let message = "`#[distributed_lock]` goes on a function";
         Error::new(error.span(), message)
     })
 }
@@ -144,26 +159,6 @@ fn braced(statements: TokenStream, span: Span) -> Group {
     let mut group = Group::new(Delimiter::Brace, statements);
     group.set_span(span);
     group
-}
-
-fn async_output(signature: &Signature) -> Result<Type> {
-    if signature.asyncness.is_none() {
-        let message = "a locked function must be async; write `async fn`";
-        return Err(Error::new(signature.fn_token.span, message));
-    }
-    match &signature.output {
-        ReturnType::Type(_, output) => Ok((**output).clone()),
-        ReturnType::Default => Err(Error::new(signature.ident.span(), NEEDS_RESULT)),
-    }
-}
-
-/// Any path could be an alias of `Result`, so those are left to the compiler.
-fn may_be_result(output: &Type) -> bool {
-    match output {
-        Type::Group(group) => may_be_result(&group.elem),
-        Type::Paren(paren) => may_be_result(&paren.elem),
-        _ => matches!(output, Type::Path(_) | Type::Macro(_)),
-    }
 }
 
 fn parameters(signature: &Signature) -> Vec<Parameter> {

@@ -14,10 +14,11 @@ use proc_macro::TokenStream;
 use crate::arguments::Arguments;
 use crate::function::Function;
 
-/// Runs an async function under a distributed lock.
+/// Runs a function under a distributed lock.
 ///
 /// The function returns a `Result<T, E>`, or an alias of one, with `E: From<lock_core::Error>`.
-/// Its body never starts without the lock, and the lock is released however the body ends.
+/// Any other return type needs `on_error`, and a plain `fn` needs `blocking`.
+/// The body never starts without the lock, and the lock is released however the body ends.
 ///
 /// ```
 /// use lock_core::{Client, Error, distributed_lock};
@@ -59,15 +60,47 @@ use crate::function::Function;
 /// | `client = self.locks` | A `Client`, a reference to one or an `Arc` | The default client |
 /// | `bind = held` | Gives the body its `Held` under this name | |
 /// | `label = "stock"` | The name in metrics and spans | The template, or the function's name |
+/// | `on_busy = Ok(())` | What to return if this function's own lock is busy | The error `Busy` |
+/// | `on_error = \|error\| None` | What to return for an error of this function's own lock | `Err(error.into())` |
+/// | `blocking` | Lock a plain `fn`, whose thread then waits | The function is `async` |
+/// | `crate = my_locks` | The path of `lock_core`, if you rename or re-export it | `::lock_core` |
 ///
 /// A template reads the function's arguments: `{id}`, `{req.user.id}`, `{self.name}`, `{id:04}`.
-/// Write `{{` and `}}` for braces. Templates and durations are checked at compile time.
+/// Write `{{` and `}}` for braces. Templates and literals are checked at compile time.
+///
+/// `wait`, `lease`, `max_hold` and `min_hold` also take an expression of type `Duration`, and
+/// `permits` one of type `u32`. `on_busy` can use any argument, and `on_error` those that the body
+/// does not consume.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use lock_core::{Client, distributed_lock};
+///
+/// #[distributed_lock(
+///     blocking,
+///     key = "import:{day}",
+///     client = locks,
+///     wait = wait,
+///     on_busy = format!("skipped day {day}"),
+///     on_error = |error| format!("day {day} failed: {error}"),
+/// )]
+/// fn import(locks: &Client, day: u32, wait: Duration) -> String {
+///     format!("imported day {day}")
+/// }
+///
+/// let locks = Client::blocking_connect("memory://")?;
+/// let _other = locks.lock("import:1").blocking_acquire()?;
+/// assert_eq!(import(&locks, 1, Duration::ZERO), "skipped day 1");
+/// assert_eq!(import(&locks, 2, Duration::ZERO), "imported day 2");
+/// # Ok::<(), lock_core::Error>(())
+/// ```
 ///
 /// # Cancel safety
 ///
 /// Dropping the function's future leaves the queue, or releases the lock, in the background.
 /// If the lock is lost, the body is dropped at its next `.await` and the function returns
-/// `Error::Lost`, unless `on_lost = "finish"`.
+/// `Error::Lost`, unless `on_lost = "finish"`. A `blocking` body runs to its end first.
 #[proc_macro_attribute]
 pub fn distributed_lock(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let arguments = proc_macro2::TokenStream::from(arguments);

@@ -88,3 +88,36 @@ async fn never_returns() -> Result<std::convert::Infallible, Error> {
 async fn unfinished() -> Result<(), Error> {
     todo!()
 }
+
+#[expect(unused_variables)]
+#[distributed_lock(key = "job", on_error = |_| fallback)]
+async fn unused_beside_a_handler(id: u32, fallback: u32) -> u32 {
+    1
+}
+
+#[expect(unused_variables)]
+#[distributed_lock(blocking, key = "job")]
+fn unused_in_blocking(id: u32) -> Result<(), Error> {
+    Ok(())
+}
+
+#[distributed_lock(key = "job", on_busy = (), on_error = |_| ())]
+async fn returns_nothing(_unused: String) {}
+
+#[distributed_lock(blocking, key = "job", on_busy = (), on_error = |_| {})]
+fn blocks_for_nothing() {}
+
+#[distributed_lock(key = "job", on_busy = todo!(), on_error = |_| todo!())]
+async fn unfinished_handlers() -> u32 {
+    1
+}
+
+#[distributed_lock(key = "job", on_error = |error| println!("{name}: {error}"))]
+async fn lends_and_takes(name: &str, mut taken: Vec<u8>, _unused: String, count: u8) {
+    taken.push(count);
+}
+
+#[distributed_lock(blocking, key = "job", on_error = |_| fallback)]
+fn generic_output<T>(fallback: T, make: impl FnOnce() -> T) -> T {
+    make()
+}

@@ -6,10 +6,14 @@
 #![deny(clippy::pedantic)]
 
 mod arguments;
+mod blocking;
 mod clients;
 mod companions;
+mod expressions;
+mod handlers;
 mod keys;
 mod lints;
+mod nesting;
 mod options;
 mod refusals;
 mod shapes;

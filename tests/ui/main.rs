@@ -1,4 +1,5 @@
 //! The expected output holds only the attribute's own messages, so it outlasts compiler upgrades.
+//! The exception is `cases/types.rs`: only the compiler can find those mistakes, and it adds its own words.
 //! After changing a message, run this with `TRYBUILD=overwrite` and read the diff.
 
 #[test]

@@ -121,16 +121,27 @@ impl Lock {
         E: From<Error>,
     {
         let guard = self.wait_blocking(self.take(self.wait, false))?;
-        if !guard.is_held() {
-            return Err(interruption(&guard).into());
-        }
-        let in_scope = || (guard.new_scope()).around_blocking(|| body(Held::clone(&guard)));
-        let output = self.hold_span(&guard).in_scope(in_scope);
+        let output = self.run_blocking_body(&guard, || body(Held::clone(&guard)))?;
         self.outcome(output, guard.blocking_release())
     }
 
+    pub(super) fn run_blocking_body<T>(
+        &self,
+        guard: &Guard,
+        body: impl FnOnce() -> T,
+    ) -> Result<T> {
+        if !guard.is_held() {
+            return Err(interruption(guard));
+        }
+        let in_scope = || guard.new_scope().around_blocking(body);
+        Ok(self.hold_span(guard).in_scope(in_scope))
+    }
+
     /// Blocks on a wait for the lock. Unlike the other calls, that can depend on the caller's tasks.
-    fn wait_blocking(&self, acquire: impl Future<Output = Result<Guard>>) -> Result<Guard> {
+    pub(super) fn wait_blocking(
+        &self,
+        acquire: impl Future<Output = Result<Guard>>,
+    ) -> Result<Guard> {
         let driver = &*self.driver;
         driver.check_process()?;
         if driver.is_on_tokio_clock() {

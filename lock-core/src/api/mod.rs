@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cli")]
 pub(crate) mod admin;
+pub(crate) mod attribute;
 mod blocking;
 mod builder;
 mod client;
@@ -20,4 +21,5 @@ pub use self::default_client::default_client;
 pub use self::guard::Guard;
 pub use self::held::Held;
 pub use self::lock::{Lock, OnLost};
+pub use self::run::settle;
 pub use self::simulator::Simulator;

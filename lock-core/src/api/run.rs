@@ -1,13 +1,16 @@
 //! Running an async body under a lock.
 
 use std::future::poll_fn;
-use std::pin::pin;
-use std::task::Poll;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use futures_util::FutureExt;
 
+use super::guard::Guard;
 use super::held::Held;
 use super::lock::{Lock, OnLost};
+use crate::acquire::Scope;
 use crate::model::{Error, Result};
 
 /// Running a body.
@@ -49,31 +52,17 @@ impl Lock {
         E: From<Error>,
     {
         // The body is wrapped in no other future: each layer would count against the compiler's
-        // recursion limit at every level of nested locked functions.
+        // recursion limit at every level of nested calls.
         let guard = self.take(self.wait, false).await?;
         // The body is dropped at the end of this block, so always before the release.
         let output = {
             let mut body = pin!(body(Held::clone(&guard)));
             let mut lost = pin!(guard.lost());
-            let (scope, span) = (guard.new_scope(), self.hold_span(&guard));
-            let mut started = false;
-            poll_fn(|cx| {
-                // The clock is read before each poll: after a pause, the watchdog may not have run yet.
-                let cancels = self.on_lost == OnLost::Cancel;
-                if (cancels || !std::mem::replace(&mut started, true)) && !guard.is_held() {
-                    return Poll::Ready(None);
-                }
-                match span.in_scope(|| scope.during(|| body.as_mut().poll(cx))) {
-                    Poll::Pending if cancels => lost.as_mut().poll(cx).map(|()| None),
-                    poll => poll.map(Some),
-                }
-            })
-            .await
+            let mut supervisor = Supervisor::new(self, &guard);
+            poll_fn(|cx| supervisor.poll(&guard, cx, body.as_mut(), |cx| lost.as_mut().poll(cx)))
+                .await?
         };
-        match output {
-            Some(output) => self.outcome(output, guard.release().await),
-            None => Err(interruption(&guard).into()),
-        }
+        self.outcome(output, guard.release().await)
     }
 
     /// What a run returns whose body has finished.
@@ -81,17 +70,63 @@ impl Lock {
     where
         E: From<Error>,
     {
-        match release {
-            Err(loss @ Error::Lost { .. }) if output.is_ok() && self.on_lost == OnLost::Cancel => {
-                Err(loss.into())
-            }
-            // The engine has logged any loss or error.
-            _ => output,
-        }
+        settle(output, self.loss_to_report(release), Result::is_err)?
+    }
+
+    /// The engine has logged any loss or error that this leaves out.
+    pub(super) fn loss_to_report(&self, release: Result<()>) -> Option<Error> {
+        let is_reported = self.on_lost == OnLost::Cancel;
+        (release.err()).filter(|error| is_reported && matches!(error, Error::Lost { .. }))
     }
 
     pub(super) fn hold_span(&self, held: &Held) -> tracing::Span {
         tracing::debug_span!(target: "lock_core", "lock.hold", key = held.key(), label = self.label, token = held.token())
+    }
+}
+
+/// Polls a body inside its hold's scope and span, and stops it if the hold is lost.
+pub(super) struct Supervisor {
+    scope: Arc<Scope>,
+    span: tracing::Span,
+    on_lost: OnLost,
+    started: bool,
+}
+
+impl Supervisor {
+    pub(super) fn new(lock: &Lock, guard: &Guard) -> Self {
+        Self {
+            scope: guard.new_scope(),
+            span: lock.hold_span(guard),
+            on_lost: lock.on_lost,
+            started: false,
+        }
+    }
+
+    /// `poll_lost` polls a future of [`Held::lost`].
+    pub(super) fn poll<F: Future>(
+        &mut self,
+        held: &Held,
+        cx: &mut Context<'_>,
+        body: Pin<&mut F>,
+        poll_lost: impl FnOnce(&mut Context<'_>) -> Poll<()>,
+    ) -> Poll<Result<F::Output>> {
+        // The clock is read before each poll: after a pause, the watchdog may not have run yet.
+        let cancels = self.on_lost == OnLost::Cancel;
+        if (cancels || !std::mem::replace(&mut self.started, true)) && !held.is_held() {
+            return Poll::Ready(Err(interruption(held)));
+        }
+        match self.span.in_scope(|| self.scope.during(|| body.poll(cx))) {
+            Poll::Pending if cancels => poll_lost(cx).map(|()| Err(interruption(held))),
+            poll => poll.map(Ok),
+        }
+    }
+}
+
+/// Chooses between a finished body's output and a loss. The loss wins, unless the body failed too.
+pub fn settle<T>(output: T, loss: Option<Error>, is_err: impl FnOnce(&T) -> bool) -> Result<T> {
+    match loss {
+        Some(loss) if !is_err(&output) => Err(loss),
+        _ => Ok(output),
     }
 }
 

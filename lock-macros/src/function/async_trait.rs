@@ -13,6 +13,7 @@
 //! }
 //! ```
 //!
+//! With no return type, the last two statements are `let _: () = { the user's body };`.
 //! Another attribute, such as `#[tracing::instrument]`, may have nested this deeper since.
 
 use proc_macro2::{Group, Ident, TokenStream, TokenTree};
@@ -27,8 +28,12 @@ pub fn has_rewritten(signature: &Signature) -> bool {
     signature.asyncness.is_none() && lifetimes.any(|each| each.lifetime.ident == "async_trait")
 }
 
-/// Gives the declared output and the body, and updates `parameters` to those that the body sees.
-pub fn read_body(block: &mut Block, parameters: &mut Vec<Parameter>) -> Option<(Type, Group)> {
+/// Gives the declared output, if any, and the body, and updates `parameters` to those that the body sees.
+pub fn read_body(
+    signature: &Signature,
+    block: &mut Block,
+    parameters: &mut Vec<Parameter>,
+) -> Option<(Option<Type>, Group)> {
     let mut found = None;
     visit_body(block, |before, output, body| {
         for statement in before {
@@ -37,9 +42,13 @@ pub fn read_body(block: &mut Block, parameters: &mut Vec<Parameter>) -> Option<(
             }
         }
         let body = syn::parse2(body.to_token_stream()).ok();
-        found = body.map(|body| (output.clone(), body));
+        found = body.map(|body| (output.cloned(), body));
     });
-    found
+    // In a method that returns something, a `let _: ()` is the user's own.
+    let returns_nothing = (signature.output.to_token_stream().to_string())
+        .replace(char::is_whitespace, "")
+        .contains("Future<Output=()>");
+    found.filter(|(output, _)| output.is_some() || returns_nothing)
 }
 
 pub fn replace_body(block: &Block, statements: &TokenStream) -> TokenStream {
@@ -82,20 +91,28 @@ fn rebind(local: &Local, parameters: &mut Vec<Parameter>) {
     parameters.retain(|parameter| !parameter.name.starts_with("__arg"));
 }
 
-/// Calls `action` on the outermost `let __ret`, with the statements before it.
-fn visit_body(block: &mut Block, action: impl FnOnce(&[Stmt], &Type, &mut Expr)) {
+/// Calls `action` on the outermost `let __ret` or `let _: ()`, with the statements before it.
+fn visit_body(block: &mut Block, action: impl FnOnce(&[Stmt], Option<&Type>, &mut Expr)) {
     struct Finder<F>(Option<F>);
-    impl<F: FnOnce(&[Stmt], &Type, &mut Expr)> VisitMut for Finder<F> {
+    impl<F: FnOnce(&[Stmt], Option<&Type>, &mut Expr)> VisitMut for Finder<F> {
         fn visit_block_mut(&mut self, block: &mut Block) {
             for at in 0..block.stmts.len() {
                 let (before, rest) = block.stmts.split_at_mut(at);
+                let is_last = rest.len() == 1;
                 if let Stmt::Local(local) = &mut rest[0]
                     && let Pat::Type(typed) = &local.pat
-                    && matches!(&*typed.pat, Pat::Ident(name) if name.ident == "__ret")
                     && let Some(body) = &mut local.init
-                    && let Some(action) = self.0.take()
                 {
-                    return action(before, &typed.ty, &mut body.expr);
+                    let output = match (&*typed.pat, &*typed.ty) {
+                        (Pat::Ident(name), output) if name.ident == "__ret" => Some(output),
+                        (Pat::Wild(_), Type::Tuple(unit)) if unit.elems.is_empty() && is_last => {
+                            None
+                        }
+                        _ => continue,
+                    };
+                    if let Some(action) = self.0.take() {
+                        return action(before, output, &mut body.expr);
+                    }
                 }
             }
             visit_mut::visit_block_mut(self, block);

@@ -1,16 +1,10 @@
 //! After an error the function still exists, and so does the name that it binds.
 
-extern crate self as lock_core;
-
 use lock_macros::distributed_lock;
-
-struct Held {
-    token: u64,
-}
 
 #[distributed_lock(key = "job", wait = "soon", bind = held)]
 async fn token() -> Result<u64, ()> {
-    Ok(held.token)
+    Ok(held.token())
 }
 
 async fn caller() -> Result<u64, ()> {

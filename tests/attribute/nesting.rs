@@ -22,7 +22,7 @@ macro_rules! chain {
     };
 }
 
-/// `#[instrument]` alone allows twelve.
+/// `#[instrument]` alone allows twelve at most.
 #[tokio::test]
 async fn ten_instrumented_functions_nest_in_a_spawned_task() {
     chain!(#[tracing::instrument] f1 f2 f3 f4 f5 f6 f7 f8 f9 f10);
@@ -30,4 +30,13 @@ async fn ten_instrumented_functions_nest_in_a_spawned_task() {
     let client = Client::connect("memory://").await.unwrap();
     let task = tokio::spawn(async move { client.with_default(f1("job")).await });
     assert_eq!(task.await.unwrap().unwrap(), 10);
+}
+
+#[tokio::test]
+async fn sixteen_without_instrument_nest_in_a_spawned_task() {
+    chain!(f1 f2 f3 f4 f5 f6 f7 f8 f9 f10 f11 f12 f13 f14 f15 f16);
+
+    let client = Client::connect("memory://").await.unwrap();
+    let task = tokio::spawn(async move { client.with_default(f1("job")).await });
+    assert_eq!(task.await.unwrap().unwrap(), 16);
 }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use proc_macro2::{Ident, Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
-use syn::Result;
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
+use syn::{Expr, Result};
 
 use super::names::{label, names};
 use super::{borrowed, evaluated, generated_at};
@@ -96,9 +96,8 @@ impl<'a> Setters<'a> {
             None => return,
             Some(Value::Literal(literal, _)) => literal.constant(),
             Some(Value::Expression(expression)) => {
-                // A wrong type is reported on `wanted`, so that stands where the expression does.
                 let span = generated_at(expression.span());
-                let (core, wanted) = (self.core, T::name(span));
+                let (core, wanted) = (self.core, covering(T::name(), expression));
                 let variable = format_ident!("__{method}", span = span);
                 let expression = evaluated(expression, self.function);
                 self.values.extend(quote_spanned! {span=>
@@ -111,14 +110,26 @@ impl<'a> Setters<'a> {
     }
 }
 
+/// A wrong type is reported on the wanted one, so that is made to span the whole expression.
+fn covering(wanted: TokenStream, expression: &Expr) -> TokenStream {
+    let mut span = expression.span();
+    let last = expression.to_token_stream().into_iter().last();
+    let end = last.map_or(span, |token| token.span());
+    let place = |mut token: TokenTree| {
+        token.set_span(generated_at(std::mem::replace(&mut span, end)));
+        token
+    };
+    wanted.into_iter().map(place).collect()
+}
+
 trait OptionType {
-    fn name(span: Span) -> TokenStream;
+    fn name() -> TokenStream;
     fn constant(&self) -> TokenStream;
 }
 
 impl OptionType for Duration {
-    fn name(span: Span) -> TokenStream {
-        quote_spanned!(span=> ::core::time::Duration)
+    fn name() -> TokenStream {
+        quote!(::core::time::Duration)
     }
 
     fn constant(&self) -> TokenStream {
@@ -128,8 +139,8 @@ impl OptionType for Duration {
 }
 
 impl OptionType for u32 {
-    fn name(span: Span) -> TokenStream {
-        quote_spanned!(span=> ::core::primitive::u32)
+    fn name() -> TokenStream {
+        quote!(::core::primitive::u32)
     }
 
     fn constant(&self) -> TokenStream {

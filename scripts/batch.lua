@@ -1,7 +1,7 @@
 -- The entry point for all that a client does with its locks: runs the requests in order. One that
 -- fails does not stop the others. lib.rs lists the files that Redis gets with this one.
 --
--- Keys     each request's lock, and its queue if it uses one; then the counter, if a request needs it
+-- Keys     each request's lock, and its queue if it uses one; then the counter, if a request uses it
 -- Args     a tag; then headers, each followed by the owners of one or more requests. A header is an
 --          operation's name and its arguments, with spaces between. Until the first header, the
 --          operation is the tag's, or else plain-release.
@@ -9,6 +9,7 @@
 -- Uses     fast/tags.lua: tag
 --          lib/common.lua: failed
 --          lib/queue.lua: CLIENT
+--          lib/push.lua: push_grant
 --          lib/waiters.lua: wake
 --          lib/call.lua: save_counter to_wake
 --          ops/acquire.lua: acquire plain_acquire
@@ -24,7 +25,7 @@ local operations = {
 
 local header, start = { 'plain-release' }, 2
 if tag == 'single acquire' or tag == 'batch acquire' then
-  header, start = { 'plain-acquire', ARGV[2], '1' }, 3
+  header, start = { 'plain-acquire', ARGV[2], '1', ARGV[3] }, 4
 elseif tag == 'single try' or tag == 'batch try' then
   header, start = { 'acquire', ARGV[2], 'exclusive', '1', '0', '0', '0' }, 3
 end
@@ -51,9 +52,10 @@ end
 -- If this fails, so does the whole call, and no token that it gave out is used.
 save_counter()
 
+local has_counter = #KEYS > last_key
 for queue, key in pairs(to_wake) do
-  -- Notices are hints: the requests stand without them.
-  pcall(wake, key, queue)
+  -- The requests stand without it: waiters also poll.
+  pcall(wake, key, queue, has_counter and push_grant)
 end
 
 return replies

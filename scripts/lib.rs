@@ -19,7 +19,7 @@ pub const BATCH: &str = join! {
     "fast/tags.lua" "fast/single_release.lua"
     "lib/tokens.lua" "fast/single_acquire.lua"
     "lib/common.lua" "fast/batch_release.lua" "fast/batch_acquire.lua"
-    "lib/queue.lua" "fast/handoff.lua"
+    "lib/queue.lua" "fast/wait.lua" "lib/push.lua" "fast/handoff.lua"
     "lib/holders.lua" "lib/waiters.lua" "lib/call.lua"
     "ops/acquire.lua" "ops/join.lua" "ops/count.lua" "ops/renew.lua" "ops/release.lua"
     "batch.lua"

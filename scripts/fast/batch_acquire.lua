@@ -2,7 +2,7 @@
 -- when the token counter is ahead of the clock.
 --
 -- Keys     each lock and its queue; then the counter
--- Args     'batch acquire' or 'batch try'; ttl in ms; the owners
+-- Args     those of 'batch acquire' or 'batch try'
 -- Reply    the first of their consecutive tokens, as text
 -- Uses     fast/tags.lua: tag
 --          fast/single_acquire.lua: existing
@@ -10,7 +10,7 @@
 --          lib/common.lua: now_us decimal add_exclusive
 
 if tag == 'batch acquire' or tag == 'batch try' or existing == 0 then
-  local keys, args, locks, distinct = KEYS, ARGV, #ARGV - 2, true
+  local keys, args, locks, distinct = KEYS, ARGV, (#KEYS - 1) / 2, true
   for index = 3, 2 * locks, 2 do
     -- Requests for one lock are neighbours.
     distinct = distinct and keys[index] ~= keys[index - 2]
@@ -21,7 +21,7 @@ if tag == 'batch acquire' or tag == 'batch try' or existing == 0 then
     save_counter()
     if ok then
       for index = 1, locks do
-        add_exclusive(keys[2 * index - 1], args[index + 2], first + (index - 1), args[2])
+        add_exclusive(keys[2 * index - 1], args[#args - locks + index], first + (index - 1), args[2])
       end
       return decimal(first)
     end

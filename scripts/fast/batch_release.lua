@@ -1,6 +1,6 @@
 -- Releases several exclusive locks, none of which anybody awaits.
 --
--- Keys     each lock and its queue
+-- Keys     each lock and its queue; then the counter
 -- Args     'batch release'; the fields
 -- Reply    0 if every lock was the caller's, otherwise as batch.lua
 -- Uses     fast/tags.lua: tag

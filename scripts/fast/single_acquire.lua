@@ -1,7 +1,7 @@
 -- Takes one exclusive lock that nobody holds or awaits.
 --
 -- Keys     lock, queue, counter
--- Args     'single acquire' or 'single try'; ttl in ms; owner
+-- Args     those of 'single acquire' or 'single try'
 -- Reply    the token, as text
 -- Uses     fast/tags.lua: tag
 --          lib/tokens.lua: take_clock_token
@@ -15,7 +15,7 @@ if tag == 'single acquire' or tag == 'single try' then
   local token = existing == 0 and take_clock_token()
   if token then
     -- As add_exclusive, which is not defined yet.
-    redis.call('HSET', key, ARGV[3] .. token, '1')
+    redis.call('HSET', key, ARGV[#ARGV] .. token, '1')
     local reply = redis.pcall('PEXPIRE', key, ARGV[2])
     if reply ~= 1 then
       redis.call('DEL', key)

@@ -1,6 +1,6 @@
 -- Releases one exclusive lock that nobody awaits.
 --
--- Keys     lock, queue
+-- Keys     lock, queue, counter
 -- Args     'single release'; field
 -- Reply    0
 -- Uses     fast/tags.lua: tag

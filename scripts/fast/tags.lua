@@ -6,11 +6,11 @@
 -- Tag              Further arguments
 -- single release   field
 -- batch release    field...
--- single acquire   ttl, owner
--- batch acquire    ttl, owner...
+-- single acquire   ttl, secret, owner
+-- batch acquire    ttl, secret, owner...
 -- single try       ttl, owner
 -- batch try        ttl, owner...
--- handoff acquire  'plain-acquire <ttl> <tokens wanted>', owner
+-- handoff acquire  'plain-acquire <ttl> <tokens wanted> <secret>', owner
 -- handoff both     field, and the same two, for one lock
 -- general          see batch.lua
 --

@@ -1,6 +1,8 @@
--- The queue of one lock: a sorted set of entries and heartbeats.
+-- The queue of one lock: a sorted set of entries, heartbeats and secrets.
 --   '<client> <entry id> <kind>'   when it arrived, in microseconds
 --   'beat <client>'                minus the time, in ms, until which that client's entries count
+--   'secret <entry>'               minus a number of 2^52 or more, if the entry takes a pushed grant.
+--                                  Its last 11 bits are the tokens wanted, less one.
 --
 -- Heartbeats are per client, so any number of dead waiters lapse together.
 --
@@ -13,6 +15,15 @@ local CLIENT = string.match(ARGV[#ARGV], '^(.*):%d+:')
 
 local function entry_name(entry_id, kind)
   return CLIENT .. ' ' .. entry_id .. ' ' .. kind
+end
+
+local function secret_name(entry)
+  return 'secret ' .. entry
+end
+
+-- Returns whether it was there.
+local function remove_entry(queue, entry)
+  return redis.call('ZREM', queue, entry, secret_name(entry)) > 0
 end
 
 -- The first two entries, live or not. A key of another type has none.
@@ -35,21 +46,26 @@ local function heartbeat_left(queue, client)
 end
 
 -- `arrival` is '0' for "now". The servers of a quorum are all given one time, so that they agree.
-local function enqueue(queue, kind, entry_id, arrival)
+-- A `secret` replaces the entry's last one; nil and '0' leave none.
+local function enqueue(queue, kind, entry_id, arrival, secret)
+  local entry = entry_name(entry_id, kind)
   heartbeat(queue)
   if arrival == '0' then
     -- One tick per entry keeps the order of a batch.
     clock = clock + 1
-    redis.call('ZADD', queue, 'NX', decimal(clock), entry_name(entry_id, kind))
+    redis.call('ZADD', queue, 'NX', decimal(clock), entry)
   else
-    redis.call('ZADD', queue, arrival, entry_name(entry_id, kind))
+    redis.call('ZADD', queue, arrival, entry)
+  end
+  if secret and secret ~= '0' then
+    redis.call('ZADD', queue, '-' .. secret, secret_name(entry))
   end
 end
 
 -- Removes the caller's entry as it enters.
 local function dequeue(queue, entry, others_wait)
   if others_wait then
-    redis.call('ZREM', queue, entry)
+    remove_entry(queue, entry)
     -- The client's other entries live on this heartbeat.
     heartbeat(queue)
   else
@@ -57,7 +73,7 @@ local function dequeue(queue, entry, others_wait)
   end
 end
 
-local function notify(client, key, queue)
+local function notify(client, message, queue)
   -- A user without channels still releases; its waiters poll.
-  redis.pcall('PUBLISH', string.match(queue, '^[^\255]*') .. 'wake:' .. client, key)
+  redis.pcall('PUBLISH', string.match(queue, '^[^\255]*') .. 'wake:' .. client, message)
 end

@@ -1,14 +1,14 @@
 -- Who in a queue may enter, and telling them.
 --
 -- Uses     lib/common.lua: now_ms decimal
---          lib/queue.lua: HEARTBEAT_MS CLIENT heartbeat_left notify
+--          lib/queue.lua: HEARTBEAT_MS CLIENT remove_entry first_entries heartbeat_left notify
 --          lib/holders.lua: read_lock
 
 -- A waiter asks at least this often.
 local POLL_MS = 1000
 
--- Calls `visit(client, kind, ms left of its heartbeat)` for live entries in order, until it returns
--- true. Drops dead entries on the way, and the caller's own with an id below `oldest_id`.
+-- Calls `visit(client, kind, ms left of its heartbeat, entry)` for live entries in order, until it
+-- returns true. Drops dead entries on the way, and the caller's own with an id below `oldest_id`.
 -- Returns nil, or why it gave up early to keep the script short: 'live' or 'dead'.
 local function each_waiter(queue, oldest_id, visit)
   -- A caller that is queued shows by this call that it lives.
@@ -21,9 +21,9 @@ local function each_waiter(queue, oldest_id, visit)
         left[client] = heartbeat_left(queue, client)
       end
       if not client or left[client] <= 0 or (client == CLIENT and tonumber(entry_id) < oldest_id) then
-        redis.call('ZREM', queue, entry)
+        remove_entry(queue, entry)
         dead = dead + 1
-      elseif visit(client, kind, left[client]) then
+      elseif visit(client, kind, left[client], entry) then
         return nil
       else
         live = live + 1
@@ -66,13 +66,17 @@ local function has_room_soon(key, kind, held)
 end
 
 -- Tells the clients at the head that can enter now, or else the first if it soon can: its reply
--- will say when. Removes a queue that nobody is left in.
-local function wake(key, queue)
+-- will say when. Removes a queue that nobody is left in. With `push`, a free lock is granted to
+-- a head that takes it that way.
+local function wake(key, queue, push)
   local told, head_kind, room = {}, nil, nil
-  local gave_up = each_waiter(queue, 0, function(client, kind)
+  local gave_up = each_waiter(queue, 0, function(client, kind, alive_for, entry)
     if not head_kind then
       local held, holders = read_lock(key)
       head_kind, room = kind, room_for(kind, held, holders)
+      if push and not held and push(key, queue, entry, alive_for, first_entries(queue)[2]) then
+        return true
+      end
       if room < 1 and has_room_soon(key, kind, held) then
         room = 1
       end

@@ -14,7 +14,7 @@
 --          -2, limit  its holders use another number of permits
 --
 -- plain-acquire: the same for an exclusive lock, with the owner's serial as both ids.
--- Args     ttl in ms; tokens wanted
+-- Args     ttl in ms; tokens wanted; the secret for a pushed grant, or '0'
 --
 -- Uses     lib/common.lua: clock now_us now_ms decimal expire_new add_exclusive
 --          lib/queue.lua: HEARTBEAT_MS CLIENT entry_name first_entries enqueue dequeue
@@ -40,11 +40,11 @@ local function waiters_ahead(queue, kind, room, queued, oldest_id)
 end
 
 -- Decides on a lock that is held or awaited. Returns the reply, or nil if the caller may enter.
-local function contend(key, queue, owner, ttl, kind, entry_id, oldest_id, arrival)
+local function contend(key, queue, owner, ttl, kind, entry_id, oldest_id, arrival, secret)
   local held, holders = read_lock(key)
   local field = held == kind and find_hold(key, kind, owner)
   if field then
-    -- This request has run before.
+    -- This request has run before, or a release has pushed the grant.
     extend_lease(key, kind, owner, ttl)
     if kind == 'exclusive' then
       return 1, tonumber(string.sub(field, #owner + 1))
@@ -74,7 +74,7 @@ local function contend(key, queue, owner, ttl, kind, entry_id, oldest_id, arriva
   end
   if delay then
     if queued then
-      enqueue(queue, kind, entry_id, arrival)
+      enqueue(queue, kind, entry_id, arrival, secret)
     end
     return status, delay
   end
@@ -100,9 +100,9 @@ local function add_to_group(key, owner, token, ttl, kind)
   end
 end
 
-local function acquire(key, queue, owner, ttl, kind, wanted, entry_id, oldest_id, arrival)
+local function acquire(key, queue, owner, ttl, kind, wanted, entry_id, oldest_id, arrival, secret)
   if redis.call('EXISTS', key, queue) > 0 then
-    local status, value = contend(key, queue, owner, ttl, kind, entry_id, oldest_id, arrival)
+    local status, value = contend(key, queue, owner, ttl, kind, entry_id, oldest_id, arrival, secret)
     if status then
       return status, value
     end
@@ -122,7 +122,7 @@ local function acquire(key, queue, owner, ttl, kind, wanted, entry_id, oldest_id
   return tokens, token
 end
 
-local function plain_acquire(key, queue, owner, ttl, wanted)
+local function plain_acquire(key, queue, owner, ttl, wanted, secret)
   local serial = string.match(owner, '^.*:(%d+):$')
-  return acquire(key, queue, owner, ttl, 'exclusive', wanted, serial, serial, '0')
+  return acquire(key, queue, owner, ttl, 'exclusive', wanted, serial, serial, '0', secret)
 end

@@ -1,6 +1,6 @@
 -- release: gives up the caller's hold and its entry in the queue, whichever it has.
 --
--- Keys     lock, queue
+-- Keys     lock, queue; and the counter, if the next waiter may be granted the lock
 -- Args     kind
 --          entry id, or '0'
 --          ms for which a placeholder, 'kept <owner>', must keep the lock taken, or '0'
@@ -15,7 +15,7 @@
 -- placeholder and nobody else to tell. It has no arguments, and takes the lock's field for the owner.
 --
 -- Uses     lib/common.lua: now_ms decimal
---          lib/queue.lua: entry_name
+--          lib/queue.lua: entry_name remove_entry
 --          lib/holders.lua: find_hold remove_from_group fit_group_expiry
 --          lib/waiters.lua: wake_others
 --          lib/call.lua: to_wake
@@ -49,7 +49,7 @@ local function release(key, queue, owner, kind, entry_id, keep, others)
   end
 
   if queue and redis.call('EXISTS', queue) == 1 then
-    local left_queue = entry_id ~= '0' and redis.call('ZREM', queue, entry_name(entry_id, kind)) == 1
+    local left_queue = entry_id ~= '0' and remove_entry(queue, entry_name(entry_id, kind))
     if field or left_queue then
       to_wake[queue] = key
     end

@@ -47,6 +47,11 @@ async fn an_expired_holder_cannot_touch_its_successor(world: World) {
     let successor = take(&world.rival().lease(MINUTE)).await;
     assert_error!(expired.extend(MINUTE * 10).await, Lost);
     assert_error!(expired.release().await, Lost);
+    // A pushed grant starts short.
+    promptly(eventually_async("it has its full lease", async || {
+        world.time_left().await > MINUTE / 2
+    }))
+    .await;
     assert_just_under(world.time_left().await, MINUTE);
     successor.release().await.unwrap();
 }

@@ -30,6 +30,11 @@ impl Side {
             ("redis.call('TIME')", "redis.call('LRANGE', 'clock', 0, 1)"),
             ("redis.pcall('PUBLISH'", "redis.pcall('RPUSH'"),
             ("HEARTBEAT_MS = 2500", &beat),
+            // A lock's own time to live runs on the real clock.
+            (
+                "redis.call('PTTL', key)",
+                "math.min(redis.call('PTTL', key), 5000)",
+            ),
         ];
         let mut text = lock_scripts::BATCH.to_owned();
         for (old, new) in edits.iter().chain(&common) {
@@ -54,35 +59,32 @@ impl Side {
         let locks = requests.iter().map(|request| request.lock.as_bytes());
         let with_queue = |lock: &[u8]| [lock.to_vec(), [b"lock:\xFFqueue:", lock].concat()];
         let mut keys = Vec::from_iter(locks.flat_map(with_queue));
-        if requests.iter().any(Request::acquires) {
-            keys.push(COUNTER.into());
-        }
+        keys.push(COUNTER.into());
         let mut call = redis::cmd("EVALSHA");
         call.arg(&self.sha).arg(keys.len()).arg(keys).arg(tag);
         let mut header = PLAIN_RELEASE;
         if tag.starts_with("single") || tag.starts_with("batch") {
             header = &requests[0].header;
             call.arg(requests[0].acquires().then_some(LEASE_MS));
+            call.arg(
+                tag.ends_with("acquire")
+                    .then(|| header.rsplit(' ').next())
+                    .flatten(),
+            );
         }
         for request in requests {
             call.arg((request.header != header).then_some(&request.header));
             call.arg(&request.owner);
             header = &request.header;
         }
-        let replies: Vec<(i64, i64)> = match call.query(&mut self.connection).unwrap() {
+        match call.query(&mut self.connection).unwrap() {
             Value::Int(0) => vec![(1, 0); requests.len()],
             Value::BulkString(first) => {
                 let first: i64 = String::from_utf8(first).unwrap().parse().unwrap();
                 Vec::from_iter((first..).map(|token| (1, token)).take(requests.len()))
             }
             pairs => redis::from_redis_value(pairs).unwrap(),
-        };
-        // A lock's own time to live runs on the real clock.
-        let steady = |(status, value)| match status {
-            0 => (0, BEAT_MS.min(value)),
-            _ => (status, value),
-        };
-        replies.into_iter().map(steady).collect()
+        }
     }
 
     /// Every key with its value, and whether it expires. Notices are taken out as they are read.
@@ -93,7 +95,10 @@ impl Side {
             let value: Vec<String> = match &*self.query::<String>(("TYPE", &key)) {
                 "hash" => self.query(("HGETALL", &key)),
                 "zset" => self.query(("ZRANGE", &key, 0, -1, "WITHSCORES")),
-                "list" => self.query(("LPOP", &key, 100)),
+                "list" => {
+                    let notices: Vec<Vec<u8>> = self.query(("LPOP", &key, 100));
+                    Vec::from_iter(notices.iter().map(|text| text.escape_ascii().to_string()))
+                }
                 _ => vec![self.query(("GET", &key))],
             };
             format!("{} {expires} {value:?}", key.escape_ascii())
@@ -124,7 +129,9 @@ fn tag(batch: &[Request]) -> String {
     let plain = |header: &str| header.starts_with("plain-acquire");
     match headers[..] {
         _ if all(PLAIN_RELEASE) => format!("{size} release"),
-        _ if all(&format!("plain-acquire {LEASE_MS} 1")) => format!("{size} acquire"),
+        [first, ..] if all(first) && first.starts_with(&format!("plain-acquire {LEASE_MS} 1 ")) => {
+            format!("{size} acquire")
+        }
         _ if all(&format!("acquire {LEASE_MS} exclusive 1 0 0 0")) => format!("{size} try"),
         [only] if plain(only) => "handoff acquire".into(),
         [PLAIN_RELEASE, next] if plain(next) && batch[0].lock == batch[1].lock => {
@@ -149,6 +156,8 @@ struct Client {
     bids: BTreeMap<&'static str, Bid>,
     serials: u32,
     tries_in_twelve: u8,
+    /// For the batch at hand, or 0.
+    secret: u64,
 }
 
 impl Client {
@@ -163,8 +172,11 @@ impl Client {
         let Bid { serial, kind, .. } = bid;
         let header = match (bid.queues, kind, rng.u8(1..=3)) {
             (false, ..) => format!("acquire {LEASE_MS} {kind} 1 0 0 0"),
-            (true, "exclusive", 1 | 2) => format!("plain-acquire {LEASE_MS} 1"),
-            (true, "exclusive", _) => format!("plain-acquire {LEASE_MS} 50"),
+            (true, "exclusive", 1 | 2) => format!("plain-acquire {LEASE_MS} 1 {}", self.secret),
+            (true, "exclusive", _) => format!(
+                "plain-acquire {LEASE_MS} 50 {}",
+                if self.secret > 0 { self.secret + 49 } else { 0 }
+            ),
             (true, ..) => format!("acquire {LEASE_MS} {kind} 1 {serial} {serial} 0"),
         };
         let owner = format!("{}:{serial}:", self.id);
@@ -204,6 +216,7 @@ impl Client {
             .is_some_and(|bid| bid.token.is_some());
         let releases = rng.u8(..10) < if holds { 9 } else { 2 };
         let acquires = !releases || rng.u8(..3) == 0;
+        self.secret = u64::from(rng.bool()) * (rng.u64(1 << 41..1 << 42) << 11);
         let mut batch = Vec::new();
         for lock in locks {
             batch.extend(releases.then(|| self.release(lock)).flatten());
@@ -253,7 +266,7 @@ fn each_fast_path_does_what_the_general_path_would() {
         Side::new(&server, 1, &[]),
     ];
     let mut served_fast = BTreeSet::new();
-    for seed in 0..30 {
+    for seed in 0..45 {
         server.run("FLUSHALL");
         let (mut rng, mut micros) = (Rng::with_seed(seed), 1_800_000_000_000_000);
         let mut clients = Vec::from_iter((0..=seed % 3).map(|number| Client {
@@ -261,6 +274,7 @@ fn each_fast_path_does_what_the_general_path_would() {
             bids: BTreeMap::new(),
             serials: 0,
             tries_in_twelve: if seed % 5 == 0 { 10 } else { 1 },
+            secret: 0,
         }));
         for _ in 0..60 {
             disturb(&mut sides, &mut rng, &mut micros);
@@ -290,6 +304,9 @@ fn each_fast_path_does_what_the_general_path_would() {
         "busy, with a queue",
         "released, with a queue",
         "released busy, with a queue",
+        "released and pushed",
+        "released and pushed, with a queue",
+        "released busy and pushed, with a queue",
         "single acquire",
         "single try",
         "single release",
@@ -313,5 +330,11 @@ fn shape(batch: &[Request], replies: &[(i64, i64)], contents: &[String]) -> Stri
     };
     let words = Vec::from_iter(batch.iter().zip(replies).map(word)).join(" ");
     let queued = contents.iter().any(|key| key.contains("queue:lock:x"));
-    words + if queued { ", with a queue" } else { "" }
+    let is_pushed = |key: &String| key.starts_with("lock:wake:") && key.contains("xff");
+    let pushed = if contents.iter().any(is_pushed) {
+        " and pushed"
+    } else {
+        ""
+    };
+    words + pushed + if queued { ", with a queue" } else { "" }
 }

@@ -25,6 +25,7 @@ mod forced_release;
 mod foreign_keys;
 mod logs;
 mod processes;
+mod pushed_grants;
 mod replay;
 mod rig;
 mod runtimes;

@@ -8,7 +8,7 @@ use super::backlog::Backlog;
 use super::footprint::Footprint;
 use super::interface::{Caller, Config, Confirmation, Effect, Follower, LockEvent};
 use crate::model::{Label, Name, lease};
-use crate::protocol::{OwnerId, Request, WaiterId};
+use crate::protocol::{OwnerId, Request, Secret, WaiterId};
 use crate::util::Timestamp;
 
 /// Whose timer it is.
@@ -30,6 +30,8 @@ pub(super) struct Common {
     pub(super) config: Config,
     pub(super) now: Timestamp,
     pub(super) random: fastrand::Rng,
+    /// For the rounds that are being taken. They share it, so that a batch carries it only once.
+    pub(super) secret: Secret,
     pub(super) backlog: Backlog,
     pub(super) renewals: Vec<Request>,
     pub(super) effects: Vec<Effect>,
@@ -50,6 +52,7 @@ impl Common {
             config,
             now: Timestamp::START,
             random: fastrand::Rng::with_seed(config.seed),
+            secret: Secret::new(0),
             backlog: Backlog::default(),
             renewals: Vec::new(),
             effects: Vec::new(),
@@ -65,6 +68,10 @@ impl Common {
     pub(super) fn next_id(&mut self) -> u64 {
         self.last_id += 1;
         self.last_id
+    }
+
+    pub(super) fn draw_secret(&mut self) {
+        self.secret = Secret::new(self.random.u64(..));
     }
 
     pub(super) fn next_timer(&self) -> Option<Timestamp> {

@@ -17,7 +17,7 @@ pub(crate) struct Config {
     /// A grant counts only once a renewal confirms it.
     pub(crate) confirm_grants: bool,
     pub(crate) queue_policy: QueuePolicy,
-    /// For the jitter of retries. The same seed and events give the same requests.
+    /// For secrets and the jitter of retries. The same seed and events give the same requests.
     pub(crate) seed: u64,
 }
 

@@ -14,7 +14,8 @@
 //! Each name in use has a [`Key`], which goes from *waiters* to *holds* to *releases*:
 //!
 //! 1. A caller joins the key's local queue. Its head asks the store and, if the lock is busy, gets an
-//!    entry in the store's queue. It asks again on a notice, or when its poll is due.
+//!    entry in the store's queue. It asks again on a notice, or when its poll is due. A notice may also
+//!    bring the grant itself.
 //! 2. A grant becomes a hold. Its deadline counts from when the request was *sent*, so it falls
 //!    before the store's expiry. Each confirmed renewal moves it; reaching it ends the hold.
 //! 3. When the last guard exits, the hold is handed to the next local waiter, or becomes a release.
@@ -228,6 +229,9 @@ impl Engine {
     pub(crate) fn handle_notice(&mut self, notice: &Notice) {
         match notice {
             Notice::Free(name) => drop(self.with_key(name, Key::on_notice)),
+            Notice::Granted(name, pushed) => {
+                self.with_key(name, |key, cx| key.on_pushed_grant(cx, *pushed));
+            }
             Notice::Reconnected => self.with_each_key(Key::on_reconnect),
         }
     }
@@ -248,8 +252,9 @@ impl Engine {
             round.push(renewal);
             send(&mut round);
         }
+        self.common.draw_secret();
         while self.common.backlog.has_work() {
-            self.poll_round(&mut round);
+            self.take_round(&mut round);
             send(&mut round);
         }
     }
@@ -261,6 +266,11 @@ impl Engine {
 
     /// Fills the empty `round` from the next key in the backlog.
     pub(crate) fn poll_round(&mut self, round: &mut Vec<Request>) {
+        self.common.draw_secret();
+        self.take_round(round);
+    }
+
+    fn take_round(&mut self, round: &mut Vec<Request>) {
         if let Some(name) = self.common.backlog.pop() {
             self.with_key(&name, |key, cx| key.take_round(cx, round));
             round

@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use crate::util::Timestamp;
 
-/// The longest that a waiter goes without asking. Its heartbeat in Redis lasts 2.5 times as long.
+/// The longest that a waiter goes without asking.
 const POLL: Duration = Duration::from_secs(1);
+
+/// For how long after a request the store takes its sender for alive. `scripts/lib/queue.lua` says so too.
+pub(crate) const HEARTBEAT: Duration = Duration::from_millis(2500);
 
 /// What a holder gives up of `ttl`: 1% for clocks that run at different rates, and 2 ms because
 /// Redis counts whole milliseconds.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::request::{Request, Tokens};
+use super::request::{Request, Secret, Tokens};
 use super::store_error::StoreError;
 use crate::model::{Name, Obstacle};
 
@@ -40,13 +40,21 @@ impl Busy {
     }
 }
 
-/// A hint from a store. Only a reply to an acquire grants.
+/// What a store says unasked. It may be lost, late, repeated or forged.
 #[derive(Debug)]
 pub(crate) enum Notice {
     /// This client may be able to take the lock.
     Free(Name),
+    /// A release has granted the lock to this client.
+    Granted(Name, PushedGrant),
     /// Notices may have been missed, and the server may have lost its data.
     Reconnected,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PushedGrant {
+    pub(crate) secret: Secret,
+    pub(crate) tokens: Tokens,
 }
 
 /// What a forced release removed: the holders up to this token. 0 for another library's.

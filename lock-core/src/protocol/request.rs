@@ -84,8 +84,30 @@ pub(crate) enum Queueing {
     Skip,
     /// Gives way to them, without queueing.
     GiveWay,
-    /// Queues behind them. This client's entries from before `floor` are left-overs.
-    Queue { entry: QueueEntry, floor: EntryId },
+    /// Queues behind them. This client's entries from before `floor` are left-overs. With a `secret`,
+    /// a release may push the grant.
+    Queue {
+        entry: QueueEntry,
+        floor: EntryId,
+        secret: Option<Secret>,
+    },
+}
+
+/// A random number that ties a pushed grant to the request that it answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Secret(u64);
+
+impl Secret {
+    pub(crate) const BITS: u32 = 41;
+
+    /// Keeps the lowest bits.
+    pub(crate) fn new(bits: u64) -> Self {
+        Self(bits % (1 << Self::BITS))
+    }
+
+    pub(crate) fn bits(self) -> u64 {
+        self.0
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

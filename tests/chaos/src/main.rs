@@ -44,8 +44,9 @@ struct Options {
     /// Goes on for this long, such as 15m. Every fault happens at least once
     #[arg(long, default_value = "0s", value_parser = humantime::parse_duration)]
     duration: Duration,
-    /// The lease of every lock. Faults and the longer holds are in proportion to it
-    #[arg(long, default_value = "1500ms", value_parser = humantime::parse_duration)]
+    /// The lease of every lock. Faults and the longer holds are in proportion to it. With a shorter one,
+    /// no grant is pushed
+    #[arg(long, default_value = "2500ms", value_parser = humantime::parse_duration)]
     lease: Duration,
     /// The mean time between faults on servers and links. Workers' faults are rarer
     #[arg(long, default_value = "500ms", value_parser = humantime::parse_duration)]

@@ -12,6 +12,7 @@ fn chaos(flags: &str) -> (Option<i32>, String) {
     let dir = tempfile::tempdir().unwrap();
     let output = Command::new(env!("CARGO_BIN_EXE_chaos"))
         .args(flags.split(' '))
+        .args(["--lease", "1500ms"])
         .env("TMPDIR", dir.path())
         .output()
         .unwrap();

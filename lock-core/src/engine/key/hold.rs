@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::handover::Window;
-use super::waiter::{StoreGrant, Winner};
+use super::waiter::{StoreGrant, Term, Winner};
 use crate::engine::context::{Alarm, Context, Timer};
 use crate::engine::footprint::{Footprint, Subject};
 use crate::engine::interface::{
@@ -14,6 +14,9 @@ use crate::model::{EndReason, HoldState, Interest, LockOptions, TaskId, lease};
 use crate::protocol::{Action, Outcome, Request, WaiterId};
 use crate::util::{Timestamp, earliest};
 
+/// How soon, and how often, a pushed grant is renewed to its full lease. Most holds end before that.
+const TOP_UP: Duration = Duration::from_millis(200);
+
 #[derive(Debug)]
 pub(super) struct Hold {
     holder: Holder,
@@ -21,6 +24,7 @@ pub(super) struct Hold {
     /// The end of `max_hold`.
     cap: Option<Timestamp>,
     stored: Footprint,
+    term: Term,
     renew_at: Option<Timestamp>,
     failures: u32,
     count: CountSync,
@@ -98,19 +102,32 @@ impl Hold {
         grant: &StoreGrant,
         window: Window,
     ) -> Box<Self> {
-        let (options, StoreGrant { tokens, sent, cap }) = (winner.request.options, *grant);
+        let (
+            options,
+            StoreGrant {
+                tokens,
+                sent,
+                term,
+                cap,
+            },
+        ) = (winner.request.options, *grant);
         let mut stored = winner.footprint;
         stored.subject = Subject::LiveHold {
             token: tokens.first,
         };
-        let ending = ending(&options, cap, lease::deadline(sent, options.first_lease()));
+        let (promised, renew_at) = match term {
+            Term::Lease => (options.first_lease(), next_renewal(&options, sent)),
+            Term::Heartbeat => (lease::HEARTBEAT, Some(cx.now + TOP_UP)),
+        };
+        let ending = ending(&options, cap, lease::deadline(sent, promised));
         stored.expires_by = sent + options.first_ttl();
         Box::new(Self {
             holder: Holder::begin(cx, winner, tokens.first, ending),
             options,
             cap,
             stored,
-            renew_at: next_renewal(&options, sent),
+            term,
+            renew_at,
             failures: 0,
             count: CountSync::Stored,
             window,
@@ -206,7 +223,10 @@ impl Hold {
 impl Hold {
     pub(super) fn on_timer(&mut self, cx: &mut Context) -> Next {
         let due = self.renew_at.is_some_and(|at| cx.now >= at);
-        let wanted = due && self.state().review_interest(cx.now, self.options.lease / 2);
+        // A pushed grant gets one full lease, as any other has, whether or not it was collected.
+        let is_short = self.term == Term::Heartbeat;
+        let wanted =
+            due && (is_short || self.state().review_interest(cx.now, self.options.lease / 2));
         if let Some(reason) = self.state().end(cx.now) {
             return Next::End(reason);
         }
@@ -214,7 +234,9 @@ impl Hold {
             self.renew(cx, self.options.lease);
         }
         // Renewals keep their pace whether or not the last one was answered.
-        if due {
+        if due && is_short {
+            self.renew_at = Some(cx.now + TOP_UP);
+        } else if due {
             self.renew_at = next_renewal(&self.options, cx.now);
         }
         if self.holder.warn_at.take_if(|at| cx.now >= *at).is_some() {
@@ -280,6 +302,9 @@ impl Hold {
             }
             _ => {
                 self.failures = 0;
+                if self.term == Term::Heartbeat && ttl >= self.options.lease {
+                    (self.term, self.renew_at) = (Term::Lease, next_renewal(&self.options, sent));
+                }
                 self.set_deadline(
                     cx.now,
                     self.state().deadline().max(lease::deadline(sent, ttl)),

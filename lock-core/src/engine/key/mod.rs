@@ -2,7 +2,7 @@
 //!
 //! | Part | Has | In |
 //! |---|---|---|
-//! | [`Waiters`] | A local queue, and the zero waits beside it | `waiters`, `queue`, `attempts`, `waiter`, `bid` |
+//! | [`Waiters`] | A local queue, and the zero waits beside it | `waiters`, `queue`, `attempts`, `waiter`, `bid`, `offer` |
 //! | [`Holds`] | The holds, with their renewals and counts | `holds`, `hold`, `handover` |
 //! | [`Releases`] | What the store must still be told to forget | `release` |
 
@@ -11,6 +11,7 @@ mod bid;
 mod handover;
 mod hold;
 mod holds;
+mod offer;
 mod queue;
 mod release;
 mod waiter;
@@ -21,13 +22,13 @@ use std::sync::Arc;
 use self::hold::{Hold, Next};
 use self::holds::{Exited, Holds};
 use self::release::Releases;
-use self::waiter::{Refusal, Timeout, Verdict, Waiter};
+use self::waiter::{Refusal, StoreGrant, Timeout, Verdict, Waiter};
 use self::waiters::Waiters;
 use super::backlog::Priority;
 use super::context::{Context, Timer};
 use super::interface::{AcquireRequest, Caller, Exit, Group, LockEvent, Update, Wait};
 use crate::model::{EndReason, Error, HoldState, Obstacle};
-use crate::protocol::{Action, Outcome, Request, WaiterId};
+use crate::protocol::{Action, Outcome, PushedGrant, Request, WaiterId};
 use crate::util::Timestamp;
 
 #[derive(Debug, Default)]
@@ -136,12 +137,7 @@ impl Key {
             self.releases.on_late_reply(cx, request.owner, outcome);
         }
         match self.waiters.on_reply(cx, request, sent, outcome) {
-            Some((id, Verdict::Granted(grant))) => {
-                if let Some(winner) = self.waiters.take_winner(cx, id) {
-                    let waiting = self.waiters.queue_length();
-                    self.holds.begin(cx, winner, grant, waiting);
-                }
-            }
+            Some((id, Verdict::Granted(grant))) => self.begin_hold(cx, id, grant),
             Some((id, Verdict::Refused(refusal))) => self.refuse(cx, id, &refusal),
             _ => {}
         }
@@ -152,7 +148,23 @@ impl Key {
         }
     }
 
+    /// A grant that can't be taken as it is still says that asking is worthwhile.
+    pub(super) fn on_pushed_grant(&mut self, cx: &mut Context, pushed: PushedGrant) {
+        let queue = self.waiters.queue();
+        match queue.and_then(|queue| queue.accept(cx.now, pushed)) {
+            Some((id, grant)) => self.begin_hold(cx, id, grant),
+            None => self.on_notice(cx),
+        }
+    }
+
     // Holding.
+
+    fn begin_hold(&mut self, cx: &mut Context, id: WaiterId, grant: StoreGrant) {
+        if let Some(winner) = self.waiters.take_winner(cx, id) {
+            let waiting = self.waiters.queue_length();
+            self.holds.begin(cx, winner, grant, waiting);
+        }
+    }
 
     pub(super) fn enter(&mut self, id: WaiterId) {
         self.holds.enter(id);

@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use super::bid::Stage;
 use super::handover::Demand;
-use super::waiter::{Refusal, Verdict, Waiter, Winner};
+use super::offer::Offer;
+use super::waiter::{Refusal, StoreGrant, Verdict, Waiter, Winner};
 use crate::engine::context::{Alarm, Context, Timer};
 use crate::model::{Error, Kind, LockOptions, Obstacle, lease};
 use crate::protocol::{
-    Outcome, QueuePolicy, Queueing, Request, StoreError, UnknownErrors, WaiterId,
+    Outcome, PushedGrant, QueuePolicy, Queueing, Request, StoreError, UnknownErrors, WaiterId,
 };
 use crate::util::{IdMap, Timestamp, earliest};
 
@@ -35,6 +36,8 @@ pub(super) struct LocalQueue {
     overdue: Vec<WaiterId>,
     last_refusal: Option<Refusal>,
     next_ask: NextAsk,
+    /// What the head's latest request offered.
+    offer: Option<Offer>,
     /// How many readers or permit holders ask together. It grows with each grant.
     burst: usize,
     failures: u32,
@@ -67,6 +70,7 @@ impl LocalQueue {
             overdue: Vec::new(),
             last_refusal: None,
             next_ask: NextAsk::At(now),
+            offer: None,
             burst: 1,
             failures: 0,
             failing_since: None,
@@ -136,6 +140,19 @@ impl LocalQueue {
         (self.failures, self.failing_since, self.unknown_errors) = Default::default();
         (self.last_change, self.next_ask) = (cx.now, NextAsk::At(cx.now));
         Some(waiter.win(cx, contended))
+    }
+
+    /// The head and its grant, if it takes this one.
+    pub(super) fn accept(
+        &mut self,
+        now: Timestamp,
+        pushed: PushedGrant,
+    ) -> Option<(WaiterId, StoreGrant)> {
+        let head = self.waiters.first()?;
+        let grant = self.offer.as_ref()?.accept(now, head, pushed)?;
+        // The notice can overtake the reply that says so.
+        self.last_refusal = Some(Refusal::Busy(Obstacle::Holder));
+        Some((head.id(), grant))
     }
 
     pub(super) fn take_successor(
@@ -320,6 +337,8 @@ impl LocalQueue {
         };
         let (options, floor) = (*head.options(), head.bid().entry().id);
         let tokens = demand.tokens(&options, self.len(), cx.config.queue_policy);
+        self.offer = Offer::new(cx, head, tokens);
+        let secret = self.offer.as_ref().map(Offer::secret);
         for (index, waiter) in self.waiters.values_mut().take(MAX_REQUESTS).enumerate() {
             let beyond_burst = index >= self.burst && waiter.bid().may_be_queued();
             if index > 0 && (beyond_burst || options.kind.excludes(waiter.options().kind)) {
@@ -327,7 +346,15 @@ impl LocalQueue {
             }
             if !waiter.bid().is_confirming() {
                 let entry = waiter.bid().entry();
-                round.push(waiter.ask(cx, tokens, Queueing::Queue { entry, floor }));
+                round.push(waiter.ask(
+                    cx,
+                    tokens,
+                    Queueing::Queue {
+                        entry,
+                        floor,
+                        secret,
+                    },
+                ));
             }
         }
     }

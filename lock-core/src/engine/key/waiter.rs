@@ -74,8 +74,17 @@ pub(super) struct StoreGrant {
     pub(super) tokens: Tokens,
     /// When the last request that confirmed it was sent.
     pub(super) sent: Timestamp,
+    pub(super) term: Term,
     /// The end of `max_hold`.
     pub(super) cap: Option<Timestamp>,
+}
+
+/// How long the store has promised to keep a grant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Term {
+    Lease,
+    /// It was pushed, and has yet to be renewed.
+    Heartbeat,
 }
 
 /// A waiter on its way to becoming a holder.
@@ -234,7 +243,12 @@ impl Waiter {
         let cap = self.options().max_hold.map(|max_hold| granted + max_hold);
         let deadline = lease::deadline(sent, self.options().first_lease());
         if cx.now < deadline && cap.is_none_or(|cap| cx.now < cap) {
-            return Verdict::Granted(StoreGrant { tokens, sent, cap });
+            return Verdict::Granted(StoreGrant {
+                tokens,
+                sent,
+                term: Term::Lease,
+                cap,
+            });
         }
         let late = "the grant took longer than its lease to arrive; use a longer lease";
         self.reject(cx, StoreError::transient(late))

@@ -33,8 +33,12 @@ pub(super) fn outcomes(requests: &[Request], reply: Result<Value, StoreError>) -
     Vec::from_iter(decoded.map(|outcome| outcome.unwrap_or_else(garbled)))
 }
 
+pub(super) fn tokens(first: u64, count: u32) -> Option<Tokens> {
+    (first < TOKEN_LIMIT && count > 0).then_some(Tokens { first, count })
+}
+
 fn granted(first: u64, count: u32) -> Option<Outcome> {
-    (first < TOKEN_LIMIT).then_some(Outcome::Granted(Tokens { first, count }))
+    tokens(first, count).map(Outcome::Granted)
 }
 
 fn outcome(request: &Request, pair: &[Value]) -> Option<Outcome> {

@@ -6,6 +6,7 @@ use redis::{Cmd, RedisWrite};
 
 use super::dialect::NOBODY;
 use super::keys::Layout;
+use super::push::stored_secret;
 use super::script::{BATCH, Script};
 use crate::model::{Dialect, Kind};
 use crate::protocol::{Action, EntryId, QueueEntry, Queueing, Request};
@@ -121,6 +122,8 @@ impl Encoder {
         };
         let needs_counter = requests.iter().any(|request| match request.action {
             Action::Renew { tokens, .. } => tokens.is_some(),
+            // For pushing a grant to the next waiter.
+            Action::Release { .. } => queues == Queues::Declared,
             action => matches!(action, Action::Acquire { .. }),
         });
 
@@ -148,8 +151,11 @@ impl Encoder {
         let form_of = |request: &Request| self.form(request, clock, queues);
         let (tag, mut previous) = tag(requests, form_of);
         push(&|text| text.extend_from_slice(tag.as_bytes()));
-        if let Form::PlainAcquire(ttl, _) | Form::Try(ttl) = previous {
+        if let Form::PlainAcquire { ttl, .. } | Form::Try(ttl) = previous {
             push(&|text| write_number(text, millis(ttl)));
+        }
+        if let Form::PlainAcquire { secret, .. } = previous {
+            push(&|text| write_number(text, secret));
         }
         for request in requests {
             let form = form_of(request);
@@ -182,8 +188,17 @@ impl Encoder {
                 queueing,
                 ..
             } => match queueing {
-                Queueing::Queue { entry, floor } if is_plain(entry.id) && is_plain(floor) => {
-                    Form::PlainAcquire(ttl, tokens)
+                Queueing::Queue {
+                    entry,
+                    floor,
+                    secret,
+                } if is_plain(entry.id) && is_plain(floor) => {
+                    let secret = stored_secret(secret, tokens);
+                    Form::PlainAcquire {
+                        ttl,
+                        tokens,
+                        secret,
+                    }
                 }
                 Queueing::Skip if tokens == 1 => Form::Try(ttl),
                 _ => Form::Other,
@@ -201,7 +216,11 @@ impl Encoder {
     /// The operation's name and its arguments.
     fn header(&self, request: &Request, clock: QueueClock, queues: Queues) -> String {
         match self.form(request, clock, queues) {
-            Form::PlainAcquire(ttl, n) => return format!("plain-acquire {} {n}", millis(ttl)),
+            Form::PlainAcquire {
+                ttl,
+                tokens,
+                secret,
+            } => return format!("plain-acquire {} {tokens} {secret}", millis(ttl)),
             Form::PlainRelease => return "plain-release".into(),
             _ => {}
         }
@@ -216,7 +235,9 @@ impl Encoder {
                 let (entry, oldest, arrival) = match queueing {
                     Queueing::Skip => (0, 0, 0),
                     Queueing::GiveWay => (0, 1, 0),
-                    Queueing::Queue { entry, floor } => (entry.id.0, floor.0, clock.arrival(entry)),
+                    Queueing::Queue { entry, floor, .. } => {
+                        (entry.id.0, floor.0, clock.arrival(entry))
+                    }
                 };
                 let ttl = millis(ttl);
                 format!("acquire {ttl} {kind} {tokens} {entry} {oldest} {arrival}")
@@ -244,8 +265,11 @@ impl Encoder {
 /// Neighbours of one form, unless it is `Other`, share a header.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Form {
-    /// With the number of tokens wanted.
-    PlainAcquire(Duration, u32),
+    PlainAcquire {
+        ttl: Duration,
+        tokens: u32,
+        secret: u64,
+    },
     Try(Duration),
     PlainRelease,
     Renew(Kind, Duration),
@@ -258,15 +282,15 @@ fn tag(requests: &[Request], form: impl Fn(&Request) -> Form) -> (&'static str, 
     use Form::{PlainAcquire, PlainRelease, Try};
     let first = requests.first().map_or(Form::Other, &form);
     let alike = || requests.iter().all(|request| form(request) == first);
-    let asks = |next: &Request| matches!(form(next), PlainAcquire(..));
+    let asks = |next: &Request| matches!(form(next), PlainAcquire { .. });
     match (first, requests) {
         (PlainRelease, [_]) => ("single release", first),
-        (PlainAcquire(_, 1), [_]) => ("single acquire", first),
+        (PlainAcquire { tokens: 1, .. }, [_]) => ("single acquire", first),
         (Try(_), [_]) => ("single try", first),
         (PlainRelease, _) if alike() => ("batch release", first),
-        (PlainAcquire(_, 1), _) if alike() => ("batch acquire", first),
+        (PlainAcquire { tokens: 1, .. }, _) if alike() => ("batch acquire", first),
         (Try(_), _) if alike() => ("batch try", first),
-        (PlainAcquire(..), [_]) => ("handoff acquire", PlainRelease),
+        (PlainAcquire { .. }, [_]) => ("handoff acquire", PlainRelease),
         (PlainRelease, [a, b]) if a.name == b.name && asks(b) => ("handoff both", first),
         _ => ("general", PlainRelease),
     }
@@ -321,6 +345,7 @@ mod tests {
             Queueing::Queue {
                 entry,
                 floor: EntryId(7),
+                secret: None,
             },
         )
     }
@@ -353,7 +378,7 @@ mod tests {
         for (requests, arguments) in [
             (vec![], "general"),
             (vec![release("a")], "single release|c:7:99"),
-            (vec![acquire("a", 1)], "single acquire|30000|c:7:"),
+            (vec![acquire("a", 1)], "single acquire|30000|0|c:7:"),
             (vec![attempt("a")], "single try|30000|c:7:"),
             (
                 vec![release("a"), release("b")],
@@ -361,7 +386,7 @@ mod tests {
             ),
             (
                 vec![acquire("a", 1), acquire("b", 1)],
-                "batch acquire|30000|c:7:|c:7:",
+                "batch acquire|30000|0|c:7:|c:7:",
             ),
             (
                 vec![attempt("a"), attempt("b")],
@@ -369,15 +394,15 @@ mod tests {
             ),
             (
                 vec![acquire("a", 8)],
-                "handoff acquire|plain-acquire 30000 8|c:7:",
+                "handoff acquire|plain-acquire 30000 8 0|c:7:",
             ),
             (
                 vec![release("a"), acquire("a", 1)],
-                "handoff both|c:7:99|plain-acquire 30000 1|c:7:",
+                "handoff both|c:7:99|plain-acquire 30000 1 0|c:7:",
             ),
             (
                 vec![release("a"), acquire("b", 1)],
-                "general|c:7:99|plain-acquire 30000 1|c:7:",
+                "general|c:7:99|plain-acquire 30000 1 0|c:7:",
             ),
             (
                 vec![attempt("a"), release("b")],

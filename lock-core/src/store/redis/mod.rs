@@ -11,6 +11,7 @@ mod inspect;
 pub(crate) mod keys;
 mod notices;
 mod probe;
+pub(crate) mod push;
 mod redirects;
 pub(crate) mod script;
 mod sharded_notices;

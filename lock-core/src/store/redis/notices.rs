@@ -1,4 +1,4 @@
-//! Hearing of releases. Notices are hints, so without them waiters only poll.
+//! Hearing of releases. Without notices, waiters only poll.
 
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
@@ -13,6 +13,7 @@ use tokio::time::sleep;
 
 use super::connection::{Accept, Deployment, Dialer, Server, Session};
 use super::keys::Layout;
+use super::push;
 use crate::model::{Name, lease};
 use crate::protocol::{ClientEvent, Log, Notice, Severity, StoreError};
 use crate::util::locked;
@@ -210,8 +211,8 @@ impl Subscriber {
             while let Some(message) = messages.next().await {
                 if message.get_channel_name() != self.channel {
                     self.notify_watcher(message.get_channel_name());
-                } else if let Some(name) = layout.name(message.get_payload_bytes()) {
-                    self.notify(Notice::Free(name));
+                } else if let Some(notice) = push::notice(layout, message.get_payload_bytes()) {
+                    self.notify(notice);
                 }
             }
             Err(StoreError::transient(format_args!(

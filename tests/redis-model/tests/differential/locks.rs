@@ -124,15 +124,23 @@ impl History<'_> {
     fn fast_path(&mut self, client: &'static str, name: char) {
         let [one, other] = [name, 'z'].map(|name| self.bid(client, name, "exclusive"));
         let ttl = pick(&mut self.rng, &TTLS).to_string();
-        let header = format!("plain-acquire {ttl} {}", pick(&mut self.rng, &[1, 8, 2048]));
+        let secret = pick(&mut self.rng, &[0u64, 1 << 52, (1 << 53) - 1]);
+        let tokens = pick(&mut self.rng, &[1, 8, 2048]);
+        let header = format!("plain-acquire {ttl} {tokens} {secret}");
         let way = pick(&mut self.rng, &["acquire", "acquire", "try"]);
+        let mut terms = vec![ttl];
+        terms.extend((way == "acquire").then(|| secret.to_string()));
         let (bids, tag, arguments) = match self.rng.u8(..9) {
-            0..3 => (vec![one], format!("single {way}"), vec![ttl, one.owner()]),
+            0..3 => (
+                vec![one],
+                format!("single {way}"),
+                [terms, vec![one.owner()]].concat(),
+            ),
             3..5 => (vec![one], "single release".into(), vec![one.field()]),
             5 => (
                 vec![one, other],
                 format!("batch {way}"),
-                vec![ttl, one.owner(), other.owner()],
+                [terms, vec![one.owner(), other.owner()]].concat(),
             ),
             6 => (
                 vec![one, other],
@@ -154,7 +162,7 @@ impl History<'_> {
             }
         };
         let mut keys: Words = bids.iter().flat_map(|bid| bid.keys()).collect();
-        keys.extend((!tag.ends_with("release")).then(|| COUNTER.to_vec()));
+        keys.push(COUNTER.into());
         self.batch(&bids, &keys, [vec![tag], arguments].concat());
     }
 

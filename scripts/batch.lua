@@ -1,5 +1,6 @@
 -- The entry point for all that a client does with its locks: runs the requests in order. One that
--- fails does not stop the others. lib.rs lists the files that Redis gets with this one.
+-- fails does not stop the others, but in a call with the tag 'chain', all that follow a refusal are
+-- refused untried. lib.rs lists the files that Redis gets with this one.
 --
 -- Keys     each request's lock, and its queue if it uses one; then the counter, if a request uses it
 -- Args     a tag; then headers, each followed by the owners of one or more requests. A header is an
@@ -30,7 +31,7 @@ elseif tag == 'single try' or tag == 'batch try' then
   header, start = { 'acquire', ARGV[2], 'exclusive', '1', '0', '0', '0' }, 3
 end
 
-local replies, last_key = {}, 0
+local replies, last_key, stopped = {}, 0, false
 for index = start, #ARGV do
   local argument = ARGV[index]
   if string.find(argument, CLIENT, 1, true) then
@@ -38,10 +39,14 @@ for index = start, #ARGV do
     local has_queue = name ~= 'renew' and name ~= 'count' and name ~= 'release-without-queue'
     local key, queue = KEYS[last_key + 1], has_queue and KEYS[last_key + 2]
     last_key = last_key + (has_queue and 2 or 1)
-    local ok, status, value = pcall(operations[name], key, queue, argument, unpack(header, 2))
+    local ok, status, value = true, 0, 0
+    if not stopped then
+      ok, status, value = pcall(operations[name], key, queue, argument, unpack(header, 2))
+    end
     if not ok then
       status, value = failed(status)
     end
+    stopped = tag == 'chain' and status < 1
     replies[#replies + 1] = status
     replies[#replies + 1] = value
   else

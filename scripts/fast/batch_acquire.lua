@@ -2,14 +2,16 @@
 -- when the token counter is ahead of the clock.
 --
 -- Keys     each lock and its queue; then the counter
--- Args     those of 'batch acquire' or 'batch try'
+-- Args     those of 'batch acquire', 'batch try' or 'chain'
 -- Reply    the first of their consecutive tokens, as text
 -- Uses     fast/tags.lua: tag
 --          fast/single_acquire.lua: existing
 --          lib/tokens.lua: open_counter
 --          lib/common.lua: now_us decimal add_exclusive
 
-if tag == 'batch acquire' or tag == 'batch try' or existing == 0 then
+local chain_ttl = tag == 'chain' and string.match(ARGV[2], '^acquire (%d+) exclusive')
+
+if tag == 'batch acquire' or tag == 'batch try' or chain_ttl or existing == 0 then
   local keys, args, locks, distinct = KEYS, ARGV, (#KEYS - 1) / 2, true
   for index = 3, 2 * locks, 2 do
     -- Requests for one lock are neighbours.
@@ -21,7 +23,7 @@ if tag == 'batch acquire' or tag == 'batch try' or existing == 0 then
     save_counter()
     if ok then
       for index = 1, locks do
-        add_exclusive(keys[2 * index - 1], args[#args - locks + index], first + (index - 1), args[2])
+        add_exclusive(keys[2 * index - 1], args[#args - locks + index], first + (index - 1), chain_ttl or args[2])
       end
       return decimal(first)
     end

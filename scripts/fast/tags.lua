@@ -12,8 +12,9 @@
 -- batch try        ttl, owner...
 -- handoff acquire  'plain-acquire <ttl> <tokens wanted> <secret>', owner
 -- handoff both     field, and the same two, for one lock
+-- chain            the header of an acquire that never queues, owner...
 -- general          see batch.lua
 --
--- All but the last are for the plain forms in ops/acquire.lua and ops/release.lua.
+-- All but the last two are for the plain forms in ops/acquire.lua and ops/release.lua.
 
 local tag = ARGV[1]

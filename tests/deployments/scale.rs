@@ -102,10 +102,16 @@ fn waits_on_five_thousand_names_leave_nothing_behind() {
 #[tokio::test]
 async fn a_wait_for_many_keys_is_busy_only_if_somebody_is_in_the_way() {
     let deployment = Deployment::start(Kind::Standalone, Route::Proxied);
-    let (server, client) = (&deployment.servers()[0], connect_to(&deployment).await);
+    let server = &deployment.servers()[0];
+    // A zero wait takes a round trip for each slot.
+    let url = deployment.url();
+    let client = builder().sharded_endpoint().connect(&url).await.unwrap();
     server.proxy().delay_replies(Duration::from_millis(10));
     let names = (0..1_000).map(|n| n.to_string());
-    let lock = client.lock_all(names).lease(LONG_LEASE).wait(TIMEOUT);
+    let lock = client
+        .lock_all(names)
+        .lease(LONG_LEASE)
+        .wait(Duration::ZERO);
     assert_error!(failure(lock.clone()).await, Unavailable);
     assert_nothing_left(&deployment).await;
 

@@ -18,6 +18,7 @@ mod bad_neighbours;
 mod blocking;
 mod burst;
 mod cancellation;
+mod chains;
 mod crowds;
 mod direct_socket;
 mod fast_paths;

@@ -92,10 +92,12 @@ async fn the_queue_of_killed_waiters_expires(rig: Rig) {
     doomed.kill().await.unwrap();
     holder.release().await.unwrap();
 
-    // The dead still have their places, which only a fair lock respects.
-    if rig.kind != Kind::Fair {
+    // The dead still have their places, which a zero wait passes. But an exclusive lock has gone
+    // to the first of them, until its heartbeat ends.
+    if matches!(rig.kind, Kind::Shared | Kind::Permits) {
         assert!(rig.rival().try_acquire().await.unwrap().is_some());
     }
+    assert!(rig.server.query::<i64>(("PTTL", STORED_KEY)) <= 2500);
     rig.becomes_empty().await;
 }
 

@@ -95,7 +95,9 @@ impl Rig {
                     case(rig).await;
                     let mut stretches = stretches.lock().unwrap();
                     stretches.end(server.proxy());
-                    if traffic == Traffic::Idle || stretches.each_used_the_direct_socket() {
+                    // The chain of a `lock_all` always goes by the driver.
+                    let may_miss_it = traffic == Traffic::Idle || kind == Kind::All;
+                    if may_miss_it || stretches.each_used_the_direct_socket() {
                         break;
                     }
                     assert!(play < PLAYS, "it misses the direct socket: {stretches:?}");

@@ -1,5 +1,6 @@
 //! Taking the keys of a lock: each anew, or by re-entering a scope that holds it.
 
+mod chain;
 mod key_guard;
 mod key_view;
 mod one_key;

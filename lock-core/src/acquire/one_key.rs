@@ -6,21 +6,56 @@ use std::sync::Arc;
 use super::key_guard::KeyGuard;
 use super::scope::Level;
 use crate::engine::{AcquireRequest, Grant, LockEvent, Wait};
-use crate::model::{EndReason, Error, Interest, Label, Name, Obstacle, Result};
+use crate::model::{EndReason, Error, HoldState, Interest, Kind, Label, Name, Obstacle, Result};
 use crate::protocol::{StoreError, WaiterId};
 use crate::runtime::Driver;
 use crate::util::Timestamp;
 
 /// A wait in the engine. Dropping it cancels the wait, or the grant that it led to.
-struct Waiting<'a> {
-    driver: &'a Driver,
+pub(super) struct Waiting<'a> {
+    driver: &'a Arc<Driver>,
     name: &'a Name,
     label: Label,
     since: Timestamp,
     id: WaiterId,
 }
 
-impl Waiting<'_> {
+impl<'a> Waiting<'a> {
+    pub(super) fn new(
+        driver: &'a Arc<Driver>,
+        name: &'a Name,
+        request: &AcquireRequest,
+        id: WaiterId,
+    ) -> Self {
+        let (label, since) = (request.label, request.started);
+        Self {
+            driver,
+            name,
+            label,
+            since,
+            id,
+        }
+    }
+
+    /// Ends with a grant that was collected at `now`.
+    pub(super) fn succeed(self, now: Timestamp, state: Arc<HoldState>, kind: Kind) -> KeyGuard {
+        let (waiting, token) = (ManuallyDrop::new(self), state.token);
+        let level = Level::outermost(waiting.driver, waiting.id, state, kind);
+        let waited = now - waiting.since;
+        waiting.report(LockEvent::Acquired { token, waited });
+        KeyGuard::new(level)
+    }
+
+    pub(super) fn fail(self, error: Error) -> Error {
+        ManuallyDrop::new(self).report_failure(Some(&error));
+        error
+    }
+
+    /// Ends with no report, since another wait for the same key follows.
+    pub(super) fn forget(self) {
+        std::mem::forget(self);
+    }
+
     fn report(&self, event: LockEvent) {
         self.driver
             .reporter
@@ -57,13 +92,7 @@ pub(super) async fn acquire(
     request: &AcquireRequest,
 ) -> Result<(KeyGuard, bool)> {
     let (id, mut answer) = driver.acquire(name, *request)?;
-    let mut waiting = Waiting {
-        driver,
-        name,
-        label: request.label,
-        since: request.started,
-        id,
-    };
+    let mut waiting = Waiting::new(driver, name, request, id);
     let error = loop {
         let Grant { state, contended } = match (&mut answer).await {
             Some(Ok(grant)) => grant,
@@ -73,15 +102,7 @@ pub(super) async fn acquire(
         // The caller may have been too busy to see the grant in time. The engine has then released it.
         let now = driver.now();
         match state.collect(now, Interest::Lasting) {
-            Ok(()) => {
-                let (waiting, token) = (ManuallyDrop::new(waiting), state.token);
-                let level = Level::outermost(driver, waiting.id, state, request.options.kind);
-                waiting.report(LockEvent::Acquired {
-                    token,
-                    waited: now - waiting.since,
-                });
-                return Ok((KeyGuard::new(level), contended));
-            }
+            Ok(()) => return Ok((waiting.succeed(now, state, request.options.kind), contended)),
             Err(EndReason::Closed | EndReason::Defect) => break driver.why_unanswered(),
             Err(reason) if request.wait.is_over(now) => break too_late(reason.describe(), name),
             Err(_) => match driver.acquire(name, *request) {
@@ -90,8 +111,7 @@ pub(super) async fn acquire(
             },
         }
     };
-    ManuallyDrop::new(waiting).report_failure(Some(&error));
-    Err(error)
+    Err(waiting.fail(error))
 }
 
 /// Re-enters the hold of a scope, once its other futures have let this one in.

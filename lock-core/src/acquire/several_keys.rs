@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 
+use super::chain::Chain;
 use super::key_guard::KeyGuard;
 use super::{one_key, scope};
 use crate::engine::{AcquireRequest, Group};
@@ -21,7 +22,8 @@ struct Part {
     new: bool,
 }
 
-/// Takes the keys in sorted order. As everybody does so, nobody waits in a circle.
+/// Takes the keys in sorted order: a wait for one holds none of the later ones. As everybody does so,
+/// nobody waits in a circle.
 pub(super) async fn acquire(
     driver: &Arc<Driver>,
     names: &NonEmpty<Name>,
@@ -29,6 +31,8 @@ pub(super) async fn acquire(
 ) -> Result<NonEmpty<KeyGuard>> {
     let mut sorted: Vec<_> = names.iter().enumerate().collect();
     sorted.sort_by_key(|(_, name)| *name);
+    let (positions, sorted): (Vec<_>, Vec<_>) = sorted.into_iter().unzip();
+    let outers = Vec::from_iter(sorted.iter().map(|name| scope::find(driver, name)));
     // A fixed lease, `min_hold` and `max_hold` count from when the last key is taken.
     let mut untimed = AcquireRequest {
         options: request.options.untimed(),
@@ -39,8 +43,10 @@ pub(super) async fn acquire(
     let mut contended = None;
     loop {
         let mut parts = Vec::with_capacity(sorted.len());
-        for &(position, name) in &sorted {
-            if driver.now() >= first_attempt_ends && request.wait.is_over(driver.now()) {
+        let mut chain = Chain::new(driver);
+        for (index, (&name, outer)) in sorted.iter().zip(&outers).enumerate() {
+            let now = driver.now();
+            if now >= first_attempt_ends && request.wait.is_over(now) && !chain.is_under_way() {
                 let too_slow = StoreError::transient(format_args!(
                     "nobody was in the way, but the time ran out after {} of {} keys; wait longer",
                     parts.len(),
@@ -51,14 +57,20 @@ pub(super) async fn acquire(
                     None => too_slow.to_error("acquire", name),
                 });
             }
-            let outer = scope::find(driver, name);
-            let guard = if let Some(outer) = &outer {
+            let guard = if let Some(outer) = outer {
                 pulse
                     .during(&parts, one_key::reenter(driver, outer, request))
                     .await?
             } else {
-                untimed.started = driver.now();
-                let acquire = one_key::acquire(driver, name, &untimed);
+                untimed.started = now;
+                let new = outers[index..].iter().take_while(|outer| outer.is_none());
+                let next = &sorted[index..index + new.count()];
+                let acquire = async {
+                    match chain.take_next(next, &untimed).await? {
+                        Some(guard) => Ok((guard, false)),
+                        None => one_key::acquire(driver, name, &untimed).await,
+                    }
+                };
                 let (guard, had_to_wait) = pulse.during(&parts, acquire).await?;
                 contended = had_to_wait.then_some(&**name).or(contended);
                 pulse.confirm_interest(&guard);
@@ -66,7 +78,7 @@ pub(super) async fn acquire(
             };
             let new = outer.is_none();
             parts.push(Part {
-                position,
+                position: positions[index],
                 guard,
                 new,
             });

@@ -69,6 +69,10 @@ impl Backlog {
         self.asks.in_flight + self.updates.in_flight
     }
 
+    pub(super) fn room_for_asks(&self) -> usize {
+        MAX_ASKS.saturating_sub(self.asks.in_flight + self.asks.keys.len())
+    }
+
     pub(super) fn count_sent(&mut self, request: &Request, now: Timestamp) {
         if let Some(lane) = self.lane_of(request) {
             lane.in_flight += 1;

@@ -41,6 +41,7 @@
 //! 8. Each [`Caller`] is answered exactly once.
 
 mod backlog;
+mod chain;
 mod context;
 mod footprint;
 mod interface;
@@ -241,16 +242,21 @@ impl Engine {
     }
 
     pub(crate) fn has_requests(&self) -> bool {
-        !self.common.renewals.is_empty() || self.common.backlog.has_work()
+        !self.common.renewals.is_empty()
+            || !self.common.chains.is_empty()
+            || self.common.backlog.has_work()
     }
 
-    /// Gives `send` each renewal, and then each round that may go. `send` empties what it is given.
+    /// Gives `send` each renewal, each chain, and each round that may go. `send` empties what it is given.
     pub(crate) fn poll_requests(&mut self, mut send: impl FnMut(&mut Vec<Request>)) {
         let mut round = Vec::new();
         for renewal in std::mem::take(&mut self.common.renewals) {
             self.common.backlog.count_sent(&renewal, self.common.now);
             round.push(renewal);
             send(&mut round);
+        }
+        for mut chain in self.common.chains.drain(..) {
+            send(&mut chain);
         }
         self.common.draw_secret();
         while self.common.backlog.has_work() {

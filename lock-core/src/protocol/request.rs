@@ -84,6 +84,9 @@ pub(crate) enum Queueing {
     Skip,
     /// Gives way to them, without queueing.
     GiveWay,
+    /// Either of those, for one key of several. After a refusal, the rest of its batch may be
+    /// refused untried.
+    Chained { gives_way: bool },
     /// Queues behind them. This client's entries from before `floor` are left-overs. With a `secret`,
     /// a release may push the grant.
     Queue {

@@ -37,6 +37,28 @@ impl Shared {
         Ok((id?, answer.ok_or_else(|| self.why_unanswered())?))
     }
 
+    /// Starts attempts at the first of `names`, or at none of them.
+    pub(crate) fn acquire_chain(
+        self: &Arc<Self>,
+        names: &[&Name],
+        request: AcquireRequest,
+    ) -> Vec<(WaiterId, Answer<'_, Result<Grant>>)> {
+        let mut answers = Vec::new();
+        let (ids, deferred) = self.change_state(|State { engine, waits, .. }| {
+            engine.acquire_chain(names, request, || {
+                let caller = waits.next();
+                answers.push(Answer {
+                    shared: self,
+                    receiver: waits.add(),
+                    receipt: None,
+                });
+                caller
+            })
+        });
+        self.carry_out(deferred);
+        ids.into_iter().zip(answers).collect()
+    }
+
     pub(crate) fn update(
         self: &Arc<Self>,
         name: &Name,

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use crate::model::Name;
-use crate::protocol::{Action, Batch, Request};
+use crate::protocol::{Action, Batch, Queueing, Request};
 use crate::util::Timestamp;
 
 /// Few enough requests per script call that Redis is never blocked for long.
 const MAX_BATCH: usize = 64;
+/// A chain gets longer calls, since a zero wait must send them one after the other.
+pub(crate) const MAX_CHAIN: usize = 500;
 
 /// What the requests of a batch have in common, besides their shard. They are sent in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,10 +26,13 @@ enum Sort {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Shard(pub(super) Option<u32>);
 
+/// Locks of one place can share a batch.
+type Place = (Shard, Option<Name>);
+
 pub(crate) struct Batcher<F> {
     shard_of: F,
     one_lock_each: bool,
-    open: BTreeMap<(Sort, Shard, Option<Name>), Vec<Request>>,
+    open: BTreeMap<(Sort, Place), Vec<Request>>,
     full: Vec<(Sort, Vec<Request>)>,
 }
 
@@ -50,22 +55,34 @@ impl<F: Fn(&str) -> Shard> Batcher<F> {
         }
     }
 
-    /// Moves a round, or one renewal, into a batch. A round is split only if no batch could hold it.
+    fn place_of(&self, name: &Name) -> Place {
+        (
+            (self.shard_of)(name),
+            self.one_lock_each.then(|| name.clone()),
+        )
+    }
+
+    pub(crate) fn can_share_a_batch(&self, one: &Name, other: &Name) -> bool {
+        self.place_of(one) == self.place_of(other)
+    }
+
+    /// Moves a round, a chain or one renewal into batches. A round is split only if no batch could hold it.
     pub(crate) fn add(&mut self, round: &mut Vec<Request>) {
         let Some(first) = round.first() else {
             return;
         };
         let sort = match first.action {
+            Action::Acquire {
+                queueing: Queueing::Chained { .. },
+                ..
+            } => return self.add_chain(round),
             Action::Renew { .. } => Sort::Renewals,
             Action::Release { .. } if round.len() == 1 => Sort::Releases,
             Action::Acquire { .. } if round.len() == 1 => Sort::Acquires,
             _ => Sort::Mixed,
         };
-        let lock = self.one_lock_each.then(|| first.name.clone());
-        let open = self
-            .open
-            .entry((sort, (self.shard_of)(&first.name), lock))
-            .or_default();
+        let place = self.place_of(&first.name);
+        let open = self.open.entry((sort, place)).or_default();
         while !round.is_empty() {
             let part = round.len().min(MAX_BATCH);
             if open.len() + part > MAX_BATCH {
@@ -74,6 +91,21 @@ impl<F: Fn(&str) -> Shard> Batcher<F> {
             }
             open.extend(round.drain(..part));
         }
+    }
+
+    /// A refusal ends a batch of a chain, so nothing else may be in it.
+    fn add_chain(&mut self, chain: &mut Vec<Request>) {
+        let mut places = BTreeMap::<Place, Vec<Request>>::new();
+        for attempt in chain.drain(..) {
+            let batch = places.entry(self.place_of(&attempt.name)).or_default();
+            if batch.len() == MAX_CHAIN {
+                self.full.push((Sort::Acquires, std::mem::take(batch)));
+            }
+            batch.push(attempt);
+        }
+        let batches = places.into_values();
+        self.full
+            .extend(batches.map(|batch| (Sort::Acquires, batch)));
     }
 
     pub(crate) fn finish(mut self, sent: Timestamp) -> Vec<Batch> {
@@ -97,7 +129,7 @@ mod tests {
 
     use super::*;
     use crate::model::Kind;
-    use crate::protocol::{OwnerId, Queueing, WaiterId};
+    use crate::protocol::{OwnerId, WaiterId};
 
     const TTL: Duration = Duration::from_secs(30);
     const ACQUIRE: Action = Action::Acquire {

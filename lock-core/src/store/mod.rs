@@ -13,7 +13,7 @@ use std::sync::Arc;
 #[cfg(feature = "cli")]
 pub(crate) use self::address::Target;
 pub(crate) use self::address::{Address, ClockSource, Remarks};
-pub(crate) use self::batcher::{Batcher, Shard};
+pub(crate) use self::batcher::{Batcher, MAX_CHAIN, Shard};
 pub(crate) use self::memory::Memory;
 use self::quorum::Quorum;
 use self::redis::connection::Logins;

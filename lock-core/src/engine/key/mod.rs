@@ -28,7 +28,7 @@ use super::backlog::Priority;
 use super::context::{Context, Timer};
 use super::interface::{AcquireRequest, Caller, Exit, Group, LockEvent, Update, Wait};
 use crate::model::{EndReason, Error, HoldState, Obstacle};
-use crate::protocol::{Action, Outcome, PushedGrant, Request, WaiterId};
+use crate::protocol::{Action, Outcome, PushedGrant, Queueing, Request, WaiterId};
 use crate::util::Timestamp;
 
 #[derive(Debug, Default)]
@@ -75,6 +75,22 @@ impl Key {
         } else if self.holds.obstacle(&request) == Some(Obstacle::ThisTask) {
             cx.report(request.label, LockEvent::WaitsForItself);
         }
+    }
+
+    /// Starts an attempt whose request is the key's next round. It must be [clear](Self::is_clear_for).
+    pub(super) fn attempt_now(
+        &mut self,
+        cx: &mut Context,
+        id: WaiterId,
+        request: AcquireRequest,
+        caller: Caller,
+        queueing: Queueing,
+    ) -> Request {
+        let mut waiter = Waiter::new(cx.now, id, request, caller);
+        let attempt = waiter.ask(cx, 1, queueing);
+        self.waiters.add(cx, waiter);
+        self.round = Round::InFlight(1);
+        attempt
     }
 
     pub(super) fn cancel(&mut self, cx: &mut Context, id: WaiterId) {
@@ -339,6 +355,14 @@ impl Key {
             && self.holds.is_empty()
             && self.releases.is_empty()
             && !matches!(self.round, Round::InFlight(_))
+    }
+
+    /// Whether nothing in this client comes before `request`.
+    pub(super) fn is_clear_for(&self, request: &AcquireRequest) -> bool {
+        self.round == Round::Idle
+            && self.waiters.any_id().is_none()
+            && self.releases.is_empty()
+            && self.holds.obstacle(request).is_none()
     }
 
     pub(super) fn has_pending_releases(&self, time: Timestamp) -> bool {

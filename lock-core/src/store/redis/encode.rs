@@ -181,6 +181,10 @@ impl Encoder {
         let is_plain = |id: EntryId| id.0 == request.owner.0 && matches!(clock, QueueClock::Server);
         match request.action {
             Action::Renew { ttl, tokens, .. } if tokens.is_none() => Form::Renew(request.kind, ttl),
+            Action::Acquire {
+                queueing: Queueing::Chained { .. },
+                ..
+            } => Form::Chained,
             _ if request.kind != Kind::Exclusive => Form::Other,
             Action::Acquire {
                 ttl,
@@ -233,8 +237,8 @@ impl Encoder {
                 ..
             } => {
                 let (entry, oldest, arrival) = match queueing {
-                    Queueing::Skip => (0, 0, 0),
-                    Queueing::GiveWay => (0, 1, 0),
+                    Queueing::Skip | Queueing::Chained { gives_way: false } => (0, 0, 0),
+                    Queueing::GiveWay | Queueing::Chained { gives_way: true } => (0, 1, 0),
                     Queueing::Queue { entry, floor, .. } => {
                         (entry.id.0, floor.0, clock.arrival(entry))
                     }
@@ -271,6 +275,8 @@ enum Form {
         secret: u64,
     },
     Try(Duration),
+    /// The attempts of a chain are all alike, and have their batch to themselves.
+    Chained,
     PlainRelease,
     Renew(Kind, Duration),
     Other,
@@ -292,6 +298,7 @@ fn tag(requests: &[Request], form: impl Fn(&Request) -> Form) -> (&'static str, 
         (Try(_), _) if alike() => ("batch try", first),
         (PlainAcquire { .. }, [_]) => ("handoff acquire", PlainRelease),
         (PlainRelease, [a, b]) if a.name == b.name && asks(b) => ("handoff both", first),
+        (Form::Chained, _) => ("chain", PlainRelease),
         _ => ("general", PlainRelease),
     }
 }

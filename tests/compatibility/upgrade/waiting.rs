@@ -18,6 +18,7 @@ cases! {
     in_native_mode: [
         fair_waiters_enter_in_order_of_arrival,
         a_waiting_writer_holds_back_the_others_readers,
+        a_lock_that_passes_between_two_of_one_version_keeps_the_other_out,
     ],
 }
 
@@ -116,6 +117,26 @@ fn fair_waiters_enter_in_order_of_arrival(stage @ Stage { first, second, .. }: &
     for waiter in queue {
         waiter.enter().release();
     }
+}
+
+/// Today's version pushes the grant, and leaves secrets in the queue.
+fn a_lock_that_passes_between_two_of_one_version_keeps_the_other_out(
+    stage @ Stage { first, second, .. }: &Stage,
+) {
+    let lock = Lock::unique();
+    let holder = Peer::start(first.version, &stage.settings);
+    let hold = holder.take(&lock);
+    let next = first.ask(&lock);
+    stage.until_queued(second, &lock, 1);
+    let last = second.ask(&lock);
+    stage.until_queued(&holder, &lock, 2);
+    hold.release();
+    let next = next.enter();
+    let seen = second.inspect(lock.name()).unwrap();
+    assert_eq!(seen.token, Some(next.grant.tokens[0]));
+    assert_eq!(seen.host_and_pid.unwrap().1, first.pid());
+    assert!(!second.can_take(&lock));
+    assert!(next.release().tokens < last.enter().release().tokens);
 }
 
 fn a_waiting_writer_holds_back_the_others_readers(stage @ Stage { first, second, .. }: &Stage) {

@@ -9,7 +9,8 @@
 --          lib/tokens.lua: open_counter
 --          lib/common.lua: now_us decimal add_exclusive
 
-local chain_ttl = tag == 'chain' and string.match(ARGV[2], '^acquire (%d+) exclusive')
+local chain_ttl = tag == 'chain'
+  and (string.match(ARGV[2], '^plain%-acquire (%d+)') or string.match(ARGV[2], '^acquire (%d+) exclusive'))
 
 if tag == 'batch acquire' or tag == 'batch try' or chain_ttl or existing == 0 then
   local keys, args, locks, distinct = KEYS, ARGV, (#KEYS - 1) / 2, true
@@ -23,7 +24,8 @@ if tag == 'batch acquire' or tag == 'batch try' or chain_ttl or existing == 0 th
     save_counter()
     if ok then
       for index = 1, locks do
-        add_exclusive(keys[2 * index - 1], args[#args - locks + index], first + (index - 1), chain_ttl or args[2])
+        local owner = args[chain_ttl and index == 1 and 3 or #args - locks + index]
+        add_exclusive(keys[2 * index - 1], owner, first + (index - 1), chain_ttl or args[2])
       end
       return decimal(first)
     end

@@ -12,7 +12,7 @@
 -- batch try        ttl, owner...
 -- handoff acquire  'plain-acquire <ttl> <tokens wanted> <secret>', owner
 -- handoff both     field, and the same two, for one lock
--- chain            the header of an acquire that never queues, owner...
+-- chain            as general: one acquire for each of several locks, with a new header after the first at most
 -- general          see batch.lua
 --
 -- All but the last two are for the plain forms in ops/acquire.lua and ops/release.lua.

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::key_guard::KeyGuard;
-use super::one_key::Waiting;
+use super::one_key::{self, Waiting};
 use crate::engine::{AcquireRequest, Grant, Wait};
-use crate::model::{Interest, Name, Result};
+use crate::model::{Error, Interest, Name, Result};
 use crate::protocol::WaiterId;
 use crate::runtime::{Answer, Driver};
 use crate::store::MAX_CHAIN;
@@ -15,10 +15,10 @@ use crate::store::MAX_CHAIN;
 /// only to be given back stay in proportion to those that are kept.
 const REACH_AFTER_REFUSAL: usize = 4;
 
-/// The attempts whose answers are still to be read. Dropping it gives back what they were granted.
+/// The waits whose answers are still to be read. Dropping it gives back what they were granted.
 pub(super) struct Chain<'a> {
     driver: &'a Arc<Driver>,
-    attempts: VecDeque<(&'a Name, WaiterId, Answer<'a, Result<Grant>>)>,
+    waits: VecDeque<(&'a Name, WaiterId, Answer<'a, Result<Grant>>)>,
     reach: usize,
 }
 
@@ -26,42 +26,51 @@ impl<'a> Chain<'a> {
     pub(super) fn new(driver: &'a Arc<Driver>) -> Self {
         Self {
             driver,
-            attempts: VecDeque::new(),
+            waits: VecDeque::new(),
             reach: usize::MAX,
         }
     }
 
     pub(super) fn is_under_way(&self) -> bool {
-        !self.attempts.is_empty()
+        !self.waits.is_empty()
     }
 
-    /// Takes the first of `names` if it is free. Those after it are tried too, and the next calls
-    /// must be for them. After `None`, no later key is held, so the caller may wait for this one.
+    /// Waits for the first of `names`, and also returns whether somebody was in the way. Those after
+    /// it may be tried too, so the next calls must be for them.
     pub(super) async fn take_next(
         &mut self,
         names: &[&'a Name],
         request: &AcquireRequest,
-    ) -> Result<Option<KeyGuard>> {
-        if !self.is_under_way() {
+    ) -> Result<(KeyGuard, bool)> {
+        let mut is_first = !self.is_under_way();
+        if is_first {
             self.start(names, request);
         }
-        let Some((name, id, answer)) = self.attempts.pop_front() else {
-            return Ok(None);
-        };
-        let waiting = Waiting::new(self.driver, name, request, id);
-        let answer = answer.await;
-        let now = self.driver.now();
-        match answer {
-            Some(Ok(Grant { state, .. })) if state.collect(now, Interest::Lasting).is_ok() => {
-                self.reach = self.reach.saturating_add(1);
-                return Ok(Some(waiting.succeed(now, state, request.options.kind)));
+        while let Some((name, id, answer)) = self.waits.pop_front() {
+            let waiting = Waiting::new(self.driver, name, request, id);
+            let answer = answer.await;
+            let now = self.driver.now();
+            // An attempt that the engine gave back ends with `Closed`.
+            let is_final = |error: &Error| {
+                is_first || request.wait.is_over(now) && !matches!(error, Error::Closed { .. })
+            };
+            match answer {
+                Some(Ok(Grant { state, contended }))
+                    if state.collect(now, Interest::Lasting).is_ok() =>
+                {
+                    self.reach = self.reach.saturating_add(1);
+                    return Ok((waiting.succeed(now, state, request.options.kind), contended));
+                }
+                Some(Err(error)) if is_final(&error) => return Err(waiting.fail(error)),
+                _ => waiting.forget(),
             }
-            Some(Err(error)) if request.wait.is_over(now) => return Err(waiting.fail(error)),
-            _ => waiting.forget(),
+            self.reach = REACH_AFTER_REFUSAL;
+            self.give_back();
+            if !std::mem::replace(&mut is_first, true) {
+                self.start(names, request);
+            }
         }
-        self.reach = REACH_AFTER_REFUSAL;
-        self.give_back();
-        Ok(None)
+        one_key::acquire(self.driver, names[0], request).await
     }
 
     fn start(&mut self, names: &[&'a Name], request: &AcquireRequest) {
@@ -73,20 +82,20 @@ impl<'a> Chain<'a> {
             let is_near = |name: &&&Name| batcher.can_share_a_batch(names[0], name);
             names = &names[..names.iter().take(MAX_CHAIN).take_while(is_near).count()];
         }
-        let attempts = self.driver.acquire_chain(names, *request);
+        let waits = self.driver.acquire_chain(names, *request);
         let named = |(&name, (id, answer))| (name, id, answer);
-        self.attempts.extend(names.iter().zip(attempts).map(named));
+        self.waits.extend(names.iter().zip(waits).map(named));
     }
 
     fn give_back(&mut self) {
         if self.is_under_way() && !self.driver.is_inherited() {
             self.driver.change(|engine| {
-                for (name, id, _) in &self.attempts {
+                for (name, id, _) in &self.waits {
                     engine.cancel(name, *id);
                 }
             });
         }
-        self.attempts.clear();
+        self.waits.clear();
     }
 }
 

@@ -65,12 +65,7 @@ pub(super) async fn acquire(
                 untimed.started = now;
                 let new = outers[index..].iter().take_while(|outer| outer.is_none());
                 let next = &sorted[index..index + new.count()];
-                let acquire = async {
-                    match chain.take_next(next, &untimed).await? {
-                        Some(guard) => Ok((guard, false)),
-                        None => one_key::acquire(driver, name, &untimed).await,
-                    }
-                };
+                let acquire = chain.take_next(next, &untimed);
                 let (guard, had_to_wait) = pulse.during(&parts, acquire).await?;
                 contended = had_to_wait.then_some(&**name).or(contended);
                 pulse.confirm_interest(&guard);

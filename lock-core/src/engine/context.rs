@@ -34,7 +34,6 @@ pub(super) struct Common {
     pub(super) secret: Secret,
     pub(super) backlog: Backlog,
     pub(super) renewals: Vec<Request>,
-    pub(super) chains: Vec<Vec<Request>>,
     pub(super) effects: Vec<Effect>,
     /// What the key at hand must release. It takes these as it settles.
     pub(super) to_release: Vec<Footprint>,
@@ -56,7 +55,6 @@ impl Common {
             secret: Secret::new(0),
             backlog: Backlog::default(),
             renewals: Vec::new(),
-            chains: Vec::new(),
             effects: Vec::new(),
             to_release: Vec::new(),
             doomed: Vec::new(),

@@ -51,6 +51,7 @@ use std::time::Duration;
 
 #[cfg(test)]
 pub(crate) use self::backlog::MAX_ASKS;
+use self::chain::Chains;
 use self::context::{Common, Context};
 pub(crate) use self::interface::*;
 use self::key::Key;
@@ -64,6 +65,7 @@ const MAX_TIMERS: usize = 1024;
 #[derive(Debug)]
 pub(crate) struct Engine {
     keys: NameMap<Box<Key>>,
+    chains: Chains,
     /// What new waits get, once the client is closed.
     closed_with: Option<Error>,
     common: Common,
@@ -74,6 +76,7 @@ impl Engine {
     pub(crate) fn new(config: Config) -> Self {
         Self {
             keys: NameMap::default(),
+            chains: Chains::default(),
             closed_with: None,
             common: Common::new(config),
         }
@@ -225,6 +228,7 @@ impl Engine {
                 key.on_reply(cx, request, batch.sent, outcome)
             });
         }
+        self.settle_chains(&batch.requests);
     }
 
     pub(crate) fn handle_notice(&mut self, notice: &Notice) {
@@ -243,7 +247,7 @@ impl Engine {
 
     pub(crate) fn has_requests(&self) -> bool {
         !self.common.renewals.is_empty()
-            || !self.common.chains.is_empty()
+            || !self.chains.unsent.is_empty()
             || self.common.backlog.has_work()
     }
 
@@ -255,7 +259,7 @@ impl Engine {
             round.push(renewal);
             send(&mut round);
         }
-        for mut chain in self.common.chains.drain(..) {
+        for mut chain in self.chains.unsent.drain(..) {
             send(&mut chain);
         }
         self.common.draw_secret();

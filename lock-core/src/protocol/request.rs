@@ -64,6 +64,16 @@ impl Action {
         matches!(self, Self::Acquire { .. } | Self::Join { .. })
     }
 
+    pub(crate) fn is_chained(self) -> bool {
+        matches!(
+            self,
+            Self::Acquire {
+                queueing: Queueing::Chained { .. },
+                ..
+            }
+        )
+    }
+
     /// Whether it takes or keeps an entry in the queue.
     pub(crate) fn queues(self) -> bool {
         matches!(
@@ -84,7 +94,7 @@ pub(crate) enum Queueing {
     Skip,
     /// Gives way to them, without queueing.
     GiveWay,
-    /// Either of those, for one key of several. After a refusal, the rest of its batch may be
+    /// Either of those, for a later key of a chain. After a refusal, the rest of its batch may be
     /// refused untried.
     Chained { gives_way: bool },
     /// Queues behind them. This client's entries from before `floor` are left-overs. With a `secret`,

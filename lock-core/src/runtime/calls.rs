@@ -37,7 +37,7 @@ impl Shared {
         Ok((id?, answer.ok_or_else(|| self.why_unanswered())?))
     }
 
-    /// Starts attempts at the first of `names`, or at none of them.
+    /// Starts a chain over the first of `names`, or over none of them.
     pub(crate) fn acquire_chain(
         self: &Arc<Self>,
         names: &[&Name],

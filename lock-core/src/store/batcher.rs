@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::Name;
-use crate::protocol::{Action, Batch, Queueing, Request};
+use crate::protocol::{Action, Batch, Request};
 use crate::util::Timestamp;
 
 /// Few enough requests per script call that Redis is never blocked for long.
@@ -68,14 +68,13 @@ impl<F: Fn(&str) -> Shard> Batcher<F> {
 
     /// Moves a round, a chain or one renewal into batches. A round is split only if no batch could hold it.
     pub(crate) fn add(&mut self, round: &mut Vec<Request>) {
+        if round.last().is_some_and(|last| last.action.is_chained()) {
+            return self.add_chain(round);
+        }
         let Some(first) = round.first() else {
             return;
         };
         let sort = match first.action {
-            Action::Acquire {
-                queueing: Queueing::Chained { .. },
-                ..
-            } => return self.add_chain(round),
             Action::Renew { .. } => Sort::Renewals,
             Action::Release { .. } if round.len() == 1 => Sort::Releases,
             Action::Acquire { .. } if round.len() == 1 => Sort::Acquires,
@@ -129,7 +128,7 @@ mod tests {
 
     use super::*;
     use crate::model::Kind;
-    use crate::protocol::{OwnerId, WaiterId};
+    use crate::protocol::{OwnerId, Queueing, WaiterId};
 
     const TTL: Duration = Duration::from_secs(30);
     const ACQUIRE: Action = Action::Acquire {

@@ -196,6 +196,10 @@ impl Holds {
         self.by_id.values().map(Hold::state)
     }
 
+    pub(super) fn contains(&mut self, id: WaiterId) -> bool {
+        self.by_id.get_mut(id).is_some()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.by_id.is_empty()
     }

@@ -51,6 +51,13 @@ enum Round {
     InFlight(usize),
 }
 
+/// How far a wait has come.
+pub(super) enum Standing {
+    Outside,
+    Confirming,
+    Holding,
+}
+
 impl Key {
     // Waiting.
 
@@ -86,7 +93,8 @@ impl Key {
         caller: Caller,
         queueing: Queueing,
     ) -> Request {
-        let mut waiter = Waiter::new(cx.now, id, request, caller);
+        let wait = Wait::OneAttempt;
+        let mut waiter = Waiter::new(cx.now, id, AcquireRequest { wait, ..request }, caller);
         let attempt = waiter.ask(cx, 1, queueing);
         self.waiters.add(cx, waiter);
         self.round = Round::InFlight(1);
@@ -355,6 +363,14 @@ impl Key {
             && self.holds.is_empty()
             && self.releases.is_empty()
             && !matches!(self.round, Round::InFlight(_))
+    }
+
+    pub(super) fn standing(&mut self, id: WaiterId) -> Standing {
+        match self.waiters.get_mut(id) {
+            Some(waiter) if waiter.bid().is_confirming() => Standing::Confirming,
+            None if self.holds.contains(id) => Standing::Holding,
+            _ => Standing::Outside,
+        }
     }
 
     /// Whether nothing in this client comes before `request`.

@@ -181,10 +181,7 @@ impl Encoder {
         let is_plain = |id: EntryId| id.0 == request.owner.0 && matches!(clock, QueueClock::Server);
         match request.action {
             Action::Renew { ttl, tokens, .. } if tokens.is_none() => Form::Renew(request.kind, ttl),
-            Action::Acquire {
-                queueing: Queueing::Chained { .. },
-                ..
-            } => Form::Chained,
+            action if action.is_chained() => Form::Chained,
             _ if request.kind != Kind::Exclusive => Form::Other,
             Action::Acquire {
                 ttl,
@@ -275,7 +272,7 @@ enum Form {
         secret: u64,
     },
     Try(Duration),
-    /// The attempts of a chain are all alike, and have their batch to themselves.
+    /// A batch has those of one chain only, and they are all alike.
     Chained,
     PlainRelease,
     Renew(Kind, Duration),
@@ -290,6 +287,7 @@ fn tag(requests: &[Request], form: impl Fn(&Request) -> Form) -> (&'static str, 
     let alike = || requests.iter().all(|request| form(request) == first);
     let asks = |next: &Request| matches!(form(next), PlainAcquire { .. });
     match (first, requests) {
+        (_, [.., last]) if last.action.is_chained() => ("chain", PlainRelease),
         (PlainRelease, [_]) => ("single release", first),
         (PlainAcquire { tokens: 1, .. }, [_]) => ("single acquire", first),
         (Try(_), [_]) => ("single try", first),
@@ -298,7 +296,6 @@ fn tag(requests: &[Request], form: impl Fn(&Request) -> Form) -> (&'static str, 
         (Try(_), _) if alike() => ("batch try", first),
         (PlainAcquire { .. }, [_]) => ("handoff acquire", PlainRelease),
         (PlainRelease, [a, b]) if a.name == b.name && asks(b) => ("handoff both", first),
-        (Form::Chained, _) => ("chain", PlainRelease),
         _ => ("general", PlainRelease),
     }
 }

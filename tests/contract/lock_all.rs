@@ -1,5 +1,7 @@
 //! Several keys, all or none.
 
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
 use crate::prelude::*;
 
 contract!(&[Kind::All] =>
@@ -186,6 +188,24 @@ async fn extend_and_min_hold_reach_every_key(world: World) {
     assert_left(MINUTE * 5).await;
     guard.release().await.unwrap();
     assert_left(MINUTE).await;
+}
+
+/// The first key is re-entered, so it goes on when the other is lost.
+#[tokio::test]
+async fn a_body_is_not_polled_again_once_a_later_key_is_lost() {
+    let client = Client::connect("memory://").await.unwrap();
+    let outer = take(&client.lock("a")).await;
+    let (lock, polls) = (client.lock_all(["a", "b"]), AtomicU32::new(0));
+    let body = std::future::poll_fn(|_| {
+        polls.fetch_add(1, SeqCst);
+        std::task::Poll::<()>::Pending
+    });
+    let mut run = Box::pin(outer.scope(lock.run(|_| body)));
+    assert_pending(&mut run).await;
+    let before = polls.load(SeqCst);
+    assert!(before > 0 && client.force_release("b").await.unwrap());
+    assert_error!(promptly(run).await, Lost);
+    assert_eq!(polls.load(SeqCst), before);
 }
 
 fn numbered(client: &Client, count: u32) -> Lock {

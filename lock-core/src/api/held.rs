@@ -3,12 +3,13 @@
 use std::fmt;
 use std::time::Duration;
 
-use futures_util::future::select_all;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 
 use crate::acquire::{KeyGuard, KeyView};
 use crate::model::{EndReason, Error, HoldState};
 use crate::runtime::Clock;
-use crate::util::NonEmpty;
+use crate::util::{NonEmpty, Timestamp};
 
 /// A view of a hold: its key, its fencing token and id, and whether it is still held.
 ///
@@ -107,8 +108,21 @@ impl Held {
         if self.keys.is_one() {
             self.keys.first.state.ended(now).await;
         } else {
-            select_all(self.states().map(|state| Box::pin(state.ended(now)))).await;
+            // Polling this costs the same for any number of keys.
+            let ends = self.states().map(|state| state.ended(now));
+            FuturesUnordered::from_iter(ends).next().await;
         }
+    }
+
+    /// The earliest deadline of its keys, or `None` if it has ended. Until the time that an earlier
+    /// call gave, it looks at the first key only.
+    pub(super) fn stands_until(&self, known: Option<Timestamp>) -> Option<Timestamp> {
+        let now = self.clock.now();
+        if known.is_some_and(|known| now < known) {
+            return self.keys.first.state.stands_until(now).and(known);
+        }
+        // `None` is the least.
+        self.states().map(|state| state.stands_until(now)).min()?
     }
 
     /// The error for a hold that has ended. Of several keys it names one that ended by itself.

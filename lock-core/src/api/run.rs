@@ -12,6 +12,7 @@ use super::held::Held;
 use super::lock::{Lock, OnLost};
 use crate::acquire::Scope;
 use crate::model::{Error, Result};
+use crate::util::Timestamp;
 
 /// Running a body.
 impl Lock {
@@ -89,7 +90,8 @@ pub(super) struct Supervisor {
     scope: Arc<Scope>,
     span: tracing::Span,
     on_lost: OnLost,
-    started: bool,
+    /// No key's deadline comes before this. `None` until the first poll.
+    safe_until: Option<Timestamp>,
 }
 
 impl Supervisor {
@@ -98,7 +100,7 @@ impl Supervisor {
             scope: guard.new_scope(),
             span: lock.hold_span(guard),
             on_lost: lock.on_lost,
-            started: false,
+            safe_until: None,
         }
     }
 
@@ -108,12 +110,18 @@ impl Supervisor {
         held: &Held,
         cx: &mut Context<'_>,
         body: Pin<&mut F>,
-        poll_lost: impl FnOnce(&mut Context<'_>) -> Poll<()>,
+        mut poll_lost: impl FnMut(&mut Context<'_>) -> Poll<()>,
     ) -> Poll<Result<F::Output>> {
-        // The clock is read before each poll: after a pause, the watchdog may not have run yet.
         let cancels = self.on_lost == OnLost::Cancel;
-        if (cancels || !std::mem::replace(&mut self.started, true)) && !held.is_held() {
-            return Poll::Ready(Err(interruption(held)));
+        if cancels || self.safe_until.is_none() {
+            // Only this tells of a later key that has ended before its deadline.
+            let was_told =
+                self.safe_until.is_some() && !held.keys.is_one() && poll_lost(cx).is_ready();
+            // The clock is read before each poll: after a pause, the watchdog may not have run yet.
+            self.safe_until = held.stands_until(self.safe_until);
+            if was_told || self.safe_until.is_none() {
+                return Poll::Ready(Err(interruption(held)));
+            }
         }
         match self.span.in_scope(|| self.scope.during(|| body.poll(cx))) {
             Poll::Pending if cancels => poll_lost(cx).map(|()| Err(interruption(held))),

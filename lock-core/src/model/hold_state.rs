@@ -132,6 +132,15 @@ impl HoldState {
         locked(&self.state).end(now)
     }
 
+    /// Its deadline, unless it has ended.
+    pub(crate) fn stands_until(&self, now: Timestamp) -> Option<Timestamp> {
+        if self.process.is_parent() {
+            return None;
+        }
+        let mut state = locked(&self.state);
+        state.end(now).is_none().then_some(state.deadline)
+    }
+
     /// Says that the grant is wanted, unless it has ended.
     pub(crate) fn collect(&self, now: Timestamp, interest: Interest) -> Result<(), EndReason> {
         let mut state = locked(&self.state);

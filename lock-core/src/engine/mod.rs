@@ -347,6 +347,11 @@ impl Engine {
         self.common.backlog.in_flight()
     }
 
+    /// The owner under which the store keeps the hold with this token.
+    pub(crate) fn owner_of(&self, name: &Name, token: u64) -> Option<crate::protocol::OwnerId> {
+        self.keys.get(name)?.owner_of(token)
+    }
+
     /// Checks the invariants 2 to 7, and returns the callers that have yet to be answered. Whoever
     /// carries the requests and effects can see the other two.
     pub(crate) fn check_invariants(&self) -> Vec<Caller> {

@@ -23,6 +23,11 @@ impl<T> Callers<T> {
         receiver
     }
 
+    #[cfg(test)]
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub(super) fn remove(&mut self, caller: Caller) -> Option<oneshot::Sender<T>> {
         let sender = self.0.try_remove(caller.0);
         if self.0.is_empty() && self.0.capacity() > 1024 {

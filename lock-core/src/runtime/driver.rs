@@ -207,7 +207,7 @@ async fn connect_unless_closed(shared: Arc<Shared>, remarks: Remarks) {
 async fn drive(shared: Arc<Shared>) {
     let mut sleep = pin!(tokio::time::sleep_until(Timestamp::START.instant()));
     loop {
-        let alarm = shared.drive().instant();
+        let alarm = shared.drive(|batch| shared.dispatch(batch)).instant();
         // Callers may wake this task without pause, and the calls that it has started must run.
         tokio::task::yield_now().await;
         if sleep.deadline() != alarm {
@@ -235,16 +235,20 @@ async fn tend_direct_socket(shared: Arc<Shared>) {
     }
 }
 
-/// Gives holders until `grace_ends`, ends the rest, and gives the releases one timeout to get through.
 async fn wind_down(shared: Arc<Shared>, grace_ends: Option<Timestamp>) {
-    let holders_finished = once(&shared, |engine| !engine.has_holds());
-    shared.before(grace_ends, holders_finished).await;
-    shared.change(Engine::end_holds);
-    let is_flushed = |engine: &Engine| !engine.has_pending_releases(engine.now());
-    until(&shared, shared.settings.timeout, is_flushed).await;
+    give_up_locks(&shared, grace_ends).await;
     shared.flushed.store(true, Relaxed);
     shared.store.disconnect();
     let _ = tokio::task::spawn_blocking(move || shared.reporter.block_until_idle()).await;
+}
+
+/// Gives holders until `grace_ends`, ends the rest, and gives the releases one timeout to get through.
+async fn give_up_locks(shared: &Shared, grace_ends: Option<Timestamp>) {
+    let holders_finished = once(shared, |engine| !engine.has_holds());
+    shared.before(grace_ends, holders_finished).await;
+    shared.change(Engine::end_holds);
+    let is_flushed = |engine: &Engine| !engine.has_pending_releases(engine.now());
+    until(shared, shared.settings.timeout, is_flushed).await;
 }
 
 /// Waits up to `limit` for a closed engine to meet `condition`.
@@ -261,5 +265,31 @@ async fn once(shared: &Shared, condition: impl Fn(&Engine) -> bool) {
             return;
         }
         changed.await;
+    }
+}
+
+/// For a simulation, which polls these futures in place of the thread.
+#[cfg(test)]
+impl Driver {
+    /// `store` only says what kind of deployment it is. No request goes to it.
+    pub(crate) fn without_thread(store: Store, settings: Settings) -> Self {
+        let (reporter, contact) = (Reporter::without_thread(), FirstContact::new(true));
+        let shared = Arc::new(Shared::new(settings, store, reporter, contact, None));
+        // Dropping it must not wait for releases that nobody sends.
+        shared.flushed.store(true, Relaxed);
+        let running = None;
+        Self { shared, running }
+    }
+
+    pub(crate) async fn drive_here(&self, mut send: impl FnMut(crate::protocol::Batch)) {
+        loop {
+            let alarm = self.drive(&mut send);
+            self.before(Some(alarm), self.wake_driver.notified()).await;
+        }
+    }
+
+    pub(crate) async fn close_here(&self, grace: Duration) {
+        self.change(Engine::close);
+        give_up_locks(self, self.now().checked_add(grace)).await;
     }
 }

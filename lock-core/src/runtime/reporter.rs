@@ -57,6 +57,14 @@ impl Reporter {
         Arc::default()
     }
 
+    /// One that starts no thread, and so drops what that would report.
+    #[cfg(test)]
+    pub(super) fn without_thread() -> Arc<Self> {
+        let reporter = Arc::<Self>::default();
+        locked(&reporter.outbox).draining = true;
+        reporter
+    }
+
     /// False for the events of every call while nothing records them.
     pub(super) fn may_be_heard(event: &LockEvent) -> bool {
         !is_routine(event)
@@ -165,8 +173,7 @@ mod tests {
 
     #[test]
     fn a_stuck_logger_costs_lines_but_no_counts_and_no_unbounded_memory() {
-        let reporter = Reporter::new();
-        locked(&reporter.outbox).draining = true;
+        let reporter = Reporter::without_thread();
         for _ in 0..3 * MAX_ENTRIES {
             reporter.lock_event(&"key".into(), "label", LockEvent::FoundLost);
         }

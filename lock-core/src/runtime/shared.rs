@@ -278,7 +278,7 @@ impl Shared {
     }
 
     /// One pass of the driver: fires the timers and sends what is ready. Returns when to come back.
-    pub(super) fn drive(self: &Arc<Self>) -> Timestamp {
+    pub(super) fn drive(&self, send: impl FnMut(Batch)) -> Timestamp {
         let ((batches, alarm), deferred) = self.change_state(|state| {
             state.woken = false;
             state.engine.handle_timers();
@@ -291,7 +291,7 @@ impl Shared {
             (batches, state.alarm)
         });
         self.carry_out(deferred);
-        batches.into_iter().for_each(|batch| self.dispatch(batch));
+        batches.into_iter().for_each(send);
         alarm
     }
 
@@ -342,6 +342,10 @@ impl Shared {
 
     /// A timer on the driver's runtime, so that callers need none of their own.
     pub(crate) async fn sleep_until(&self, at: Timestamp) {
+        #[cfg(test)]
+        if crate::util::made_up_clock::read().is_some() {
+            return crate::util::made_up_clock::sleep_until(at - Timestamp::START).await;
+        }
         if let Some(clock) = &self.tokio_clock {
             return clock.sleep_until(at).await;
         }
@@ -365,6 +369,20 @@ impl Shared {
             biased;
             output = future => Some(output),
             () = self.sleep_until(deadline) => None,
+        }
+    }
+}
+
+#[cfg(test)]
+impl Shared {
+    /// Checks the engine's invariants, unless a timer is due: they count on its having fired.
+    pub(crate) fn check_invariants(&self) {
+        let state = locked(&self.state);
+        let engine = &state.engine;
+        if engine.next_timer().is_none_or(|next| next > engine.now()) {
+            let awaiting = state.waits.len() + state.updates.len();
+            let known = engine.check_invariants().len();
+            assert_eq!(known, awaiting, "a caller is forgotten, or answered twice");
         }
     }
 }

@@ -1,5 +1,21 @@
-//! Tests of the engine in a simulated world, where time is exact and a seed repeats a run.
+//! Whole deployments on one thread and a made-up clock. `docs/simulation.md` says how to use this.
 
-mod cases;
-mod timing;
+mod caller;
+mod exact;
+mod faults;
+mod host;
+mod job;
+mod link;
+mod message;
+mod network;
+mod plan;
+mod process;
+mod random;
+mod rules;
+mod seeds;
+mod site;
+mod stored;
+mod tasks;
+mod trace;
+mod walk;
 mod world;

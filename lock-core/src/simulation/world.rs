@@ -1,452 +1,197 @@
-//! Two engines that share a store over a network that delays and loses, on a made-up clock.
+//! All the state of one run. Whoever runs it takes the messages from its outbox, and delivers them.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
 use std::time::Duration;
 
-use proptest::sample::Index;
+use fastrand::Rng;
+use tokio::runtime::Runtime;
+use tokio::sync::Notify;
 
-use crate::engine::{self, AcquireRequest, Caller, Config, Effect, Engine, Grant, Update};
-use crate::model::{Error, HoldState, Interest, Kind, LockOptions, Name, Result, TaskId};
-use crate::protocol::{
-    Action, Batch, Notice, Outcome, OwnerId, QueuePolicy, StoreError, WaiterId, all_failed,
-};
-use crate::store::{Batcher, Memory, Shard};
-use crate::util::Timestamp;
+use super::host::Host;
+use super::message::{Body, Message};
+use super::network::Network;
+use super::plan::{Plan, Shape};
+use super::process::Process;
+use super::rules::excuses::Excuses;
+use super::rules::fence::Row;
+use super::rules::holds::Holds;
+use super::rules::leftovers;
+use super::rules::waits::Waits;
+use super::site::Site;
+use super::tasks::Tasks;
+use super::trace::Trace;
+use crate::engine::Engine;
+use crate::util::panic_message;
 
-pub(super) const TIMEOUT: Duration = Duration::from_millis(200);
-
-#[derive(Clone, Debug)]
-pub(super) enum Step {
-    Acquire {
-        client: usize,
-        key: &'static str,
-        options: LockOptions,
-        wait: Duration,
-    },
-    Cancel(Index),
-    Reenter(Index),
-    Extend(Index),
-    Release(Index),
-    /// This client's connection for notices is back.
-    Reconnect(usize),
-    /// A request in flight is refused, and known not to have run.
-    Refuse(Index),
-    /// A request in flight reaches the store.
-    Run(Index),
-    /// The client hears the reply to a request in flight, or gives up on it.
-    Answer(Index),
-    /// Everything in flight is run and answered.
-    Flow,
-    Sleep(Duration),
+/// What the rules know of one lock.
+#[derive(Default)]
+pub(super) struct Key {
+    pub(super) waits: Waits,
+    pub(super) holds: Holds,
+    pub(super) row: Row,
 }
 
-pub(super) struct Waiter {
-    pub(super) client: usize,
-    pub(super) name: Name,
-    pub(super) id: WaiterId,
-    request: AcquireRequest,
-    caller: Caller,
-}
-
-#[derive(Clone)]
-pub(super) struct Guard {
-    client: usize,
-    id: WaiterId,
-    kind: Kind,
-    pub(super) state: Arc<HoldState>,
-}
-
-pub(super) struct Flight {
-    client: usize,
-    pub(super) batch: Batch,
-    outcomes: Option<Vec<Outcome>>,
-    /// The client gave up on it, but it has yet to reach the store.
-    abandoned: bool,
-}
+/// How often things have happened, by their names in the summary.
+pub(super) type Counts = BTreeMap<&'static str, u64>;
 
 pub(super) struct World {
-    pub(super) now: Timestamp,
-    pub(super) engines: [Engine; 2],
-    pub(super) store: Memory,
-    pub(super) flights: Vec<Flight>,
-    pub(super) waits: Vec<Waiter>,
-    pub(super) guards: Vec<Guard>,
-    /// Every hold that was delivered while it stood, in order.
-    pub(super) history: Vec<Guard>,
-    /// Every wait that failed, and when.
-    pub(super) refusals: Vec<(Timestamp, Error)>,
-    /// Every request as text, and when it was sent.
-    pub(super) sent: Vec<(Timestamp, String)>,
-    outage_wait: Duration,
-    released: BTreeSet<(usize, OwnerId)>,
-    /// Those who have yet to be answered.
-    callers: BTreeSet<Caller>,
-    last_caller: usize,
-    answers: BTreeMap<Caller, Result<Grant>>,
+    pub(super) plan: Plan,
+    pub(super) dice: RefCell<Rng>,
+    pub(super) trace: Trace,
+    pub(super) tasks: Tasks,
+    /// Where faults and replication run, on the true time.
+    pub(super) backstage: Rc<Host>,
+    pub(super) site: RefCell<Site>,
+    pub(super) network: RefCell<Network>,
+    pub(super) outbox: RefCell<Vec<Message>>,
+    /// Told when the primary's data may have changed.
+    pub(super) written: Notify,
+    /// Those that run.
+    pub(super) processes: RefCell<Vec<Rc<Process>>>,
+    pub(super) keys: RefCell<Vec<Key>>,
+    pub(super) excuses: RefCell<Excuses>,
+    /// The sum of all jumps of the servers' clocks. A lease may be that much too long.
+    pub(super) jumps: Cell<Duration>,
+    pub(super) started_processes: Cell<usize>,
+    pub(super) started_jobs: Cell<u64>,
+    pub(super) unused_runtime: Runtime,
+    counts: RefCell<Counts>,
 }
 
 impl World {
-    pub(super) fn new(confirm_grants: bool) -> Self {
-        Self::with_outage_wait(confirm_grants, Duration::MAX)
-    }
-
-    pub(super) fn with_outage_wait(confirm_grants: bool, outage_wait: Duration) -> Self {
-        let config = Config {
-            timeout: TIMEOUT,
-            outage_wait,
-            warn_wait: Duration::MAX,
-            warn_hold: Duration::MAX,
-            confirm_grants,
-            queue_policy: QueuePolicy::EveryoneQueues,
-            seed: 7,
-        };
-        Self {
-            now: Timestamp::START,
-            engines: [Engine::new(config), Engine::new(config)],
-            store: Memory::default(),
-            flights: Vec::new(),
-            waits: Vec::new(),
-            guards: Vec::new(),
-            history: Vec::new(),
-            refusals: Vec::new(),
-            sent: Vec::new(),
-            outage_wait,
-            released: BTreeSet::new(),
-            callers: BTreeSet::new(),
-            last_caller: 0,
-            answers: BTreeMap::new(),
-        }
-    }
-
-    pub(super) fn apply(&mut self, step: Step) {
-        match step {
-            Step::Acquire {
-                client,
-                key,
-                options,
-                wait,
-            } => {
-                let request = AcquireRequest {
-                    hold_id: Default::default(),
-                    options,
-                    label: "",
-                    started: self.now,
-                    wait: engine::Wait::new(self.now, wait),
-                    task: TaskId::current(),
-                    unscoped: false,
-                };
-                let caller = self.new_caller();
-                let name = Name::from(key);
-                let id = self.engines[client]
-                    .acquire(&name, request, caller)
-                    .unwrap();
-                self.waits.push(Waiter {
-                    client,
-                    name,
-                    id,
-                    request,
-                    caller,
-                });
-                // So that a grant can be cancelled before its waiter has seen it.
-                return self.pump();
-            }
-            Step::Cancel(which) if !self.waits.is_empty() => {
-                let wait = self.waits.remove(which.index(self.waits.len()));
-                self.engines[wait.client].cancel(&wait.name, wait.id);
-            }
-            Step::Reenter(which) if !self.guards.is_empty() => {
-                let guard = which.get(&self.guards).clone();
-                self.engines[guard.client].enter(&guard.state.name, guard.id);
-                self.update(&guard, Update::Count);
-                self.guards.push(guard);
-            }
-            Step::Extend(which) if !self.guards.is_empty() => {
-                let guard = which.get(&self.guards).clone();
-                self.update(&guard, Update::Extend(Duration::from_millis(500)));
-            }
-            Step::Reconnect(client) => self.engines[client].handle_notice(&Notice::Reconnected),
-            Step::Refuse(which) if !self.flights.is_empty() => self.refuse(
-                which.index(self.flights.len()),
-                StoreError::transient("refused"),
-            ),
-            Step::Release(which) if !self.guards.is_empty() => {
-                self.release(which.index(self.guards.len()))
-            }
-            Step::Run(which) if !self.flights.is_empty() => {
-                self.run(which.index(self.flights.len()))
-            }
-            Step::Answer(which) if !self.flights.is_empty() => {
-                self.answer(which.index(self.flights.len()));
-                return self.pump();
-            }
-            Step::Flow => self.flow(),
-            Step::Sleep(time) => self.sleep(time),
-            _ => {}
-        }
-        self.pump();
-        self.collect();
-    }
-
-    pub(super) fn release(&mut self, index: usize) {
-        let guard = self.guards.remove(index);
-        let caller = self.new_caller();
-        let exit = self.engines[guard.client].exit(&guard.state.name, guard.id, Some(caller));
-        if !exit.asks_the_store() {
-            self.callers.remove(&caller);
-        }
-    }
-
-    /// Fails a flight that has not run, so that it never does.
-    pub(super) fn refuse(&mut self, index: usize, error: StoreError) {
-        if self.flights[index].outcomes.is_none() && !self.flights[index].abandoned {
-            let Flight { client, batch, .. } = self.flights.remove(index);
-            self.engines[client].handle_replies(&batch, all_failed(&batch.requests, error));
-        }
-    }
-
-    pub(super) fn run(&mut self, index: usize) {
-        let flight = &mut self.flights[index];
-        let mut requests = flight.batch.requests.clone();
-        for request in &mut requests {
-            request.owner = OwnerId(request.owner.0 * 2 + flight.client as u64);
-        }
-        let outcomes = self.store.execute_at(self.now, &requests);
-        flight.outcomes.get_or_insert(outcomes);
-        if flight.abandoned {
-            self.flights.remove(index);
-        }
-    }
-
-    pub(super) fn answer(&mut self, index: usize) {
-        let flight = &mut self.flights[index];
-        if std::mem::replace(&mut flight.abandoned, true) {
-            return;
-        }
-        let lost = all_failed(&flight.batch.requests, StoreError::timeout(TIMEOUT));
-        self.engines[flight.client]
-            .handle_replies(&flight.batch, flight.outcomes.clone().unwrap_or(lost));
-        if flight.outcomes.is_some() {
-            self.flights.remove(index);
-        }
-    }
-
-    fn flow(&mut self) {
-        self.pump();
-        for _ in 0..1000 {
-            let Some(index) = self.flights.iter().position(|flight| !flight.abandoned) else {
-                return;
-            };
-            self.run(index);
-            self.answer(index);
-            self.pump();
-        }
-        panic!("the engines talk to the store without pause");
-    }
-
-    /// Lets time pass. A request times out after `TIMEOUT`, and runs by then if it ever does.
-    pub(super) fn sleep(&mut self, time: Duration) {
-        let end = self.now + time;
-        while self.now < end {
-            let timers = self.engines.iter().filter_map(Engine::next_timer);
-            let timeouts = self
-                .flights
-                .iter()
-                .map(|flight| flight.batch.sent + TIMEOUT);
-            self.now = timers
-                .chain(timeouts)
-                .fold(end, Timestamp::min)
-                .max(self.now);
-            self.engines
-                .iter_mut()
-                .for_each(|engine| engine.set_time(self.now));
-            while let Some(index) = self
-                .flights
-                .iter()
-                .position(|flight| flight.batch.sent + TIMEOUT <= self.now)
-            {
-                self.flights[index].outcomes = None;
-                self.answer(index);
-                self.run(index);
-            }
-            self.engines.iter_mut().for_each(Engine::handle_timers);
-            self.pump();
-            self.collect();
-        }
-    }
-
-    /// Does what the runtime does after each change, and checks the engines' invariants.
-    pub(super) fn pump(&mut self) {
-        let mut unanswered = Vec::new();
-        for (client, engine) in self.engines.iter_mut().enumerate() {
-            let mut batcher = Batcher::new(|_| Shard::default());
-            engine.poll_requests(|round| {
-                if let Some(first) = round.first().filter(|first| !is_renewal(first.action)) {
-                    let awaited = self
-                        .flights
-                        .iter()
-                        .filter(|flight| flight.client == client && !flight.abandoned);
-                    let mut requests = awaited.flat_map(|flight| &flight.batch.requests);
-                    let overlaps =
-                        requests.any(|other| other.name == first.name && !is_renewal(other.action));
-                    assert!(!overlaps, "a key has two rounds in flight");
-                }
-                for request in round.iter() {
-                    match request.action {
-                        Action::Release { .. } => _ = self.released.insert((client, request.owner)),
-                        action => assert!(
-                            !action.asks() || !self.released.contains(&(client, request.owner)),
-                            "a released owner asks again"
-                        ),
-                    }
-                    self.sent.push((self.now, format!("{request:?}")));
-                }
-                batcher.add(round);
-            });
-            for batch in batcher.finish(self.now) {
-                self.flights.push(Flight {
-                    client,
-                    batch,
-                    outcomes: None,
-                    abandoned: false,
-                });
-            }
-            assert!(
-                !engine.has_requests(),
-                "a key has work that yields no request"
-            );
-            for effect in engine.poll_effects() {
-                let caller = match effect {
-                    Effect::WaitEnded(caller, result) => {
-                        self.answers.insert(caller, result);
-                        caller
-                    }
-                    Effect::Confirmed(caller, _) => caller,
-                    _ => continue,
-                };
-                assert!(self.callers.remove(&caller), "a caller is answered twice");
-            }
-            // The checks take time for each waiter, at each step.
-            if self.waits.len() < 200 {
-                unanswered.extend(engine.check_invariants());
-            }
-        }
-        unanswered.sort_unstable();
-        assert!(
-            self.waits.len() >= 200 || unanswered.iter().eq(&self.callers),
-            "a caller is forgotten"
-        );
-    }
-
-    fn new_caller(&mut self) -> Caller {
-        self.last_caller += 1;
-        self.callers.insert(Caller(self.last_caller));
-        Caller(self.last_caller)
-    }
-
-    fn update(&mut self, guard: &Guard, update: Update) {
-        let caller = self.new_caller();
-        self.engines[guard.client].update(&guard.state.name, guard.id, update, caller);
-    }
-
-    /// Has each waiter look at its reply, and checks what must hold at every moment.
-    pub(super) fn collect(&mut self) {
-        self.engines.iter_mut().for_each(Engine::handle_timers);
-        self.pump();
-        for wait in std::mem::take(&mut self.waits) {
-            let deadline = wait.request.wait.deadline();
-            match self.answers.remove(&wait.caller) {
-                Some(Ok(grant)) => self.admit(&wait, grant.state),
-                Some(Err(error)) => {
-                    let mismatch = matches!(error, Error::Invalid { .. });
-                    let gave_up = matches!(error, Error::Unavailable { .. })
-                        && self.now - wait.request.started >= self.outage_wait;
-                    assert!(
-                        mismatch || gave_up || wait.request.wait.is_over(self.now),
-                        "a wait ended early: {error}"
-                    );
-                    self.refusals.push((self.now, error));
-                }
-                None => {
-                    let limit =
-                        deadline.map(|deadline| deadline.max(wait.request.started + TIMEOUT));
-                    assert!(
-                        limit.is_none_or(|limit| self.now < limit),
-                        "a wait did not end on time"
-                    );
-                    self.waits.push(wait);
-                }
-            }
-        }
-    }
-
-    fn admit(&mut self, wait: &Waiter, state: Arc<HoldState>) {
-        let guard = Guard {
-            client: wait.client,
-            id: wait.id,
-            kind: wait.request.options.kind,
-            state,
-        };
-        self.guards.push(guard.clone());
-        if guard.state.collect(self.now, Interest::Lasting).is_err() {
-            return;
-        }
-        let earlier = || {
-            self.history
-                .iter()
-                .filter(|other| other.state.name == wait.name)
-        };
-        let holders: Vec<_> = earlier()
-            .filter(|other| other.state.end(self.now).is_none())
-            .collect();
-        assert!(
-            holders.iter().all(|other| !other.kind.excludes(guard.kind)),
-            "two holders exclude each other"
-        );
-        if let Kind::Permits(limit) = guard.kind {
-            assert!(holders.len() < limit as usize, "too many permits");
-        }
-        for other in earlier().filter(|other| other.kind.excludes(guard.kind)) {
-            assert!(
-                other.state.token < guard.state.token,
-                "a token did not grow"
-            );
-        }
-        let queues = |wait: &Waiter| wait.request.wait != engine::Wait::OneAttempt;
-        let overtaken = self.waits.iter().any(|ahead| {
-            (ahead.client, &ahead.name) == (wait.client, &wait.name)
-                && queues(ahead)
-                && ahead.request.options.kind.excludes(guard.kind)
+    /// Gives `script` a new world. Returns what happened there, or the rule that was broken.
+    pub(super) fn run(
+        plan: Plan,
+        mut dice: Rng,
+        trace: &Trace,
+        script: impl FnOnce(&Rc<Self>),
+    ) -> Result<Counts, String> {
+        // The library draws its jitter from this thread's generator.
+        fastrand::seed(dice.u64(..));
+        let world = Rc::new(Self {
+            trace: trace.clone(),
+            tasks: Tasks::default(),
+            backstage: Rc::default(),
+            site: Site::new(&plan, &mut dice).into(),
+            network: RefCell::default(),
+            outbox: RefCell::default(),
+            written: Notify::new(),
+            processes: RefCell::default(),
+            keys: Vec::from_iter((0..plan.keys).map(|_| Key::default())).into(),
+            excuses: RefCell::default(),
+            jumps: Cell::default(),
+            started_processes: Cell::new(0),
+            started_jobs: Cell::new(0),
+            unused_runtime: tokio::runtime::Builder::new_current_thread()
+                .build()
+                .unwrap(),
+            counts: RefCell::default(),
+            dice: dice.into(),
+            plan,
         });
-        assert!(
-            !(queues(wait) && overtaken),
-            "a waiter was overtaken in its own process"
-        );
-        self.history.push(guard);
+        let result = catch_unwind(AssertUnwindSafe(|| script(&world)));
+        // The tasks keep the world alive.
+        world.tasks.abort(|_, _| true);
+        result
+            .map(|()| world.counts.take())
+            .map_err(|panic| panic_message(&*panic))
     }
 
-    /// Heals the network, and has every holder release at once, until nothing is left.
-    pub(super) fn drain(&mut self) {
-        for _ in 0..5000 {
-            self.flow();
-            self.collect();
-            if self.guards.is_empty() {
-                if self.flights.is_empty() && self.engines.iter().all(Engine::is_empty) {
-                    return;
+    pub(super) fn now(&self) -> Duration {
+        self.tasks.now()
+    }
+
+    pub(super) fn note(&self, line: impl FnOnce() -> String) {
+        self.trace.note(self.now(), line);
+    }
+
+    pub(super) fn count(&self, what: &'static str) {
+        *self.counts.borrow_mut().entry(what).or_default() += 1;
+    }
+
+    pub(super) fn draw<T>(&self, draw: impl FnOnce(&mut Rng) -> T) -> T {
+        draw(&mut self.dice.borrow_mut())
+    }
+
+    pub(super) fn post(&self, message: Message) {
+        self.outbox.borrow_mut().push(message);
+    }
+
+    pub(super) fn process(&self, id: usize) -> Option<Rc<Process>> {
+        let processes = self.processes.borrow();
+        processes
+            .iter()
+            .find(|process| process.host.id == id)
+            .cloned()
+    }
+
+    pub(super) fn deliver(&self, message: Message) {
+        self.note(|| message.to_string());
+        match message.body {
+            Body::Request { .. } => self.serve(message),
+            Body::Reply(to, reply) => drop(to.send(reply)),
+            Body::Turn(to) => drop(to.send(())),
+            Body::Notice(text) => {
+                if let Some(process) = self.process(message.process) {
+                    process.notify(
+                        process
+                            .wire
+                            .notice(&text)
+                            .expect("a notice that can be read"),
+                    );
                 }
-                self.sleep(Duration::from_millis(20));
-            }
-            while !self.guards.is_empty() {
-                self.release(0);
             }
         }
-        panic!(
-            "{} waiters were never served, or an engine kept a key",
-            self.waits.len()
-        );
     }
-}
 
-fn is_renewal(action: Action) -> bool {
-    matches!(action, Action::Renew { .. })
+    fn serve(&self, request: Message) {
+        let (now, server, site) = (self.now(), request.server, &mut *self.site.borrow_mut());
+        site.serve(now, request, &mut self.outbox.borrow_mut());
+        self.count("script calls");
+        if self.plan.shape == (Shape::Replicated { confirmed: false }) && site.is_deposed(server) {
+            let [old, new] = site.nodes.get_disjoint_mut([server, site.primary]).unwrap();
+            self.excuses
+                .borrow_mut()
+                .compare_leases(old.at(now), new.at(now));
+        }
+        self.written.notify_one();
+    }
+
+    /// Lets the tasks react, and checks the invariants of each engine that may have changed.
+    pub(super) fn settle(&self) {
+        self.tasks.run_ready();
+        for process in self.processes.borrow().iter() {
+            if process.host.has_run.take() {
+                process.driver().check_invariants();
+            }
+        }
+    }
+
+    /// How long a fault that ends now may have effects.
+    pub(super) fn recovery(&self) -> Duration {
+        let (now, site) = (self.now(), self.site.borrow());
+        let readings = || site.nodes.iter().map(|node| node.clock.read(now));
+        let apart = readings().max().unwrap() - readings().min().unwrap();
+        self.plan.recovery() + self.jumps.get() + apart
+    }
+
+    /// Whether all callers and faults are done, and no client has anything more to send.
+    pub(super) fn is_at_rest(&self) -> bool {
+        let is_idle = |process: &Rc<Process>| process.driver().read(Engine::is_empty);
+        self.tasks.are_finished() && self.processes.borrow().iter().all(is_idle)
+    }
+
+    pub(super) fn check_leftovers(&self) {
+        let (now, recovery) = (self.now(), self.recovery());
+        let site = &mut *self.site.borrow_mut();
+        for server in site.primaries() {
+            if !self.excuses.borrow().may_strand_keys {
+                leftovers::check_released(site.nodes[server].at(now));
+            }
+            leftovers::check_expired(site.nodes[server].at(now + recovery));
+        }
+    }
 }

@@ -4,7 +4,7 @@ mod address;
 mod batcher;
 mod breaker;
 mod memory;
-mod quorum;
+pub(crate) mod quorum;
 pub(crate) mod redis;
 mod shed;
 

@@ -2,6 +2,8 @@
 
 mod fork;
 mod id_map;
+#[cfg(test)]
+pub(crate) mod made_up_clock;
 mod non_empty;
 mod panics;
 mod time;

@@ -16,6 +16,10 @@ impl Timestamp {
 
     /// By the system's clock. Whatever concerns a lock asks its client, which may have another.
     pub(crate) fn now() -> Self {
+        #[cfg(test)]
+        if let Some(reading) = super::made_up_clock::read() {
+            return Self::START + reading;
+        }
         Self::START + EPOCH.elapsed()
     }
 

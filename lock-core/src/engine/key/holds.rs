@@ -205,6 +205,12 @@ impl Holds {
     }
 
     #[cfg(test)]
+    pub(super) fn owner_of(&self, token: u64) -> Option<crate::protocol::OwnerId> {
+        let hold = self.by_id.values().find(|hold| hold.state().token == token);
+        hold.map(|hold| hold.footprint().owner)
+    }
+
+    #[cfg(test)]
     pub(super) fn check_invariants(&self, census: &mut crate::engine::context::Census) {
         let kinds = Vec::from_iter(self.by_id.values().map(|hold| hold.options().kind));
         assert!(

@@ -395,6 +395,11 @@ impl Key {
     }
 
     #[cfg(test)]
+    pub(super) fn owner_of(&self, token: u64) -> Option<crate::protocol::OwnerId> {
+        self.holds.owner_of(token)
+    }
+
+    #[cfg(test)]
     pub(super) fn check_invariants(&self, census: &mut super::context::Census) {
         self.waiters.check_invariants(census);
         self.holds.check_invariants(census);

@@ -1,5 +1,6 @@
 //! Redlock: every request goes to all servers at once, and a majority decides.
 
+mod ballot;
 mod lag;
 mod reader_tokens;
 mod tally;
@@ -11,19 +12,20 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
+pub(crate) use self::ballot::{Ballot, missed_releases};
 use self::lag::{Load, OpenCall};
-use self::tally::Progress;
+pub(crate) use self::tally::Progress;
 use super::breaker::{Breaker, LONGEST_PAUSE};
 use super::redis::{QueueClock, Redis};
 use super::shed::Shed;
 use crate::model::{Error, LockInfo, Name};
-use crate::protocol::{Action, Displaced, Outcome, Request, StoreError};
+use crate::protocol::{Displaced, Outcome, Request, StoreError};
 use crate::util::Timestamp;
 
 /// How long a majority that disagrees waits for the other servers.
-const GRACE: Duration = Duration::from_millis(100);
+pub(crate) const GRACE: Duration = Duration::from_millis(100);
 
-const RELEASE_RETRY: Duration = Duration::from_millis(500);
+pub(crate) const RELEASE_RETRY: Duration = Duration::from_millis(500);
 
 pub(crate) struct Quorum {
     nodes: Vec<Arc<Redis>>,
@@ -227,56 +229,30 @@ impl Quorum {
             return Vec::new();
         }
         let sent = Timestamp::now();
-        let servers = self.nodes.len();
-        let reserve = |request| reader_tokens::reserve(request, servers);
-        let shared: Arc<[Request]> = requests.iter().map(reserve).collect();
+        let ballot = Ballot::new(requests, self.nodes.len());
         let clock = QueueClock::of_this_client();
         let limit = lag::limit(&self.loads);
         let ask = |node: Arc<Redis>| {
-            let requests = shared.clone();
+            let ballot = ballot.clone();
             let before = self
                 .nodes
                 .iter()
                 .take_while(|other| !Arc::ptr_eq(other, &node));
             let server = before.count();
-            let (call, shed) = self.loads[server].open_call(&requests, limit);
+            let (call, shed) = self.loads[server].open_call(ballot.requests(), limit);
             async move {
-                let sent = shed.as_ref().map_or(&*requests, |shed| &shed.kept);
+                let sent = shed.as_ref().map_or(ballot.requests(), |shed| &shed.kept);
                 let mut outcomes = node.execute(sent, clock).await;
                 retry_releases(node, call, sent, &outcomes, clock);
                 if let Some(shed) = shed {
                     let error = StoreError::transient("one server is too far behind the others");
                     outcomes = shed.outcomes(outcomes, &error);
                 }
-                reader_tokens::pick(&requests, &mut outcomes, server, servers);
-                outcomes
+                ballot.votes_of(server, outcomes)
             }
         };
-        let tallies = |answers: &[Vec<Outcome>]| -> Vec<(Progress, Outcome)> {
-            let votes = |index: usize| {
-                answers
-                    .iter()
-                    .filter_map(|outcomes| outcomes.get(index))
-                    .collect::<Vec<_>>()
-            };
-            requests
-                .iter()
-                .enumerate()
-                .map(|(index, request)| tally::tally(servers, request.action, &votes(index)))
-                .collect()
-        };
-        let progress = |answers: &[Vec<Outcome>]| {
-            if answers.len() < self.majority() {
-                return Progress::Open;
-            }
-            tallies(answers)
-                .into_iter()
-                .map(|(progress, _)| progress)
-                .min()
-                .unwrap_or(Progress::Decided)
-        };
-        let answers = self.gather(ask, progress).await;
-        let outcomes = Vec::from_iter(tallies(&answers).into_iter().map(|(_, outcome)| outcome));
+        let answers = self.gather(ask, |answers| ballot.progress(answers)).await;
+        let outcomes = ballot.outcomes(&answers);
         self.breaker
             .record(sent, &outcomes, StoreError::is_retryable);
         outcomes
@@ -292,11 +268,7 @@ fn retry_releases(
     outcomes: &[Outcome],
     clock: QueueClock,
 ) {
-    let missed = requests.iter().zip(outcomes).filter(|(request, outcome)| {
-        matches!(request.action, Action::Release { .. })
-            && matches!(outcome, Outcome::Failed(error) if error.is_retryable())
-    });
-    let missed: Vec<_> = missed.map(|(request, _)| request.clone()).collect();
+    let missed = missed_releases(requests, outcomes);
     if !missed.is_empty() {
         tokio::spawn(async move {
             tokio::time::sleep(RELEASE_RETRY).await;

@@ -6,7 +6,7 @@ use crate::protocol::{Action, Busy, Outcome, StoreError};
 
 /// What to do with the answers so far.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Progress {
+pub(crate) enum Progress {
     /// Wait for more.
     Open,
     /// More would help, but don't wait long.

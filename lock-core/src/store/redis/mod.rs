@@ -15,6 +15,8 @@ pub(crate) mod push;
 mod redirects;
 pub(crate) mod script;
 mod sharded_notices;
+#[cfg(test)]
+pub(crate) mod wire;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -214,10 +216,15 @@ impl Redis {
         // The plain copy keeps the keys alive while an earlier WAIT blocks the other connection.
         let confirmed = Box::pin(self.send(node, requests, clock, replicated));
         let (plain, confirmed) = tokio::join!(plain, confirmed);
-        let either = |pair| match pair {
-            (Outcome::Gone, _) => Outcome::Gone,
-            (_, confirmed) => confirmed,
-        };
-        plain.into_iter().zip(confirmed).map(either).collect()
+        of_both_copies(plain, confirmed)
     }
+}
+
+/// The outcomes of renewals that were sent twice: plainly, and for the replicas to confirm.
+pub(crate) fn of_both_copies(plain: Vec<Outcome>, confirmed: Vec<Outcome>) -> Vec<Outcome> {
+    let either = |pair| match pair {
+        (Outcome::Gone, _) => Outcome::Gone,
+        (_, confirmed) => confirmed,
+    };
+    plain.into_iter().zip(confirmed).map(either).collect()
 }

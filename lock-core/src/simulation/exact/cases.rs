@@ -1,85 +1,10 @@
-//! Random histories, and some that once went wrong.
+//! Hand-overs, and histories that once went wrong.
 
 use std::time::Duration;
-
-use proptest::prelude::*;
-use proptest::sample::{Index, select};
 
 use super::world::{Step, World};
 use crate::model::{Kind, LockOptions};
 use crate::protocol::Action;
-
-const KEYS: [&str; 2] = ["x", "y"];
-
-fn steps() -> impl Strategy<Value = Vec<Step>> {
-    let millis = |choices: &[u64]| select(choices.to_vec()).prop_map(Duration::from_millis);
-    let kinds = prop_oneof![5 => Just(Kind::Exclusive), 2 => Just(Kind::Shared), 1 => Just(Kind::Permits(2))];
-    let rarely = || prop::bool::weighted(0.15);
-    let options = (kinds, rarely(), rarely(), millis(&[90, 3000, 3000, 3000])).prop_map(
-        |(kind, fair, fixed, lease)| LockOptions {
-            kind,
-            fair,
-            renew: !fixed,
-            ..LockOptions::new(lease)
-        },
-    );
-    let acquire = (
-        0..2usize,
-        select(&KEYS[..]),
-        options,
-        millis(&[0, 20, 500, u64::MAX, u64::MAX]),
-    )
-        .prop_map(|(client, key, options, wait)| Step::Acquire {
-            client,
-            key,
-            options,
-            wait,
-        });
-    let step = prop_oneof![
-        6 => acquire,
-        1 => any::<Index>().prop_map(Step::Cancel),
-        1 => any::<Index>().prop_map(Step::Reenter),
-        1 => any::<Index>().prop_map(Step::Extend),
-        1 => (0..2usize).prop_map(Step::Reconnect),
-        1 => any::<Index>().prop_map(Step::Refuse),
-        5 => any::<Index>().prop_map(Step::Release),
-        2 => any::<Index>().prop_map(Step::Run),
-        2 => any::<Index>().prop_map(Step::Answer),
-        3 => Just(Step::Flow),
-        3 => millis(&[1, 1, 4, 30, 100, 1100]).prop_map(Step::Sleep),
-    ];
-    prop::collection::vec(step, 1..150)
-}
-
-proptest! {
-    #![proptest_config(crate::util::seeded(800))]
-
-    #[test]
-    fn holds_exclude_waiters_are_served_in_order_and_nothing_is_left(steps in steps(), confirm_grants in any::<bool>()) {
-        let mut world = World::new(confirm_grants);
-        for step in steps {
-            world.apply(step);
-        }
-        world.drain();
-
-        prop_assert!(world.waits.is_empty());
-        prop_assert!(world.store.is_empty_at(world.now), "a key stayed in the store");
-        for engine in &world.engines {
-            prop_assert!(!engine.has_pending_releases(world.now) && !engine.has_holds());
-            prop_assert_eq!((engine.requests_in_flight(), engine.next_timer()), (0, None));
-        }
-    }
-
-    #[test]
-    fn the_same_seed_and_events_give_the_same_requests(steps in steps()) {
-        let requests = || {
-            let mut world = World::new(false);
-            steps.iter().for_each(|step| world.apply(step.clone()));
-            world.sent
-        };
-        prop_assert_eq!(requests(), requests());
-    }
-}
 
 #[test]
 fn a_grant_serves_a_limited_number_of_local_waiters_and_only_within_its_window() {

@@ -1,0 +1,6 @@
+//! What goes wrong. Each fault tells the rules what it can explain, and no more.
+
+pub(super) mod messages;
+pub(super) mod processes;
+pub(super) mod servers;
+pub(super) mod storm;

@@ -1,0 +1,78 @@
+//! Faults of one process. Only a suspended machine excuses an overlap.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use crate::engine::Engine;
+use crate::simulation::link::Link;
+use crate::simulation::process::Process;
+use crate::simulation::stored::Owner;
+use crate::simulation::tasks::Role;
+use crate::simulation::world::World;
+
+fn disturb(world: &World, process: &Process, what: &str, length: Duration) {
+    world.note(|| format!("FAULT p{} {what}, {length:?}", process.host.id));
+    let until = world.now() + length + world.recovery();
+    process.host.calm_from.update(|earlier| earlier.max(until));
+    world.excuses.borrow_mut().disturb_some(until);
+}
+
+pub(crate) fn crash(world: &World, process: &Process) {
+    disturb(world, process, "ends", Duration::ZERO);
+    world.excuses.borrow_mut().may_strand_keys = true;
+    world
+        .processes
+        .borrow_mut()
+        .retain(|other| other.host.id != process.host.id);
+    world.tasks.abort(|host, _| Rc::ptr_eq(host, &process.host));
+}
+
+/// Blocks the callers' runtime.
+pub(super) fn stall(world: &World, process: &Process, length: Duration) {
+    disturb(world, process, "stalls", length);
+    process
+        .host
+        .stalled_until
+        .update(|earlier| earlier.max(world.now() + length));
+}
+
+pub(crate) fn pause(world: &World, process: &Process, length: Duration) {
+    disturb(world, process, "pauses", length);
+    process
+        .host
+        .paused_until
+        .update(|earlier| earlier.max(world.now() + length));
+}
+
+/// A pause in which the process's clock stands still.
+pub(super) fn suspend(world: &World, process: &Process, length: Duration) {
+    pause(world, process, length);
+    world.note(|| format!("FAULT the clock of p{} stands still", process.host.id));
+    let mut clock = process.host.clock.get();
+    clock.stand_still(world.now(), length);
+    process.host.clock.set(clock);
+    let newest = process.rounds.borrow().newest_owner();
+    world
+        .excuses
+        .borrow_mut()
+        .suspend(Owner(process.host.id, newest));
+}
+
+/// Closes the client, and then ends the process.
+pub(super) async fn close(link: Link, grace: Duration) {
+    let Link { world, process } = &link;
+    disturb(world, process, "closes", grace + world.plan.timeout);
+    process.host.is_closing.set(true);
+    let (done, closed) = oneshot::channel();
+    link.spawn(Role::Errand, async move |link| {
+        let driver = link.process.driver();
+        driver.close_here(grace).await;
+        assert!(!driver.read(Engine::has_holds), "a hold outlasts `close`");
+        _ = done.send(());
+    });
+    if closed.await.is_ok() {
+        crash(world, process);
+    }
+}

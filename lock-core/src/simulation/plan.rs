@@ -1,0 +1,229 @@
+//! What a run is made of. Each seed draws its own mix, so that rare options also meet each other often.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::host::{Clock, micros, millis};
+use super::job::{Extra, Job, Work};
+use crate::model::{Kind, LockOptions, Settings, lease};
+
+/// Two clocks then differ by less than the 1% that a holder allows for.
+const MAX_DRIFT: i64 = 4900;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Shape {
+    Single,
+    /// A primary and one replica. With `confirmed`, clients use `replicas(1)`.
+    Replicated {
+        confirmed: bool,
+    },
+    Quorum(usize),
+}
+
+impl Shape {
+    pub(super) fn servers(self) -> usize {
+        match self {
+            Self::Single => 1,
+            Self::Replicated { .. } => 2,
+            Self::Quorum(servers) => servers,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Plan {
+    pub(super) shape: Shape,
+    pub(super) processes: usize,
+    pub(super) callers_each: usize,
+    pub(super) keys: usize,
+    pub(super) timeout: Duration,
+    pub(super) outage_wait: Duration,
+    /// The longest that a message takes without a fault.
+    pub(super) latency: Duration,
+    /// Clocks run at different rates, and wall clocks differ by up to this.
+    pub(super) skew: Option<Duration>,
+    /// The options in use. A hand-over needs equal ones.
+    pub(super) palette: Vec<LockOptions>,
+    pub(super) waits: Vec<Duration>,
+    /// In percent of the jobs.
+    pub(super) lock_alls: u8,
+    pub(super) extras: u8,
+    pub(super) cancels: u8,
+    pub(super) long_holds: u8,
+    /// Callers start together at each of these times, and do up to `jobs_per_wave`.
+    pub(super) waves: Vec<Duration>,
+    pub(super) jobs_per_wave: usize,
+}
+
+pub(super) fn pick<T: Copy>(dice: &mut Rng, choices: &[T]) -> T {
+    choices[dice.usize(..choices.len())]
+}
+
+pub(super) fn chance(dice: &mut Rng, percent: u8) -> bool {
+    dice.u8(..100) < percent
+}
+
+pub(super) fn up_to(dice: &mut Rng, longest: Duration) -> Duration {
+    Duration::from_nanos(dice.u64(..=longest.as_nanos() as u64))
+}
+
+impl Plan {
+    /// The waves in which faults begin. The others come once those are over.
+    pub(super) const STORMY_WAVES: usize = 12;
+    const CALM_WAVES: usize = 3;
+
+    /// One server and one key, with exact clocks and no callers of its own.
+    pub(super) fn small(processes: usize, palette: Vec<LockOptions>) -> Self {
+        Self {
+            shape: Shape::Single,
+            processes,
+            callers_each: 0,
+            keys: 1,
+            timeout: millis(100),
+            outage_wait: Duration::MAX,
+            latency: Duration::ZERO,
+            skew: None,
+            palette,
+            waits: Vec::new(),
+            lock_alls: 0,
+            extras: 0,
+            cancels: 0,
+            long_holds: 0,
+            waves: Vec::new(),
+            jobs_per_wave: 0,
+        }
+    }
+
+    pub(super) fn draw(dice: &mut Rng) -> Self {
+        let shape = match dice.u8(..20) {
+            0..10 => Shape::Single,
+            10..13 => Shape::Replicated { confirmed: false },
+            13..16 => Shape::Replicated { confirmed: true },
+            16..19 => Shape::Quorum(3),
+            _ => Shape::Quorum(pick(dice, &[4, 5])),
+        };
+        let waits = [
+            Duration::ZERO,
+            millis(3),
+            millis(400),
+            Duration::MAX,
+            Duration::MAX,
+        ];
+        let period = millis(pick(dice, &[40, 300, 1200]));
+        let mut plan = Self {
+            shape,
+            processes: dice.usize(2..=4),
+            callers_each: pick(dice, &[1, 1, 2, 3, 6]),
+            keys: pick(dice, &[1, 1, 2, 3, 8, 24]),
+            timeout: millis(pick(dice, &[100, 400, 2000])),
+            outage_wait: pick(dice, &[millis(300), Duration::MAX, Duration::MAX]),
+            latency: micros(pick(dice, &[100, 400, 1500])),
+            skew: chance(dice, 50).then(|| millis(pick(dice, &[0, 20, 2000]))),
+            palette: Vec::from_iter((0..dice.u8(1..=4)).map(|_| options(dice, shape))),
+            waits: Vec::from_iter((0..dice.u8(1..=3)).map(|_| pick(dice, &waits))),
+            lock_alls: pick(dice, &[0, 0, 10, 60]),
+            extras: pick(dice, &[0, 5, 30]),
+            cancels: pick(dice, &[0, 5, 30]),
+            long_holds: pick(dice, &[0, 2, 10]),
+            waves: Vec::from_iter((0..Self::STORMY_WAVES as u32).map(|wave| period * wave)),
+            jobs_per_wave: pick(dice, &[2, 4, 10]),
+        };
+        let calm = period * Self::STORMY_WAVES as u32 + 3 * plan.longest_fault() + plan.recovery();
+        plan.waves
+            .extend((0..Self::CALM_WAVES as u32).map(|wave| calm + period * wave));
+        plan
+    }
+
+    pub(super) fn settings(&self) -> Settings {
+        Settings {
+            timeout: self.timeout,
+            outage_wait: self.outage_wait,
+            replicas: (self.shape == Shape::Replicated { confirmed: true }).into(),
+            direct_socket: false,
+            ..Settings::default()
+        }
+    }
+
+    /// The longest expiry that any request asks for.
+    pub(super) fn longest_ttl(&self) -> Duration {
+        let of =
+            |options: &LockOptions| lease::ttl_leaving(2 * options.lease).max(options.min_hold);
+        self.palette.iter().map(of).max().unwrap()
+    }
+
+    /// Enough to outlast a lease, a request and a waiter's heartbeat.
+    pub(super) fn longest_fault(&self) -> Duration {
+        self.longest_ttl().max(2 * self.timeout).max(millis(3000))
+    }
+
+    /// How long a fault may have effects after its end: a request times out and is repeated, and what
+    /// it has left expires. Dead waiters take 3 s more.
+    pub(super) fn recovery(&self) -> Duration {
+        2 * self.timeout + self.longest_ttl().mul_f32(1.01) + millis(3000)
+    }
+
+    pub(super) fn draw_monotonic_clock(&self, dice: &mut Rng) -> Clock {
+        self.skew.map_or_else(Clock::default, |_| {
+            let any = dice.i64(-MAX_DRIFT..=MAX_DRIFT);
+            Clock::new(
+                up_to(dice, millis(1000)),
+                pick(dice, &[-MAX_DRIFT, any, MAX_DRIFT]),
+            )
+        })
+    }
+
+    pub(super) fn draw_wall_clock(&self, dice: &mut Rng) -> Clock {
+        let mut clock = self.draw_monotonic_clock(dice);
+        clock.jump_back(clock.read(Duration::ZERO));
+        clock.jump_forward(Duration::from_secs(1_800_000_000));
+        clock.jump_forward(up_to(dice, self.skew.unwrap_or_default()));
+        clock
+    }
+
+    pub(super) fn draw_job(&self, dice: &mut Rng) -> Job {
+        let options = pick(dice, &self.palette);
+        let count = if chance(dice, self.lock_alls) {
+            dice.usize(2..=6)
+        } else {
+            1
+        };
+        let mut keys = dice.choose_multiple(0..self.keys, count);
+        dice.shuffle(&mut keys);
+        let work = if chance(dice, self.long_holds) {
+            up_to(dice, 2 * options.lease)
+        } else {
+            micros(pick(dice, &[0, 0, 200, 3000]))
+        };
+        let extend = Extra::Extend(up_to(dice, 2 * options.lease));
+        let extras = [Extra::Reenter, Extra::Nest, Extra::Retain, extend];
+        Job {
+            keys,
+            options,
+            wait: pick(dice, &self.waits),
+            work: Work::Lasting(work),
+            extra: chance(dice, self.extras).then(|| pick(dice, &extras)),
+            drops_guard: chance(dice, 30),
+        }
+    }
+}
+
+fn options(dice: &mut Rng, shape: Shape) -> LockOptions {
+    let is_quorum = matches!(shape, Shape::Quorum(_));
+    let lease = millis(pick(dice, &[60, 300, 1000, 3000, 3000]));
+    let max_hold = chance(dice, 12).then(|| pick(dice, &[lease / 2, lease * 3 / 2]));
+    let min_hold = pick(dice, &[millis(10), lease / 3, lease * 2]);
+    let min_hold = chance(dice, 12).then(|| min_hold.min(max_hold.unwrap_or(min_hold)));
+    LockOptions {
+        kind: match dice.u8(..10) {
+            0..2 => Kind::Shared,
+            2..4 if !is_quorum => Kind::Permits(pick(dice, &[1, 2, 2, 2, 3])),
+            _ => Kind::Exclusive,
+        },
+        fair: !is_quorum && chance(dice, 30),
+        renew: !chance(dice, 12),
+        lease,
+        max_hold,
+        min_hold: min_hold.unwrap_or_default(),
+    }
+}

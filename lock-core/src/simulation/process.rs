@@ -1,0 +1,74 @@
+//! A process with one real client, whose thread and connections the simulation stands in for.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use tokio::runtime::Runtime;
+use tokio::sync::mpsc;
+
+use super::host::{Clock, Host};
+use super::plan::{Plan, Shape};
+use super::rules::rounds::Rounds;
+use super::stored;
+use crate::Client;
+use crate::protocol::Notice;
+use crate::runtime::Driver;
+use crate::store::redis::wire::Wire;
+use crate::store::{Address, Store};
+
+pub(super) struct Process {
+    pub(super) host: Rc<Host>,
+    pub(super) wall_clock: Clock,
+    pub(super) client: Client,
+    pub(super) wire: Wire,
+    pub(super) notices: mpsc::UnboundedSender<Notice>,
+    pub(super) rounds: RefCell<Rounds>,
+    /// For each server of a quorum: it has failed or was slow, so a split vote doesn't wait for it.
+    pub(super) lagging: Vec<Cell<bool>>,
+}
+
+impl Process {
+    /// The store puts its tasks on `unused`. That never runs, so no connection is ever opened.
+    pub(super) fn new(
+        id: usize,
+        plan: &Plan,
+        dice: &mut Rng,
+        notices: mpsc::UnboundedSender<Notice>,
+        unused: &Runtime,
+    ) -> Self {
+        let url = match plan.shape {
+            Shape::Quorum(_) => "redis+quorum://a.invalid,b.invalid,c.invalid",
+            _ => "redis://a.invalid",
+        };
+        let (_inside, settings) = (unused.enter(), plan.settings());
+        let (address, _) = Address::parse(url).unwrap();
+        let store = Store::start(address, &settings, notices.clone(), Arc::new(drop)).unwrap();
+        let clock = plan.draw_monotonic_clock(dice).into();
+        Self {
+            host: Rc::new(Host {
+                id,
+                clock,
+                ..Host::default()
+            }),
+            wall_clock: plan.draw_wall_clock(dice),
+            wire: Wire::new(&settings, &stored::client_id(id)),
+            client: Client {
+                driver: Arc::new(Driver::without_thread(store, settings)),
+            },
+            notices,
+            rounds: RefCell::default(),
+            lagging: vec![Cell::new(false); plan.shape.servers()],
+        }
+    }
+
+    pub(super) fn driver(&self) -> &Driver {
+        &self.client.driver
+    }
+
+    pub(super) fn notify(&self, notice: Notice) {
+        // It fails once the process has ended.
+        _ = self.notices.send(notice);
+    }
+}

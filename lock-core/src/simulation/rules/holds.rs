@@ -1,0 +1,186 @@
+//! The rules about holds: exclusion, the order of tokens, and how long a hold lasts.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::excuses::Excuses;
+use super::visit::Visit;
+use crate::Held;
+use crate::model::{Kind, lease};
+use crate::simulation::stored::Owner;
+
+/// A hold of one key, from when its caller got it.
+pub(crate) struct Hold {
+    pub(crate) visit: Rc<Visit>,
+    pub(crate) held: Held,
+    pub(crate) owner: Owner,
+    pub(crate) token: u64,
+}
+
+impl Hold {
+    fn kind(&self) -> Kind {
+        self.visit.job.options.kind
+    }
+
+    fn is_held(&self, now: Duration) -> bool {
+        self.visit.host.at(now, || self.held.is_held())
+    }
+
+    /// Whether `min_hold` still keeps its key taken. Two clocks time that, and each may be fast.
+    fn is_kept(&self, now: Duration) -> bool {
+        let min_hold = self.visit.job.options.min_hold;
+        now + lease::drift(min_hold) < self.visit.asked + min_hold
+    }
+}
+
+/// The holds of one key.
+#[derive(Default)]
+pub(crate) struct Holds {
+    /// With whether the caller still has its guard. Those that `min_hold` keeps stay after that.
+    present: Vec<(Hold, bool)>,
+    highest_tokens: Vec<(Kind, u64)>,
+    last_owner: Option<Owner>,
+}
+
+/// What there was to see when a hold began.
+pub(crate) struct Beginning {
+    pub(crate) is_hand_over: bool,
+    pub(crate) has_excused_overlap: bool,
+}
+
+impl Holds {
+    pub(crate) fn highest_token(&self) -> u64 {
+        let tokens = self.highest_tokens.iter().map(|(_, token)| *token);
+        tokens.max().unwrap_or(0)
+    }
+
+    /// `floor` was the highest token when `new` asked.
+    pub(crate) fn begin(
+        &mut self,
+        now: Duration,
+        new: Hold,
+        floor: u64,
+        excuses: &Excuses,
+    ) -> Beginning {
+        self.present
+            .retain(|(hold, has_guard)| *has_guard || hold.is_kept(now));
+        let others = self
+            .present
+            .iter()
+            .filter(|(hold, has_guard)| hold.is_kept(now) || (*has_guard && hold.is_held(now)));
+        let mut others = Vec::from_iter(others.map(|(hold, _)| hold));
+        let overlaps = !admit(&others, new.kind());
+        if !excuses.cover_hold(new.owner) {
+            others.retain(|other| !excuses.cover_hold(other.owner));
+            assert!(
+                admit(&others, new.kind()),
+                "exclusion: {} enters beside {:?}",
+                new.visit,
+                Vec::from_iter(others.iter().map(|other| other.visit.to_string())),
+            );
+            let twin = others.iter().find(|other| other.token == new.token);
+            assert!(
+                twin.is_none() || excuses.cover_token(new.token),
+                "token order: {} has the token of a hold beside it",
+                new.visit
+            );
+            self.check_order(&new, floor, excuses);
+        }
+        let is_hand_over = self.last_owner.replace(new.owner) == Some(new.owner);
+        self.present.push((new, true));
+        Beginning {
+            is_hand_over,
+            has_excused_overlap: overlaps,
+        }
+    }
+
+    /// Holders that admit each other can see their grants in any order, so of those only the ones
+    /// count that began before `new` asked.
+    fn check_order(&mut self, new: &Hold, floor: u64, excuses: &Excuses) {
+        let (kind, token) = (new.kind(), new.token);
+        let rivals = self
+            .highest_tokens
+            .iter()
+            .filter(|(other, _)| kind.excludes(*other));
+        for earlier in rivals.map(|(_, token)| *token).chain([floor]) {
+            assert!(
+                earlier < token || excuses.cover_token(earlier),
+                "token order: {} has {token}, after {earlier}",
+                new.visit
+            );
+        }
+        match self
+            .highest_tokens
+            .iter_mut()
+            .find(|(other, _)| *other == kind)
+        {
+            Some((_, highest)) => *highest = token.max(*highest),
+            None => self.highest_tokens.push((kind, token)),
+        }
+    }
+
+    pub(crate) fn end(&mut self, visit: &Visit) {
+        for (hold, has_guard) in &mut self.present {
+            *has_guard &= hold.visit.number != visit.number;
+        }
+    }
+}
+
+fn admit(holders: &[&Hold], kind: Kind) -> bool {
+    let is_full = matches!(kind, Kind::Permits(limit) if holders.len() >= limit as usize);
+    !is_full && holders.iter().all(|holder| !holder.kind().excludes(kind))
+}
+
+/// Between which ages of its visit a hold ends by itself.
+pub(crate) struct Term {
+    /// Unless there is a fault.
+    earliest: Duration,
+    latest: Duration,
+    /// No `extend` moves these.
+    caps: (Duration, Duration),
+}
+
+impl Term {
+    pub(crate) fn new(now: Duration, visit: &Visit) -> Self {
+        let (options, began) = (visit.job.options, visit.age(now));
+        let span = |length: Option<Duration>| {
+            length.map_or((Duration::MAX, Duration::MAX), |length| {
+                (length - lease::drift(length), began + length)
+            })
+        };
+        let (earliest, latest) = span((!options.renew).then_some(options.lease));
+        Self {
+            earliest,
+            latest,
+            caps: span(options.max_hold),
+        }
+    }
+
+    /// Follows an `extend` that was called at `called`. One that has failed may still have run.
+    pub(crate) fn extend(
+        &mut self,
+        visit: &Visit,
+        (called, now): (Duration, Duration),
+        length: Duration,
+        has_worked: bool,
+    ) {
+        self.latest = self.latest.max(visit.age(now) + lease::ttl_leaving(length));
+        if has_worked {
+            self.earliest = self.earliest.max(visit.age(called) + length);
+        }
+    }
+
+    pub(crate) fn check(&self, now: Duration, visit: &Visit, is_held: bool, excuses: &Excuses) {
+        let age = visit.age(now);
+        if is_held {
+            let latest = self.latest.min(self.caps.1);
+            assert!(
+                age < latest,
+                "{visit} holds beyond its fixed lease or `max_hold`"
+            );
+        } else if excuses.is_calm_for(visit) {
+            let earliest = self.earliest.min(self.caps.0);
+            assert!(age >= earliest, "{visit} has lost its lock without a fault");
+        }
+    }
+}

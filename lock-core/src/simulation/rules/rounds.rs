@@ -1,0 +1,56 @@
+//! The engine's invariants that show only in its requests.
+
+use std::collections::BTreeSet;
+
+use crate::model::Name;
+use crate::protocol::{Action, Batch, OwnerId, Request};
+
+/// What one process has sent.
+#[derive(Default)]
+pub(crate) struct Rounds {
+    in_flight: Vec<Name>,
+    released: BTreeSet<OwnerId>,
+    newest_owner: u64,
+}
+
+fn in_rounds(batch: &Batch) -> impl Iterator<Item = &Request> {
+    let requests = batch.requests.iter();
+    requests.filter(|request| !matches!(request.action, Action::Renew { .. }))
+}
+
+impl Rounds {
+    pub(crate) fn send(&mut self, batch: &Batch) {
+        for Request {
+            name,
+            owner,
+            action,
+            ..
+        } in in_rounds(batch)
+        {
+            assert!(
+                !self.in_flight.contains(name),
+                "{name:?} has two rounds in flight"
+            );
+            if matches!(action, Action::Release { .. }) {
+                self.released.insert(*owner);
+            } else if action.asks() {
+                assert!(
+                    !self.released.contains(owner),
+                    "{owner:?} asks again after its release"
+                );
+            }
+            self.newest_owner = self.newest_owner.max(owner.0);
+        }
+        self.in_flight
+            .extend(in_rounds(batch).map(|request| request.name.clone()));
+    }
+
+    pub(crate) fn answer(&mut self, batch: &Batch) {
+        self.in_flight
+            .retain(|name| in_rounds(batch).all(|request| request.name != *name));
+    }
+
+    pub(crate) fn newest_owner(&self) -> OwnerId {
+        OwnerId(self.newest_owner)
+    }
+}

@@ -1,0 +1,75 @@
+//! Reading what a server has stored, in the format of `docs/protocol.md`.
+
+use redis::{FromRedisValue, Value};
+use redis_model::{Scripts, Server};
+
+use crate::protocol::OwnerId;
+use crate::store::redis::script::scripts;
+
+pub(super) const COUNTER: &[u8] = b"lock:\xfftoken";
+
+thread_local! {
+    static SCRIPTS: Scripts = {
+        let loaded = Scripts::new();
+        scripts().iter().for_each(|script| _ = loaded.load(script.text));
+        loaded
+    };
+}
+
+pub(super) fn execute(server: &mut Server, command: &[&[u8]]) -> Value {
+    SCRIPTS.with(|scripts| server.execute(scripts, command))
+}
+
+fn query<T: FromRedisValue>(server: &mut Server, command: &[&[u8]]) -> T {
+    redis::from_redis_value(execute(server, command)).unwrap()
+}
+
+/// An owner id, with the process whose it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Owner(pub(super) usize, pub(super) OwnerId);
+
+pub(super) fn client_id(process: usize) -> String {
+    format!("p:{process}:0")
+}
+
+/// The process whose client id `text` starts with, after any prefix.
+pub(super) fn process_in(text: &str) -> Option<usize> {
+    text.split_once("p:")?.1.split(':').next()?.parse().ok()
+}
+
+/// A hold or a placeholder.
+#[derive(Debug)]
+pub(super) struct Lease {
+    pub(super) owner: Owner,
+    pub(super) is_placeholder: bool,
+    pub(super) millis_left: i64,
+}
+
+pub(super) fn leases(server: &mut Server) -> Vec<Lease> {
+    let (seconds, micros): (i64, i64) = query(server, &[b"TIME"]);
+    let now = seconds * 1000 + micros / 1000;
+    let mut leases = Vec::new();
+    for key in server.keys().iter().filter(|key| !key.contains(&0xff)) {
+        let left: i64 = query(server, &[b"PTTL", key]);
+        let mut holders: Vec<(String, i64)>;
+        if query::<String>(server, &[b"TYPE", key]) == "hash" {
+            holders = query(server, &[b"HGETALL", key]);
+            holders.iter_mut().for_each(|(_, end)| *end = now + left);
+        } else {
+            holders = query(server, &[b"ZRANGE", key, b"0", b"-1", b"WITHSCORES"]);
+        }
+        for (holder, end) in holders.into_iter().filter(|(_, end)| *end >= now) {
+            let serial = holder.split(':').nth(3).unwrap().parse().unwrap();
+            leases.push(Lease {
+                owner: Owner(process_in(&holder).unwrap(), OwnerId(serial)),
+                is_placeholder: holder.starts_with("kept "),
+                millis_left: left.min(end - now),
+            });
+        }
+    }
+    leases
+}
+
+pub(super) fn last_token(server: &mut Server) -> u64 {
+    query::<Option<u64>>(server, &[b"GET", COUNTER]).unwrap_or(0)
+}

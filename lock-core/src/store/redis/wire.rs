@@ -1,0 +1,46 @@
+//! What a client writes to Redis and reads from it, for a simulation that carries the messages itself.
+
+use redis::{Cmd, Value};
+
+use super::encode::{Encoder, QueueClock, Queues};
+use super::keys::Layout;
+use super::script::{FORCE_RELEASE, INSPECT};
+use super::{decode, errors, push};
+use crate::model::Settings;
+use crate::protocol::{Notice, Outcome, Request, StoreError};
+
+pub(crate) struct Wire(Encoder);
+
+impl Wire {
+    pub(crate) fn new(settings: &Settings, client: &str) -> Self {
+        let layout = Layout::new(settings.prefix(), false).unwrap();
+        Self(Encoder::new(layout, client, settings.dialect))
+    }
+
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.0.layout
+    }
+
+    pub(crate) fn call(&self, requests: &[Request], clock: QueueClock) -> Cmd {
+        self.0.batch(requests, clock, Queues::Declared)
+    }
+
+    pub(crate) fn outcomes(requests: &[Request], reply: Result<Value, StoreError>) -> Vec<Outcome> {
+        let sort = |error| errors::of(&error, "the server");
+        let reply = reply.and_then(|reply| reply.extract_error().map_err(sort));
+        decode::outcomes(requests, reply)
+    }
+
+    pub(crate) fn notice(&self, message: &[u8]) -> Option<Notice> {
+        push::notice(self.layout(), message)
+    }
+
+    pub(crate) fn inspect(&self, name: &str) -> Cmd {
+        self.0.about(&INSPECT, name, &[])
+    }
+
+    pub(crate) fn force_release(&self, name: &str, holder: &[u8]) -> Cmd {
+        let others = self.0.others.as_bytes();
+        self.0.about(&FORCE_RELEASE, name, &[others, holder])
+    }
+}

@@ -115,10 +115,11 @@ impl Client {
         self.driver.check_open()?;
         let shared = Arc::<Shared>::clone(&self.driver);
         let job = job(shared.clone());
-        let job = async move {
+        // Inline, the store's deep futures would use up the caller's recursion limit.
+        let job = Box::pin(async move {
             shared.check_contact().await?;
             job.await
-        };
+        });
         let result = if self.driver.is_on_tokio_clock() {
             // It has no connections, and its runtime may not be running.
             job.await

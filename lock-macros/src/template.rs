@@ -190,4 +190,6 @@ impl fmt::Display for TemplateError {
 }
 
 #[cfg(test)]
+mod fuzz;
+#[cfg(test)]
 mod tests;

@@ -185,6 +185,11 @@ impl World {
     }
 
     pub(super) fn check_leftovers(&self) {
+        for process in self.processes.borrow().iter() {
+            let pending = |engine: &Engine| (engine.requests_in_flight(), engine.next_timer());
+            let is_idle = process.driver().read(pending) == (0, None);
+            assert!(is_idle, "leftovers: an idle engine counts requests or timers");
+        }
         let (now, recovery) = (self.now(), self.recovery());
         let site = &mut *self.site.borrow_mut();
         for server in site.primaries() {

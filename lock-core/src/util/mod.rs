@@ -1,6 +1,8 @@
 //! Small tools that know nothing about locks.
 
 mod fork;
+#[cfg(test)]
+pub(crate) mod fuzz;
 mod id_map;
 #[cfg(test)]
 pub(crate) mod made_up_clock;

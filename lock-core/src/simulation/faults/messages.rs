@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use crate::protocol::Notice;
 use crate::simulation::host::sleep;
+use crate::simulation::job::name_of;
+use crate::simulation::message::{Body, Message};
 use crate::simulation::network::{Harm, Lane, Trouble};
 use crate::simulation::plan::{Shape, chance, pick};
 use crate::simulation::world::World;
@@ -51,6 +53,18 @@ pub(super) async fn pause_server(world: &World, server: usize, length: Duration)
         ..on_some_links(world, Harm::HoldBack, length)
     };
     last(world, &[trouble], length).await;
+}
+
+/// Somebody who can publish, but can't read the queue, claims that `process` has been granted a lock.
+pub(super) fn forge_grant(world: &World, process: usize, server: usize) {
+    let (key, secret) = world.draw(|dice| (dice.usize(..world.plan.keys), dice.u64(..1 << 53)));
+    let (key, grant) = (format!("lock:{}", name_of(key)), format!("{secret} 1 1"));
+    let body = Body::Notice([key.as_bytes(), b"\xff", grant.as_bytes()].concat());
+    world.post(Message {
+        process,
+        server,
+        body,
+    });
 }
 
 fn on_some_links(world: &World, harm: Harm, length: Duration) -> Trouble {

@@ -22,6 +22,7 @@ enum Fault {
     Repeat,
     Refuse,
     UnknownErrors,
+    ForgeGrant,
     Partition,
     Crash,
     Close,
@@ -43,7 +44,7 @@ enum Fault {
 }
 
 /// Those under which exclusion holds.
-const HARMLESS: [Fault; 14] = {
+const HARMLESS: [Fault; 15] = {
     use Fault::*;
     [
         Lose,
@@ -51,6 +52,7 @@ const HARMLESS: [Fault; 14] = {
         Repeat,
         Refuse,
         UnknownErrors,
+        ForgeGrant,
         Partition,
         Crash,
         Close,
@@ -144,6 +146,7 @@ async fn cause(world: &Rc<World>, fault: Fault, length: Duration) -> Option<()> 
         Fault::Repeat => messages::harm_some(world, Harm::Repeat(lateness), length).await,
         Fault::Refuse => messages::harm_some(world, Harm::Refuse, length).await,
         Fault::UnknownErrors => messages::harm_some(world, Harm::UnknownError, length).await,
+        Fault::ForgeGrant => messages::forge_grant(world, process.host.id, server),
         Fault::Partition => messages::partition(world, length).await,
         Fault::PauseServer => messages::pause_server(world, server, length).await,
 

@@ -1,5 +1,7 @@
 //! Turning a URL into the servers that it names. No message here repeats the URL: it may hold a password.
 
+#[cfg(test)]
+mod fuzz;
 mod parameters;
 mod remarks;
 #[cfg(test)]

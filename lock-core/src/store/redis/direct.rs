@@ -440,7 +440,7 @@ fn drain(mut stream: &TcpStream, buffer: &mut Vec<u8>) -> io::Result<()> {
     }
 }
 
-fn parse(reply: &[u8]) -> redis::RedisResult<Value> {
+pub(super) fn parse(reply: &[u8]) -> redis::RedisResult<Value> {
     // Setting up the parser costs more than all else that the usual replies need.
     match reply {
         b":0\r\n" => Ok(Value::Int(0)),

@@ -63,23 +63,28 @@ impl Redis {
         let reply = self
             .run(&INSPECT, name, &self.encoder.about(&INSPECT, name, &[]))
             .await?;
-        let reply: Option<Reply> = redis::from_redis_value(reply).map_err(|_| errors::garbled())?;
-        let Some((kind, holders, holder, hold_count, ttl, now, waiters)) = reply else {
-            return Ok(None);
-        };
-        let ours = parse_holder(&String::from_utf8_lossy(&holder), now);
-        let info = LockInfo {
-            key: name.to_owned(),
-            kind: parse_kind(&kind),
-            holders,
-            token: ours.as_ref().map(|(_, token)| *token),
-            holder: ours.map(|(holder, _)| holder),
-            hold_count,
-            time_left: ttl.try_into().ok().map(Duration::from_millis),
-            waiters,
-        };
-        Ok(Some((info, holder)))
+        read(name, reply)
     }
+}
+
+/// Reads the reply of `inspect.lua`. Also returns the holder as it is stored.
+pub(super) fn read(name: &str, reply: Value) -> Result<Option<(LockInfo, Vec<u8>)>, StoreError> {
+    let reply: Option<Reply> = redis::from_redis_value(reply).map_err(|_| errors::garbled())?;
+    let Some((kind, holders, holder, hold_count, ttl, now, waiters)) = reply else {
+        return Ok(None);
+    };
+    let ours = parse_holder(&String::from_utf8_lossy(&holder), now);
+    let info = LockInfo {
+        key: name.to_owned(),
+        kind: parse_kind(&kind),
+        holders,
+        token: ours.as_ref().map(|(_, token)| *token),
+        holder: ours.map(|(holder, _)| holder),
+        hold_count,
+        time_left: ttl.try_into().ok().map(Duration::from_millis),
+        waiters,
+    };
+    Ok(Some((info, holder)))
 }
 
 fn parse_kind(kind: &str) -> LockKind {

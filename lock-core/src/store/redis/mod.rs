@@ -6,6 +6,8 @@ mod dialect;
 mod direct;
 mod encode;
 mod errors;
+#[cfg(test)]
+mod fuzz;
 mod health;
 mod inspect;
 pub(crate) mod keys;

@@ -130,7 +130,7 @@ impl History<'_> {
         let way = pick(&mut self.rng, &["acquire", "acquire", "try"]);
         let mut terms = vec![ttl];
         terms.extend((way == "acquire").then(|| secret.to_string()));
-        let (bids, tag, arguments) = match self.rng.u8(..9) {
+        let (bids, tag, arguments) = match self.rng.u8(..10) {
             0..3 => (
                 vec![one],
                 format!("single {way}"),
@@ -152,6 +152,11 @@ impl History<'_> {
                 "handoff acquire".into(),
                 vec![header, one.owner()],
             ),
+            8 => {
+                let chained = format!("acquire {} exclusive 1 0 1 0", terms[0]);
+                let arguments = vec![header, one.owner(), chained, other.owner()];
+                (vec![one, other], "chain".into(), arguments)
+            }
             _ => {
                 let next = self.bid(client, name, "exclusive");
                 (

@@ -1,7 +1,8 @@
 //! Blocking calls where there is a runtime after all.
 
-use tokio::runtime::Builder;
-use tokio::task::{coop, spawn_blocking};
+use lock_tests::Server;
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::{LocalSet, coop, spawn_blocking};
 
 use crate::prelude::*;
 
@@ -13,9 +14,18 @@ cases!(PLAIN, IDLE => a_task_that_has_used_up_its_budget_is_still_woken);
 
 const SHORT_TIMEOUT: Duration = Duration::from_millis(100);
 
-fn in_memory() -> Lock {
+fn memory_client() -> Client {
     let builder = Client::builder().timeout(SHORT_TIMEOUT);
-    builder.blocking_connect("memory://").unwrap().lock(KEY)
+    builder.blocking_connect("memory://").unwrap()
+}
+
+fn in_memory() -> Lock {
+    memory_client().lock(KEY)
+}
+
+fn one_worker() -> Runtime {
+    let mut builder = Builder::new_multi_thread();
+    builder.worker_threads(1).enable_all().build().unwrap()
 }
 
 /// Returns once a task holds `lock`, which it releases after `time` if it gets to run.
@@ -72,14 +82,48 @@ async fn in_spawn_blocking_a_wait_may_be_long() {
 
 #[test]
 fn a_multi_threaded_runtime_goes_on_though_its_only_worker_waits() {
-    let mut builder = Builder::new_multi_thread();
-    let runtime = builder.worker_threads(1).enable_all().build().unwrap();
+    let runtime = one_worker();
     let waiter = runtime.spawn(async {
         let lock = in_memory();
         hold_for(lock.clone(), SHORT_TIMEOUT).await;
         lock.wait(SLACK).blocking_run(drop)
     });
     runtime.block_on(waiter).unwrap().unwrap();
+}
+
+#[test]
+fn in_a_local_set_of_a_multi_threaded_runtime_a_free_lock_is_taken() {
+    let server = Server::start();
+    let lock = Client::blocking_connect(&server.url()).unwrap().lock(KEY);
+    LocalSet::new().block_on(&one_worker(), async {
+        for _ in 0..20 {
+            lock.blocking_run(drop).unwrap();
+        }
+    });
+}
+
+/// Closes while a task of this runtime holds a lock. Gives that task, which ends with its release.
+async fn close_beside_a_holder() -> tokio::task::JoinHandle<lock_core::Result<()>> {
+    let client = memory_client();
+    let (guard, clone) = (take(&client.lock(KEY)).await, client.clone());
+    let holder = tokio::spawn(async move {
+        clone.closing().await;
+        guard.release().await
+    });
+    client.blocking_close(SLACK);
+    holder
+}
+
+#[tokio::test]
+async fn on_a_runtimes_only_thread_a_close_leaves_a_holder_its_grace() {
+    close_beside_a_holder().await.await.unwrap().unwrap();
+}
+
+#[test]
+fn a_holder_finishes_though_the_only_worker_waits_for_the_close() {
+    let runtime = one_worker();
+    let holder = runtime.block_on(runtime.spawn(close_beside_a_holder()));
+    runtime.block_on(holder.unwrap()).unwrap().unwrap();
 }
 
 #[test]

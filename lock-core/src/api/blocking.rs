@@ -28,13 +28,16 @@ impl Client {
         Self::builder().blocking_connect(url)
     }
 
-    /// [`close`](Self::close) for synchronous code. On `memory://?clock=tokio`, where a blocking call
-    /// can't wait, it begins the close and returns.
+    /// [`close`](Self::close) for synchronous code.
+    ///
+    /// It returns early where [`Lock::blocking_acquire`] would refuse to wait, and the close goes on
+    /// in the background: after the client's `timeout` on a runtime's only thread, and at once on
+    /// `memory://?clock=tokio`.
     pub fn blocking_close(&self, grace: Duration) {
         if self.driver.is_on_tokio_clock() {
             self.close(grace).now_or_never();
         } else {
-            block_on(self.close(grace));
+            wait_for_holders(&self.driver, grace, self.close(grace));
         }
     }
 }
@@ -56,7 +59,8 @@ impl Lock {
     ///
     /// In async code it keeps its thread from other tasks, one of which may be the holder. So a
     /// multi-threaded Tokio runtime is told to move them to another thread. A single-threaded one
-    /// has none: there the call waits for the client's `timeout` at most.
+    /// has none, and a `LocalSet` can't move its tasks: there the call waits for the client's
+    /// `timeout` at most.
     ///
     /// ```
     /// let client = lock_core::Client::blocking_connect("memory://")?;
@@ -137,7 +141,6 @@ impl Lock {
         Ok(self.hold_span(guard).in_scope(in_scope))
     }
 
-    /// Blocks on a wait for the lock. Unlike the other calls, that can depend on the caller's tasks.
     pub(super) fn wait_blocking(
         &self,
         acquire: impl Future<Output = Result<Guard>>,
@@ -147,20 +150,7 @@ impl Lock {
         if driver.is_on_tokio_clock() {
             return without_waiting(acquire);
         }
-        let stall = match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
-            Ok(RuntimeFlavor::MultiThread) => Duration::ZERO,
-            Ok(_) => driver.settings.timeout,
-            Err(_) => Duration::MAX,
-        };
-        if self.wait <= stall {
-            return block_on_client(driver, acquire);
-        }
-        let mut acquire = pin!(acquire);
-        let early = driver.before(Some(Timestamp::now() + stall), &mut acquire);
-        if let Some(result) = block_on_client(driver, early) {
-            return result;
-        }
-        off_the_runtime(|| block_on_client(driver, acquire)).unwrap_or_else(|| {
+        wait_for_holders(driver, self.wait, acquire).unwrap_or_else(|| {
             Err(Error::invalid(
                 "a blocking call can't wait for a lock on the only thread of a Tokio runtime or in \
                  a `LocalSet`, since the holder may need that thread; await the async call \
@@ -194,6 +184,26 @@ fn block_on<F: Future>(future: F) -> F::Output {
 fn block_on_client<F: Future>(driver: &Driver, future: F) -> F::Output {
     let _driver = driver.runtime.enter();
     block_on(future)
+}
+
+/// Blocks on a `call` that waits up to `wait` for holders, which may be tasks of this very thread.
+/// Gives `None` rather than keep such tasks from running for longer than the client's `timeout`.
+fn wait_for_holders<F: Future>(driver: &Driver, wait: Duration, call: F) -> Option<F::Output> {
+    let (start, timeout) = (Timestamp::now(), driver.settings.timeout);
+    let mut call = pin!(call);
+    let mut block_for = |limit: Duration| {
+        let deadline = (wait > limit).then(|| start + limit);
+        block_on_client(driver, driver.before(deadline, &mut call))
+    };
+    let stall = match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => Duration::ZERO,
+        Ok(_) => timeout,
+        Err(_) => Duration::MAX,
+    };
+    block_for(stall)
+        .or_else(|| off_the_runtime(|| block_for(Duration::MAX))?)
+        // A `LocalSet` on a multi-threaded runtime has had no time yet.
+        .or_else(|| block_for(timeout))
 }
 
 /// Paused time stands still while its runtime is blocked, and also during a `spawn_blocking`.

@@ -15,7 +15,7 @@ use syn::Expr;
 use syn::ext::IdentExt;
 
 use crate::arguments::Arguments;
-use crate::function::{Function, Parameter};
+use crate::function::{Function, Parameter, Passing};
 use crate::key::{self, Key, Keys};
 use crate::template;
 
@@ -24,6 +24,9 @@ pub struct Captures<'a> {
     pub moves: bool,
     /// The parameters to name, in the order to name them.
     pub named: Vec<&'a Parameter>,
+    /// Each `&mut T` that `on_error` needs back. The body borrows it mutably even if it only reads
+    /// it, since a `&T` may not be `Send`.
+    pub reborrowed: Vec<&'a Parameter>,
 }
 
 /// Not named are the parameters that the attribute's expressions may have consumed or may still
@@ -68,13 +71,20 @@ pub fn of<'a>(arguments: &Arguments, function: &'a Function) -> Captures<'a> {
         let never_warns = name == "self" || name.starts_with('_');
         // A reference has nothing to drop. It is named only so that a `&mut T` doesn't become a
         // `&T`, which may not be `Send`.
-        !(parameter.is_borrowed && moves)
+        (parameter.passing == Passing::Owned || !moves)
             && (never_warns || used.0.contains(name))
             && !consumed.0.contains(name)
             && !is_lent(parameter)
     };
     let named = function.parameters.iter().rev().filter(may_name).collect();
-    Captures { moves, named }
+    let reborrowed = (function.parameters.iter())
+        .filter(|parameter| parameter.passing == Passing::MutReference && is_lent(parameter))
+        .collect();
+    Captures {
+        moves,
+        named,
+        reborrowed,
+    }
 }
 
 /// A variable or a field of one, which the expansion only borrows.

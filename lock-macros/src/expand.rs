@@ -112,11 +112,11 @@ fn crate_path(given: Option<&Path>, span: Span) -> TokenStream {
 
 fn borrowed(expression: &impl ToTokens, function: &Function) -> TokenStream {
     let span = generated_at(expression.span());
-    let expression = function.in_body_scope(expression);
+    let expression = evaluated(expression, function);
     quote_spanned!(span=> &(#expression))
 }
 
-fn evaluated(expression: &Expr, function: &Function) -> TokenStream {
+fn evaluated(expression: &impl ToTokens, function: &Function) -> TokenStream {
     parenthesize_fragments(function.in_body_scope(expression))
 }
 
@@ -132,6 +132,7 @@ fn parenthesize_fragments(tokens: TokenStream) -> TokenStream {
             && let Ok(
                 Expr::Binary(_)
                 | Expr::Cast(_)
+                | Expr::Closure(_)
                 | Expr::Range(_)
                 | Expr::Reference(_)
                 | Expr::Unary(_),

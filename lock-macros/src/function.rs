@@ -38,8 +38,16 @@ pub struct Parameter {
     /// What reaches it from the body, with the hygiene of its declaration.
     pub variable: Ident,
     pub cfgs: Vec<Attribute>,
+    pub passing: Passing,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Passing {
+    Owned,
     /// Declared with a `&` type, so there is nothing to drop.
-    pub is_borrowed: bool,
+    Borrowed,
+    /// Borrowed, and the variable is the `&mut` itself, not a part of a pattern.
+    MutReference,
 }
 
 /// What stands inside the outermost braces besides the body.
@@ -163,15 +171,25 @@ fn braced(statements: TokenStream, span: Span) -> Group {
 
 fn parameters(signature: &Signature) -> Vec<Parameter> {
     let of_input = |input: &FnArg| {
-        let (mut bound, declared) = match input {
+        let (mut bound, declared, is_whole) = match input {
             FnArg::Receiver(receiver) => {
                 let variable = receiver.self_token.into();
-                (vec![Parameter::new(variable, &[])], &receiver.ty)
+                (vec![Parameter::new(variable, &[])], &receiver.ty, true)
             }
-            FnArg::Typed(typed) => (bound_by(&typed.pat, &typed.attrs), &typed.ty),
+            FnArg::Typed(typed) => {
+                let is_whole = matches!(&*typed.pat, Pat::Ident(name) if name.by_ref.is_none());
+                (bound_by(&typed.pat, &typed.attrs), &typed.ty, is_whole)
+            }
+        };
+        let passing = match &**declared {
+            Type::Reference(to) if to.mutability.is_some() && is_whole && bound.len() == 1 => {
+                Passing::MutReference
+            }
+            Type::Reference(_) => Passing::Borrowed,
+            _ => Passing::Owned,
         };
         for parameter in &mut bound {
-            parameter.is_borrowed = matches!(**declared, Type::Reference(_));
+            parameter.passing = passing;
         }
         bound
     };
@@ -200,7 +218,7 @@ impl Parameter {
             name: variable.unraw().to_string(),
             variable,
             cfgs: attributes.iter().filter(is_cfg).cloned().collect(),
-            is_borrowed: false,
+            passing: Passing::Owned,
         }
     }
 }

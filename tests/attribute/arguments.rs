@@ -74,6 +74,31 @@ async fn arguments_drop_in_the_usual_order_while_the_lock_is_held() {
 }
 
 #[tokio::test]
+async fn beside_on_error_and_in_a_plain_fn_the_order_is_the_same() {
+    #[distributed_lock(key = "job", on_error = |error| panic!("{}: {error}", lent.name))]
+    async fn lending(a: Noisy<'_>, lent: Noisy<'_>, b: Noisy<'_>) {
+        assert_eq!([a.name, lent.name, b.name], ["a", "lent", "b"]);
+    }
+
+    #[distributed_lock(blocking, key = "job")]
+    fn blocking(a: Noisy<'_>, b: Noisy<'_>) -> Result<(), Error> {
+        assert_eq!([a.name, b.name], ["a", "b"]);
+        Ok(())
+    }
+
+    let drops = &Drops::default();
+    let new = |name| Noisy { name, drops };
+    let dropped = || std::mem::take(&mut *drops.lock().unwrap());
+    on_redis(async {
+        lending(new("a"), new("lent"), new("b")).await;
+        assert_eq!(dropped(), [("b", true), ("a", true), ("lent", false)]);
+        blocking(new("a"), new("b")).unwrap();
+        assert_eq!(dropped(), [("b", true), ("a", true)]);
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn an_unnamed_argument_outlives_the_body() {
     #[distributed_lock(key = "unnamed")]
     async fn locked(_: Noisy<'_>, drops: &Drops) -> Seen {

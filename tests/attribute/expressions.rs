@@ -152,6 +152,58 @@ async fn a_macro_rules_fragment_keeps_its_precedence() {
 }
 
 #[tokio::test]
+async fn a_fragment_keeps_its_precedence_in_a_key_too() {
+    macro_rules! locked {
+        ($sum:expr, $twice:expr) => {
+            #[distributed_lock(key = $sum % 4)]
+            async fn one() -> Seen {
+                Ok(taken())
+            }
+
+            #[distributed_lock(keys = std::iter::once($twice($sum * 2)))]
+            async fn several() -> Seen {
+                Ok(taken())
+            }
+        };
+    }
+    locked!(3 + 2, |number| number + number);
+
+    on_redis(async {
+        assert_locks(one(), &["1"]).await;
+        assert_locks(several(), &["20"]).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn expressions_are_evaluated_once_and_in_a_fixed_order() {
+    fn note<T>(log: &Mutex<Vec<&'static str>>, name: &'static str, value: T) -> T {
+        log.lock().unwrap().push(name);
+        value
+    }
+
+    #[distributed_lock(
+        client = note(log, "client", connect()).await,
+        permits = note(log, "permits", 2),
+        min_hold = note(log, "min_hold", Duration::ZERO),
+        max_hold = note(log, "max_hold", HOUR),
+        lease = note(log, "lease", HOUR),
+        wait = note(log, "wait", HOUR),
+        key = note(log, "key", "job"),
+        on_busy = note(log, "on_busy", Ok(vec![])),
+        on_error = note(log, "on_error", Err),
+    )]
+    async fn locked(log: &Mutex<Vec<&'static str>>) -> Seen {
+        Ok(taken())
+    }
+
+    let log = Mutex::default();
+    on_redis(assert_locks(locked(&log), &["job"])).await;
+    let order = log.into_inner().unwrap().join(" ");
+    assert_eq!(order, "key wait lease max_hold min_hold permits client");
+}
+
+#[tokio::test]
 async fn crate_names_the_library_by_another_path() {
     mod platform {
         pub mod locks {

@@ -278,3 +278,41 @@ async fn a_loss_replaces_any_output_but_an_err() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_mut_reference_that_on_error_uses_need_not_be_sync() {
+    struct Counter(Cell<u8>);
+
+    impl Counter {
+        #[distributed_lock(key = "job", on_error = |_| self.0.get() + step.get())]
+        async fn peek(&mut self, step: &mut Cell<u8>) -> u8 {
+            self.0.get() * step.get()
+        }
+    }
+
+    #[async_trait]
+    trait Read {
+        async fn read(&mut self) -> u8;
+    }
+
+    #[async_trait]
+    impl Read for Counter {
+        #[distributed_lock(key = "job", on_error = |_| self.0.get() + 1)]
+        async fn read(&mut self) -> u8 {
+            self.0.get()
+        }
+    }
+
+    async fn both(counter: &mut Counter) -> [u8; 2] {
+        fn send<F: Send>(call: F) -> F {
+            call
+        }
+        let peeked = send(counter.peek(&mut Cell::new(2))).await;
+        [peeked, counter.read().await]
+    }
+
+    let mut counter = Counter(Cell::new(5));
+    // There is no default client yet.
+    assert_eq!(both(&mut counter).await, [7, 6]);
+    on_redis(async { assert_eq!(both(&mut counter).await, [10, 5]) }).await;
+}

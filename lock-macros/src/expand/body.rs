@@ -12,8 +12,20 @@ use crate::function::{Function, Parameter};
 /// An async block, or a closure for a `blocking` function.
 pub fn deferred(arguments: &Arguments, function: &Function) -> TokenStream {
     let span = generated_at(function.output.span());
-    let Captures { moves, named } = captures::of(arguments, function);
-    let captures = named.into_iter().map(|named| capture(named, moves));
+    let Captures {
+        moves,
+        named,
+        reborrowed,
+    } = captures::of(arguments, function);
+    // Under `move`, any mention of the whole variable takes it. Otherwise only a move does.
+    let taking = if moves {
+        quote_spanned!(Span::mixed_site()=> _ = &)
+    } else {
+        quote_spanned!(Span::mixed_site()=> __moved =)
+    };
+    let reborrowing = quote_spanned!(Span::mixed_site()=> _ = &mut *);
+    let captures = named.iter().map(|named| capture(named, &taking));
+    let reborrows = reborrowed.iter().map(|lent| capture(lent, &reborrowing));
     let output = nameable(&function.output);
     let body = &function.body;
 
@@ -22,6 +34,7 @@ pub fn deferred(arguments: &Arguments, function: &Function) -> TokenStream {
     let statements = quote_spanned! {span=>
         if let ::core::option::Option::Some(__output) = ::core::option::Option::None::<#output> {
             #(#captures)*
+            #(#reborrows)*
             return __output;
         }
         match () { () => #body }
@@ -34,8 +47,8 @@ pub fn deferred(arguments: &Arguments, function: &Function) -> TokenStream {
     }
 }
 
-/// Under `move`, any mention of the whole variable takes it. Otherwise only a move does.
-fn capture(parameter: &Parameter, moves: bool) -> TokenStream {
+/// A `let` that uses the parameter. `how` stands between the keyword and the variable.
+fn capture(parameter: &Parameter, how: &TokenStream) -> TokenStream {
     let Parameter {
         name,
         variable,
@@ -43,10 +56,5 @@ fn capture(parameter: &Parameter, moves: bool) -> TokenStream {
         ..
     } = parameter;
     let allow = (name.starts_with('_')).then(|| quote!(#[allow(clippy::used_underscore_binding)]));
-    let binding = if moves {
-        quote_spanned!(Span::mixed_site()=> _ = &#variable)
-    } else {
-        quote_spanned!(Span::mixed_site()=> __moved = #variable)
-    };
-    quote_spanned!(Span::mixed_site()=> #(#cfgs)* #allow let #binding;)
+    quote_spanned!(Span::mixed_site()=> #(#cfgs)* #allow let #how #variable;)
 }

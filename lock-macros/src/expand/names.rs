@@ -6,7 +6,7 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Error, Ident, Index, Member, Result};
 
-use super::{borrowed, generated_at};
+use super::{borrowed, evaluated, generated_at};
 use crate::arguments::Arguments;
 use crate::function::{Function, Parameter};
 use crate::key::{Key, Keys, Template};
@@ -23,7 +23,7 @@ pub fn names(keys: &Keys, function: &Function) -> Result<TokenStream> {
         }
         Keys::Iterator(iterator) => {
             let span = generated_at(iterator.span());
-            let iterator = function.in_body_scope(iterator);
+            let iterator = evaluated(iterator, function);
             Ok(quote_spanned! {span=>
                 ::core::iter::Iterator::collect::<::std::vec::Vec<_>>(::core::iter::Iterator::map(
                     ::core::iter::IntoIterator::into_iter(#iterator),

@@ -13,7 +13,8 @@
 //! }
 //! ```
 //!
-//! With no return type, the last two statements are `let _: () = { the user's body };`.
+//! With no return type, the last two statements are `let _: () = { the user's body };`, which
+//! older releases spell `let () = …`.
 //! Another attribute, such as `#[tracing::instrument]`, may have nested this deeper since.
 
 use proc_macro2::{Group, Ident, TokenStream, TokenTree};
@@ -84,7 +85,9 @@ fn rebind(local: &Local, parameters: &mut Vec<Parameter>) {
         if rebound.name == "__self" {
             rebound.name = "self".to_owned();
         }
-        parameters.retain(|earlier| earlier.name != rebound.name);
+        if let Some(earlier) = parameters.iter().position(|each| each.name == rebound.name) {
+            rebound.passing = parameters.remove(earlier).passing;
+        }
         parameters.push(rebound);
     }
     // These stand in for patterns, and have been moved into them.
@@ -100,16 +103,20 @@ fn visit_body(block: &mut Block, action: impl FnOnce(&[Stmt], Option<&Type>, &mu
                 let (before, rest) = block.stmts.split_at_mut(at);
                 let is_last = rest.len() == 1;
                 if let Stmt::Local(local) = &mut rest[0]
-                    && let Pat::Type(typed) = &local.pat
                     && let Some(body) = &mut local.init
                 {
-                    let output = match (&*typed.pat, &*typed.ty) {
-                        (Pat::Ident(name), output) if name.ident == "__ret" => Some(output),
-                        (Pat::Wild(_), Type::Tuple(unit)) if unit.elems.is_empty() && is_last => {
-                            None
-                        }
+                    let output = match &local.pat {
+                        Pat::Type(typed) => match (&*typed.pat, &*typed.ty) {
+                            (Pat::Ident(name), output) if name.ident == "__ret" => Some(output),
+                            (Pat::Wild(_), Type::Tuple(unit)) if unit.elems.is_empty() => None,
+                            _ => continue,
+                        },
+                        Pat::Tuple(unit) if unit.elems.is_empty() => None,
                         _ => continue,
                     };
+                    if output.is_none() && !is_last {
+                        continue;
+                    }
                     if let Some(action) = self.0.take() {
                         return action(before, output, &mut body.expr);
                     }
@@ -119,4 +126,26 @@ fn visit_body(block: &mut Block, action: impl FnOnce(&[Stmt], Option<&Type>, &mu
         }
     }
     Finder(Some(action)).visit_block_mut(block);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::function::Function;
+
+    #[test]
+    fn either_spelling_of_a_body_that_returns_nothing_is_found() {
+        for pattern in [quote!(_: ()), quote!(())] {
+            let method = quote! {
+                fn tick<'async_trait>(&self) -> Pin<Box<dyn Future<Output = ()> + 'async_trait>> {
+                    Box::pin(async move {
+                        let __self = self;
+                        let #pattern = { work() };
+                    })
+                }
+            };
+            let body = Function::parse(method).unwrap().body;
+            assert_eq!(body.stream().to_string(), quote!(work()).to_string());
+        }
+    }
 }

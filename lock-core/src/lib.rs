@@ -1,4 +1,4 @@
-//! Distributed locks on Redis, with a watchdog, fencing tokens and an attribute for async functions.
+//! Distributed locks on Redis, with a watchdog, fencing tokens and an attribute that locks a function.
 //!
 //! ```
 //! use lock_core::{Client, Error, distributed_lock};

@@ -1,6 +1,10 @@
 # Test targets share these flags, so that the workspace is built once for all of them.
 EVERYTHING := --workspace --all-features --locked
 
+# The programs of the tests' own build. `cargo run` would build their dependencies once more.
+BUILD_PROGRAMS := cargo test $(EVERYTHING) --quiet --no-run --test api --test sabotage
+PROGRAMS := "$${CARGO_TARGET_DIR:-target}/debug"
+
 # Where `test-servers` installs each server, and its conda-forge package.
 SERVERS_DIR := $(CURDIR)/target/servers
 SERVERS := redis-6.2 redis-8 valkey
@@ -23,10 +27,33 @@ quick: server
 	cargo test $(EVERYTHING) --quiet --lib --test layers --test api
 	cargo test $(EVERYTHING) --quiet --test contract -- --test-threads 16 ::memory ::standalone
 
-## Runs every test. The second line is for the one that needs a build without TLS.
+## Runs every test.
 test: server
 	tools/test-in-lanes.sh $(EVERYTHING)
-	cargo test --workspace --locked --test deployments without_tls
+
+.PHONY: simulate walk defects fuzz
+# The optimised build takes minutes. PROFILE=dev shares the other tests' build, and runs far more slowly.
+SIMULATOR = cargo test --quiet --lib \
+    $(if $(filter dev,$(PROFILE)),$(EVERYTHING),--locked --package lock-core --profile simulate)
+
+## Simulates whole deployments, on RUNS seeds from SEED. See docs/simulation.md.
+simulate:
+	$(SIMULATOR) -- --ignored --nocapture simulation::seeds::many
+
+## Simulates every order of events of the small CASES, with up to FAULTS faults.
+walk:
+	$(SIMULATOR) -- --ignored --nocapture simulation::walk::small_cases
+
+## Plants each defect of tests/defects.patch in turn, and fails unless the simulation finds it.
+defects:
+	tools/plant-defects.sh $(ONLY)
+
+## Gives each parser RUNS damaged inputs, drawn from SEED.
+fuzz: export PROPTEST_CASES = $(or $(RUNS),1000000)
+fuzz: export PROPTEST_RNG_SEED = $(or $(SEED),0)
+fuzz:
+	$(SIMULATOR) ::fuzz::
+	cargo test --quiet --lib --locked --package lock-macros ::fuzz::
 
 .PHONY: interop package
 REDISSON_VERSIONS := 3.52.0 4.8.0
@@ -54,11 +81,11 @@ upgrade: server
 
 ## Packages the library, and builds and runs it as a user would.
 package: server
-	cargo build $(EVERYTHING) --bin with-server
-	"$${CARGO_TARGET_DIR:-target}/debug/with-server" tools/check-packages.sh
+	$(BUILD_PROGRAMS)
+	$(PROGRAMS)/with-server tools/check-packages.sh
 
 ## Runs the contract suite on Redis 6.2, Redis 8 and Valkey, on Kvrocks, and through proxies.
-## Needs micromamba.
+## Needs micromamba. DEPLOYMENTS="standalone cluster" leaves out the others on the first three.
 test-servers: $(SERVERS:%=test-on-%) test-on-kvrocks test-on-proxies
 
 test-on-kvrocks:
@@ -77,12 +104,18 @@ test-on-proxies: server
 test-on-%:
 	@tools/conda-install.sh "$(SERVERS_DIR)/$*" $(PACKAGE_$*)
 	@"$(SERVERS_DIR)/$*/bin/redis-server" --version
-	REDIS_SERVER="$(SERVERS_DIR)/$*/bin/redis-server" cargo test $(EVERYTHING) --test contract
+	REDIS_SERVER="$(SERVERS_DIR)/$*/bin/redis-server" cargo test $(EVERYTHING) --test contract -- \
+	    --skip ::memory $(DEPLOYMENTS:%=::%)
 
 ## Runs workers under faults on every deployment, and checks their history. For the options, set
 ## CHAOS=--help. A long run wants PROFILE=release.
 chaos: server
-	cargo run --locked --profile $(or $(PROFILE),dev) --bin chaos -- $(CHAOS)
+ifdef PROFILE
+	cargo run --locked --profile $(PROFILE) --bin chaos -- $(CHAOS)
+else
+	$(BUILD_PROGRAMS)
+	$(PROGRAMS)/chaos $(CHAOS)
+endif
 
 ## Checks formatting, and runs the linters and rustdoc with warnings denied.
 lint:
@@ -93,6 +126,7 @@ lint:
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 	luacheck --quiet examples tests/chaos tests/fixtures tests/redis-model
 	tools/lint-lua.sh
+	git apply --check tests/defects.patch
 
 ## Lints the benchmark and the peers. Needs Go, a JDK and Maven. javac's warnings are errors.
 lint-bench:

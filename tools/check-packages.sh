@@ -29,10 +29,10 @@ step() {
 }
 
 extract_readme_example() {
-    local url='"redis://127.0.0.1/"' example
+    local url='"redis://127.0.0.1/"' from_environment='std::env::var("REDIS_URL").unwrap().as_str()' example
     example=$(awk '/^```rust/ { inside = 1; next } inside && /^```/ { exit } inside' README.md)
     [[ $example == *"$url"* ]] || fail "the first Rust block of README.md does not connect to $url"
-    echo "${example//"$url"/\"$REDIS_URL\"}" >"$outside/main.rs"
+    echo "${example//"$url"/$from_environment}" >"$outside/main.rs"
 }
 
 check_default_dependencies() {
@@ -45,10 +45,8 @@ check_default_dependencies() {
 
 package_and_unpack() {
     local crate file
-    # Cargo caches the crates that it verifies against by their path and version, so at the same
-    # path a second run would build lock-core with the first run's lock-scripts and lock-macros.
-    ln -s "$CARGO_TARGET_DIR" "$outside/target"
-    cargo package --quiet --locked --allow-dirty --target-dir "$outside/target" "${crates[@]/#/--package=}"
+    # The next step builds them.
+    cargo package --quiet --locked --allow-dirty --no-verify "${crates[@]/#/--package=}"
     for crate in "${crates[@]}"; do
         tar -xzf "$CARGO_TARGET_DIR/package/$crate-$version.crate" -C "$outside"
         for file in README.md LICENSE-APACHE LICENSE-MIT; do
@@ -82,6 +80,17 @@ run_example_from_packages() {
     } | run_example from-packages
 }
 
+# No server is dialled.
+run_example_without_tls() {
+    local scheme output
+    for scheme in rediss rediss+cluster rediss+sentinel; do
+        if output=$(REDIS_URL=$scheme://127.0.0.1:1/ "$CARGO_TARGET_DIR/debug/from-packages" 2>&1) ||
+            [[ $output != *Invalid*"\`tls\` feature"* ]]; then
+            fail "$scheme:// does not ask for the tls feature: $output"
+        fi
+    done
+}
+
 run_example_from_git() {
     local repository=$outside/repository.git
     local git=(git --git-dir="$repository" --work-tree=. -c user.name=check -c user.email=)
@@ -94,8 +103,7 @@ run_example_from_git() {
 # rustls would panic here. No server is dialled.
 run_example_without_a_tls_provider() {
     local output dependency="lock-core = { path = \"$PWD/lock-core\", features = [\"tls-no-provider\"] }"
-    sed -i.plain 's|"redis://|"rediss://|' "$outside/main.rs"
-    if output=$(run_example no-provider <<<"$dependency" 2>&1) ||
+    if output=$(REDIS_URL=${REDIS_URL/redis/rediss} run_example no-provider <<<"$dependency" 2>&1) ||
         [[ $output != *"needs a rustls crypto provider"* ]]; then
         fail "tls-no-provider does not ask for a provider: $output"
     fi
@@ -109,6 +117,7 @@ step extract_readme_example
 step check_default_dependencies
 step package_and_unpack
 step run_example_from_packages
+step run_example_without_tls
 step run_example_from_git
 step run_example_without_a_tls_provider
 for feature in "${features[@]}"; do

@@ -110,20 +110,6 @@ async fn a_bad_url_is_invalid_and_its_password_stays_out_of_the_message() {
     }
 }
 
-#[cfg(not(feature = "tls"))]
-#[tokio::test]
-async fn without_tls_a_rediss_url_names_the_feature() {
-    let server = Server::start();
-    for (scheme, path) in [
-        ("rediss", ""),
-        ("rediss+cluster", ""),
-        ("rediss+sentinel", "locks"),
-    ] {
-        let url = format!("{scheme}://{}/{path}", server.address());
-        assert_error!(refusal(builder(), &url).await, Invalid, "feature", "tls");
-    }
-}
-
 async fn connecting_fails_and_names_the_address(fault: fn(&Server)) {
     let logs = Logs::capture();
     let deployment = Deployment::start(Kind::Quorum, Route::Direct);

@@ -23,7 +23,8 @@
 //!
 //! A key sends its requests in *rounds*: releases, then hold counts, then acquires. Renewals are
 //! outside the rounds, since their order doesn't matter. Every request is safe to run twice, so the
-//! answer to any doubt is to send it again.
+//! answer to any doubt is to send it again. A `lock_all` sends the first rounds of its keys together,
+//! as a [chain].
 //!
 //! # Invariants
 //!

@@ -223,6 +223,7 @@ impl<'a> Record<'a> {
         let (world, visit) = (&self.link.world, &self.visit);
         let (now, mut keys, excuses) =
             (world.now(), world.keys.borrow_mut(), world.excuses.borrow());
+        let held = Rc::new(Held::clone(guard));
         for (&key, &floor) in visit.job.keys.iter().zip(&self.floors) {
             let name = name_of(key).as_str().into();
             let token = guard.token_for(&name_of(key)).unwrap();
@@ -235,7 +236,7 @@ impl<'a> Record<'a> {
             world.note(|| format!("{visit} holds {name:?} with token {token} as {owner:?}"));
             let key = &mut keys[key];
             key.waits.check_order(visit, &world.plan, &excuses);
-            let (visit, held) = (visit.clone(), Held::clone(guard));
+            let (visit, held) = (visit.clone(), held.clone());
             let beginning = key.holds.begin(
                 now,
                 Hold {

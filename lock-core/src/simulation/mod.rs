@@ -13,6 +13,7 @@ mod process;
 mod random;
 mod rules;
 mod seeds;
+mod setting;
 mod site;
 mod stored;
 mod tasks;

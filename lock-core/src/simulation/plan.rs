@@ -31,12 +31,22 @@ impl Shape {
     }
 }
 
+/// How the callers spread over the keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Mix {
+    /// They fight for a few.
+    Narrow,
+    /// Most take up to a hundred at once, of thousands. All are plain locks on one server.
+    Wide,
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Plan {
     pub(super) shape: Shape,
     pub(super) processes: usize,
     pub(super) callers_each: usize,
     pub(super) keys: usize,
+    pub(super) most_keys_at_once: usize,
     pub(super) timeout: Duration,
     pub(super) outage_wait: Duration,
     /// The longest that a message takes without a fault.
@@ -80,6 +90,7 @@ impl Plan {
             processes,
             callers_each: 0,
             keys: 1,
+            most_keys_at_once: 1,
             timeout: millis(100),
             outage_wait: Duration::MAX,
             latency: Duration::ZERO,
@@ -95,7 +106,7 @@ impl Plan {
         }
     }
 
-    pub(super) fn draw(dice: &mut Rng) -> Self {
+    pub(super) fn draw(dice: &mut Rng, mix: Mix) -> Self {
         let shape = match dice.u8(..20) {
             0..10 => Shape::Single,
             10..13 => Shape::Replicated { confirmed: false },
@@ -116,6 +127,7 @@ impl Plan {
             processes: dice.usize(2..=4),
             callers_each: pick(dice, &[1, 1, 2, 3, 6]),
             keys: pick(dice, &[1, 1, 2, 3, 8, 24]),
+            most_keys_at_once: 6,
             timeout: millis(pick(dice, &[100, 400, 2000])),
             outage_wait: pick(dice, &[millis(300), Duration::MAX, Duration::MAX]),
             latency: micros(pick(dice, &[100, 400, 1500])),
@@ -129,6 +141,11 @@ impl Plan {
             waves: Vec::from_iter((0..Self::STORMY_WAVES as u32).map(|wave| period * wave)),
             jobs_per_wave: pick(dice, &[2, 4, 10]),
         };
+        if mix == Mix::Wide {
+            (plan.keys, plan.most_keys_at_once, plan.lock_alls) = (8192, 100, 90);
+            (plan.callers_each, plan.jobs_per_wave, plan.long_holds) = (1, 20, 0);
+            (plan.shape, plan.palette) = (Shape::Single, vec![LockOptions::new(millis(3000))]);
+        }
         let calm = period * Self::STORMY_WAVES as u32 + 3 * plan.longest_fault() + plan.recovery();
         plan.waves
             .extend((0..Self::CALM_WAVES as u32).map(|wave| calm + period * wave));
@@ -184,11 +201,14 @@ impl Plan {
     pub(super) fn draw_job(&self, dice: &mut Rng) -> Job {
         let options = pick(dice, &self.palette);
         let count = if chance(dice, self.lock_alls) {
-            dice.usize(2..=6)
+            dice.usize(2..=self.most_keys_at_once)
         } else {
             1
         };
-        let mut keys = dice.choose_multiple(0..self.keys, count);
+        // From one neighbourhood, so that two jobs that share a key often share more.
+        let span = self.keys.min(2 * self.most_keys_at_once);
+        let first = dice.usize(..=self.keys - span);
+        let mut keys = dice.choose_multiple(first..first + span, count);
         dice.shuffle(&mut keys);
         let work = if chance(dice, self.long_holds) {
             up_to(dice, 2 * options.lease)

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use super::caller;
 use super::faults::{servers, storm};
 use super::host::NEVER;
-use super::plan::{Plan, Shape};
+use super::plan::{Mix, Plan, Shape};
 use super::tasks::Role;
 use super::trace::Trace;
 use super::world::{Counts, World};
@@ -15,13 +15,13 @@ use super::world::{Counts, World};
 /// Far more than any run needs.
 const MAX_STEPS: usize = 3_000_000;
 
-pub(super) fn plan(seed: u64) -> (Plan, Rng) {
+pub(super) fn plan(seed: u64, mix: Mix) -> (Plan, Rng) {
     let mut dice = Rng::with_seed(seed);
-    (Plan::draw(&mut dice), dice)
+    (Plan::draw(&mut dice, mix), dice)
 }
 
-pub(super) fn run(seed: u64, trace: &Trace) -> Result<Counts, String> {
-    let (plan, dice) = plan(seed);
+pub(super) fn run(seed: u64, mix: Mix, trace: &Trace) -> Result<Counts, String> {
+    let (plan, dice) = plan(seed, mix);
     World::run(plan, dice, trace, |world| {
         world.network.borrow_mut().latency = world.plan.latency;
         (0..world.plan.processes).for_each(|_| caller::start_process(world));

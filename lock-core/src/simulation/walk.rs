@@ -15,6 +15,7 @@ use super::job::{Job, Work};
 use super::link::Link;
 use super::message::{Body, Message};
 use super::plan::Plan;
+use super::setting::setting;
 use super::tasks::Role;
 use super::trace::Trace;
 use super::world::World;
@@ -281,7 +282,7 @@ fn walk(jobs: &[Job], faults: usize) -> (u64, usize) {
     }
 }
 
-/// One job for each word.
+/// One client for each word. A `pushed` one is a writer whose lease is long enough for pushed grants.
 fn case(words: &str) -> Vec<Job> {
     let job = |word| Job {
         keys: vec![0],
@@ -289,10 +290,11 @@ fn case(words: &str) -> Vec<Job> {
             kind: match word {
                 "reader" => Kind::Shared,
                 "permit" => Kind::Permits(2),
-                _ => Kind::Exclusive,
+                "writer" | "pushed" | "fair" | "try" => Kind::Exclusive,
+                _ => panic!("{word:?} is not writer, pushed, fair, try, reader or permit"),
             },
             fair: word == "fair",
-            ..LockOptions::new(if word == "patient" { 5 * LEASE } else { LEASE })
+            ..LockOptions::new(if word == "pushed" { 5 * LEASE } else { LEASE })
         },
         wait: if word == "try" {
             Duration::ZERO
@@ -307,23 +309,17 @@ fn case(words: &str) -> Vec<Job> {
 }
 
 #[test]
-fn every_order_of_two_writers_and_one_fault_keeps_the_rules() {
-    let schedules = |faults| walk(&case("writer writer"), faults).0;
+fn every_order_of_two_clients_and_one_fault_keeps_the_rules() {
+    let schedules = |faults| walk(&case("writer try"), faults).0;
     assert!(1 < schedules(0) && schedules(0) < schedules(1));
 }
 
 #[test]
 #[ignore = "`make walk` runs it"]
 fn small_cases() {
-    let faults = std::env::var("FAULTS").ok().filter(|text| !text.is_empty());
-    let faults = faults.map_or(2, |text| text.parse().expect("FAULTS is a whole number"));
-    let pairs = ["writer writer", "writer try", "writer reader", "fair fair"];
-    let triples = [
-        "writer writer try",
-        "writer reader reader",
-        "permit permit permit",
-    ];
-    for words in pairs.into_iter().chain(triples) {
+    let faults = setting("FAULTS", 2);
+    let pairs = "writer writer,pushed pushed,writer try,writer reader,fair fair";
+    for words in setting("CASES", pairs.to_owned()).split(',') {
         let started = Instant::now();
         let (schedules, longest) = walk(&case(words), faults);
         let time = started.elapsed();

@@ -24,6 +24,7 @@ use super::site::Site;
 use super::tasks::Tasks;
 use super::trace::Trace;
 use crate::engine::Engine;
+use crate::protocol::Notice;
 use crate::util::panic_message;
 
 /// What the rules know of one lock.
@@ -136,12 +137,11 @@ impl World {
             Body::Turn(to) => drop(to.send(())),
             Body::Notice(text) => {
                 if let Some(process) = self.process(message.process) {
-                    process.notify(
-                        process
-                            .wire
-                            .notice(&text)
-                            .expect("a notice that can be read"),
-                    );
+                    let notice = process.wire.notice(&text).expect("a readable notice");
+                    if matches!(notice, Notice::Granted(..)) {
+                        self.count("notices with a grant");
+                    }
+                    process.notify(notice);
                 }
             }
         }
@@ -188,7 +188,10 @@ impl World {
         for process in self.processes.borrow().iter() {
             let pending = |engine: &Engine| (engine.requests_in_flight(), engine.next_timer());
             let is_idle = process.driver().read(pending) == (0, None);
-            assert!(is_idle, "leftovers: an idle engine counts requests or timers");
+            assert!(
+                is_idle,
+                "leftovers: an idle engine counts requests or timers"
+            );
         }
         let (now, recovery) = (self.now(), self.recovery());
         let site = &mut *self.site.borrow_mut();

@@ -12,7 +12,7 @@ use crate::simulation::stored::Owner;
 /// A hold of one key, from when its caller got it.
 pub(crate) struct Hold {
     pub(crate) visit: Rc<Visit>,
-    pub(crate) held: Held,
+    pub(crate) held: Rc<Held>,
     pub(crate) owner: Owner,
     pub(crate) token: u64,
 }

@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Shows that the simulation can fail. Builds a copy of the library with tests/defects.patch, turns
+# on one of its defects at a time, and fails unless some seed below RUNS breaks a rule.
+# Usage: plant-defects.sh [DEFECT...]
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+mkdir -p "${CARGO_TARGET_DIR:-target}"
+CARGO_TARGET_DIR=$(cd "${CARGO_TARGET_DIR:-target}" && pwd)
+export CARGO_TARGET_DIR SEED=0 RUNS=${RUNS:-3000}
+copy=$CARGO_TARGET_DIR/defects
+
+defects=("$@")
+if ((${#defects[@]} == 0)); then
+    mapfile -t defects < <(grep -oE "planted\\([\"'][a-z-]+" tests/defects.patch | cut -c 10- | awk '!seen[$0]++')
+fi
+
+rm -rf "$copy"
+mkdir "$copy"
+git ls-files -z --cached --others --exclude-standard | tar -c --null -T - | tar -x -C "$copy"
+git apply --directory="$copy" --unsafe-paths tests/defects.patch
+cd "$copy"
+
+# The patch itself must break nothing.
+DEFECT=none make simulate RUNS=50
+
+missed=0
+for defect in "${defects[@]}"; do
+    output=$(DEFECT=$defect make simulate 2>&1) || true
+    if finding=$(grep -m 1 -E '^seed [0-9]+ breaks a rule' <<<"$output"); then
+        echo "caught $defect: ${finding:0:160}"
+    else
+        echo "MISSED $defect"
+        missed=$((missed + 1))
+    fi
+done
+echo "$((${#defects[@]} - missed)) of ${#defects[@]} defects were caught."
+((missed == 0))

@@ -97,6 +97,36 @@ impl Engine {
         Ok(id)
     }
 
+    /// Starts a [chain] over the first of `names`, as far as nothing in this client is in their way,
+    /// if that is two or more. Each of its waits ends in an [`Effect::WaitEnded`]; those that were
+    /// given back end as cancelled ones do.
+    pub(crate) fn acquire_chain(
+        &mut self,
+        names: &[&Name],
+        request: AcquireRequest,
+        mut new_caller: impl FnMut() -> Caller,
+    ) -> Vec<WaiterId> {
+        let is_clear =
+            |name: &&&Name| (self.keys.get(**name)).is_none_or(|key| key.is_clear_for(&request));
+        let within_limit = names.iter().take(self.common.backlog.room_for_asks());
+        let length = within_limit.take_while(is_clear).count();
+        if length < 2 || self.is_closed() {
+            return Vec::new();
+        }
+        let (mut ids, mut chain) = (Vec::with_capacity(length), Vec::with_capacity(length));
+        for &name in &names[..length] {
+            self.keys.entry(name.clone()).or_default();
+            ids.extend(self.with_key(name, |key, cx| {
+                chain::lengthen(&mut chain, key, cx, request, new_caller())
+            }));
+        }
+        for request in &chain {
+            self.common.backlog.count_sent(request, self.common.now);
+        }
+        self.chains.add(chain);
+        ids
+    }
+
     /// Ends a wait whose future was dropped, or the grant that it has not seen.
     pub(crate) fn cancel(&mut self, name: &Name, id: WaiterId) {
         self.with_key(name, |key, cx| key.cancel(cx, id));
@@ -229,7 +259,12 @@ impl Engine {
                 key.on_reply(cx, request, batch.sent, outcome)
             });
         }
-        self.settle_chains(&batch.requests);
+        for request in &batch.requests {
+            let forfeited = self.chains.take_forfeited(request, &mut self.keys);
+            for (name, id) in forfeited.into_iter().flatten() {
+                self.cancel(&name, id);
+            }
+        }
     }
 
     pub(crate) fn handle_notice(&mut self, notice: &Notice) {

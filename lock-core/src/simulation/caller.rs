@@ -18,8 +18,8 @@ use super::rules::waits;
 use super::stored::Owner;
 use super::tasks::Role;
 use super::world::World;
-use crate::model::Kind;
-use crate::{Error, Guard, Held, Lock};
+use crate::api::{Guard, Held, Lock};
+use crate::model::{Error, Kind};
 
 /// Starts a process with the callers of the plan.
 pub(super) fn start_process(world: &Rc<World>) {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use crate::api::{Client, Lock};
 use crate::model::{Kind, LockOptions};
-use crate::{Client, Lock};
 
 /// A lock's number. Its name is `k` and that number.
 pub(super) type KeyId = usize;

@@ -12,7 +12,7 @@ use super::host::{Clock, Host};
 use super::plan::{Plan, Shape};
 use super::rules::rounds::Rounds;
 use super::stored;
-use crate::Client;
+use crate::api::Client;
 use crate::protocol::Notice;
 use crate::runtime::Driver;
 use crate::store::redis::wire::Wire;

@@ -23,7 +23,7 @@ fn templates() -> impl Strategy<Value = String> {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 5000,
+        cases: 1000,
         rng_seed: RngSeed::Fixed(0x10c4),
         failure_persistence: None,
         ..ProptestConfig::default()

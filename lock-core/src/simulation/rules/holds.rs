@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::excuses::Excuses;
 use super::visit::Visit;
-use crate::Held;
+use crate::api::Held;
 use crate::model::{Kind, lease};
 use crate::simulation::stored::Owner;
 

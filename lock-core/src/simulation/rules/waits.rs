@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use super::excuses::Excuses;
 use super::visit::Visit;
-use crate::Error;
-use crate::model::Kind;
+use crate::model::{Error, Kind};
 use crate::simulation::host::millis;
 use crate::simulation::plan::{Plan, Shape};
 

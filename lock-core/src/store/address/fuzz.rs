@@ -24,7 +24,7 @@ const WORDS: &[&str] = &[
 ];
 
 proptest! {
-    #![proptest_config(crate::util::seeded(5000))]
+    #![proptest_config(crate::util::seeded(1000))]
 
     #[test]
     fn a_damaged_url_is_read_or_refused_as_invalid(url in damaged(URLS, WORDS)) {

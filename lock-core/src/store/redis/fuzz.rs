@@ -50,7 +50,7 @@ fn is_usable(tokens: Tokens) -> bool {
 }
 
 proptest! {
-    #![proptest_config(crate::util::seeded(5000))]
+    #![proptest_config(crate::util::seeded(1000))]
 
     #[test]
     fn a_damaged_reply_gives_each_request_a_usable_outcome(

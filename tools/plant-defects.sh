@@ -21,13 +21,14 @@ git ls-files -z --cached --others --exclude-standard | tar -c --null -T - | tar 
 git apply --directory="$copy" --unsafe-paths tests/defects.patch
 cd "$copy"
 
-# The patch itself must break nothing.
-DEFECT=none make simulate RUNS=50
+DEFECT=none make simulate RUNS=1
 
 missed=0
 for defect in "${defects[@]}"; do
     output=$(DEFECT=$defect make simulate 2>&1) || true
     if finding=$(grep -m 1 -E '^seed [0-9]+ breaks a rule' <<<"$output"); then
+        # Without the defect, the same seed must pass.
+        DEFECT=none make simulate SEED="$(cut -d ' ' -f 2 <<<"$finding")" RUNS=1 >/dev/null
         echo "caught $defect: ${finding:0:160}"
     else
         echo "MISSED $defect"

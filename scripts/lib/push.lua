@@ -7,10 +7,11 @@
 --          lib/common.lua: clock now_us decimal add_exclusive
 --          lib/queue.lua: secret_name remove_entry notify
 
--- Returns whether `entry` had a secret, and so got the lock. Its heartbeat lasts `alive_for` ms.
+-- Returns whether `entry` got the lock. Its heartbeat lasts `alive_for` ms.
 local function push_grant(key, queue, entry, alive_for, others_wait)
   local secret = -(redis.call('ZSCORE', queue, secret_name(entry)) or 0)
-  if secret < 2 ^ 52 then
+  -- The waiter would refuse less than a second, unless a step of this clock had taken the rest.
+  if secret < 2 ^ 52 or alive_for < 1000 then
     return false
   end
   local wanted = secret % 2048 + 1

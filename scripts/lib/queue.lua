@@ -46,7 +46,7 @@ local function heartbeat_left(queue, client)
 end
 
 -- `arrival` is '0' for "now". The servers of a quorum are all given one time, so that they agree.
--- A `secret` replaces the entry's last one; nil and '0' leave none.
+-- A `secret` replaces the entry's last one; nil and '0' store none.
 local function enqueue(queue, kind, entry_id, arrival, secret)
   local entry = entry_name(entry_id, kind)
   heartbeat(queue)

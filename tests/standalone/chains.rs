@@ -10,6 +10,7 @@ cases!(PLAIN, IDLE =>
     a_wait_passes_nobody_in_a_queue,
     the_keys_after_a_wait_are_tried_together_again,
     a_lost_reply_leaves_no_key_behind,
+    a_refusal_from_before_the_wait_does_not_end_it,
 );
 
 fn names(count: u32) -> impl Iterator<Item = String> {
@@ -101,4 +102,17 @@ async fn a_lost_reply_leaves_no_key_behind(rig: Rig) {
     take(&lock).await.release().await.unwrap();
     assert!(trap.has_sprung());
     rig.becomes_empty().await;
+}
+
+async fn a_refusal_from_before_the_wait_does_not_end_it(rig: Rig) {
+    let holder = take(&rig.b.lock("0000")).await;
+    let (wait, lock) = (Duration::from_secs(3), rig.a.lock_all(names(2)));
+    let lock = lock.wait(wait).lease(MINUTE * 10);
+    let mut acquire = Box::pin(lock.acquire());
+    assert!(poll_once(&mut acquire).await.is_none());
+    promptly(await_waiters(&rig.b, "0000", 1)).await;
+    holder.release().await.unwrap();
+    // The first key is granted in time, but the task sees that late.
+    sleep(wait).await;
+    promptly(acquire).await.unwrap().release().await.unwrap();
 }

@@ -15,6 +15,7 @@ cases!(PUSHED, IDLE =>
 cases!(PLAIN, IDLE =>
     a_pushed_grant_brings_tokens_for_the_other_local_waiters,
     locks_that_need_their_own_first_expiry_take_no_pushed_grant,
+    a_heartbeat_that_the_clock_has_cut_short_gets_no_pushed_grant,
 );
 
 const QUEUE: &[u8] = b"lock:\xFFqueue:report";
@@ -147,4 +148,17 @@ async fn locks_that_need_their_own_first_expiry_take_no_pushed_grant(rig: Rig) {
         assert_eq!(secrets(&rig), [0; 0], "option {index}");
         waiter.takes_over_from(holder).await;
     }
+}
+
+async fn a_heartbeat_that_the_clock_has_cut_short_gets_no_pushed_grant(rig: Rig) {
+    let holder = take(&rig.rival()).await;
+    let (seconds, micros): (i64, i64) = rig.server.query("TIME");
+    let members = (
+        (1, "host:1:ab 1 exclusive"),
+        (-(1i64 << 52), "secret host:1:ab 1 exclusive"),
+        (-(seconds * 1000 + micros / 1000 + 999), "beat host:1:ab"),
+    );
+    rig.server.run(("ZADD", QUEUE, members));
+    holder.release().await.unwrap();
+    assert!(!rig.server.query::<bool>(("EXISTS", STORED_KEY)));
 }

@@ -59,13 +59,16 @@ impl<'a> Chain<'a> {
                     if state.collect(now, Interest::Lasting).is_ok() =>
                 {
                     self.reach = self.reach.saturating_add(1);
+                    if contended {
+                        // The other answers date from before the wait.
+                        self.break_off();
+                    }
                     return Ok((waiting.succeed(now, state, request.options.kind), contended));
                 }
                 Some(Err(error)) if is_final(&error) => return Err(waiting.fail(error)),
                 _ => waiting.forget(),
             }
-            self.reach = REACH_AFTER_REFUSAL;
-            self.give_back();
+            self.break_off();
             if !std::mem::replace(&mut is_first, true) {
                 self.start(names, request);
             }
@@ -85,6 +88,11 @@ impl<'a> Chain<'a> {
         let waits = self.driver.acquire_chain(names, *request);
         let named = |(&name, (id, answer))| (name, id, answer);
         self.waits.extend(names.iter().zip(waits).map(named));
+    }
+
+    fn break_off(&mut self) {
+        self.reach = REACH_AFTER_REFUSAL;
+        self.give_back();
     }
 
     fn give_back(&mut self) {

@@ -49,6 +49,11 @@ impl Chains {
         }
     }
 
+    /// `first` has won its key, so what is behind it is now its caller's to give back.
+    pub(super) fn keep(&mut self, first: WaiterId) {
+        self.behind.remove(&first);
+    }
+
     /// The waits to give back, if `answered` began a chain and has not won its key.
     pub(super) fn take_forfeited(
         &mut self,
@@ -59,7 +64,10 @@ impl Chains {
         self.behind.get(&first)?;
         match keys.get_mut(&answered.name).map(|key| key.standing(first)) {
             Some(Standing::Confirming) => None,
-            Some(Standing::Holding) => self.behind.remove(&first).and(None),
+            Some(Standing::Holding) => {
+                self.keep(first);
+                None
+            }
             Some(Standing::Outside) | None => self.behind.remove(&first),
         }
     }

@@ -271,7 +271,9 @@ impl Engine {
         match notice {
             Notice::Free(name) => drop(self.with_key(name, Key::on_notice)),
             Notice::Granted(name, pushed) => {
-                self.with_key(name, |key, cx| key.on_pushed_grant(cx, *pushed));
+                let winner = self.with_key(name, |key, cx| key.on_pushed_grant(cx, *pushed));
+                // The notice can overtake the reply to a chain.
+                _ = winner.flatten().map(|first| self.chains.keep(first));
             }
             Notice::Reconnected => self.with_each_key(Key::on_reconnect),
         }

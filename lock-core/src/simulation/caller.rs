@@ -70,7 +70,7 @@ pub(super) async fn perform(link: &Link, job: Job) {
     };
     record.end_wait(None);
     record.begin_hold(&guard);
-    let mut term = Term::new(world.now(), &visit);
+    let mut term = Term::new(world.now(), &visit, &world.excuses.borrow());
 
     // It never asks whether it still holds: only the check of its token protects the rows.
     let mut reads = Vec::new();

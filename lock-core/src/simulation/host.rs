@@ -87,6 +87,8 @@ pub(super) struct Host {
     pub(super) stalled_until: Cell<Duration>,
     /// When the last fault of its own stops having effects.
     pub(super) calm_from: Cell<Duration>,
+    /// The same, for the faults that reach its client's own thread.
+    pub(super) renews_from: Cell<Duration>,
     pub(super) is_closing: Cell<bool>,
     /// A task has run since the engine's invariants were checked.
     pub(super) has_run: Cell<bool>,

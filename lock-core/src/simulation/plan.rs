@@ -11,6 +11,9 @@ use crate::model::{Kind, LockOptions, Settings, lease};
 /// Two clocks then differ by less than the 1% that a holder allows for.
 const MAX_DRIFT: i64 = 4900;
 
+/// The longest that dead waiters may delay the others.
+pub(super) const DEAD_WAITERS: Duration = millis(3000);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Shape {
     Single,
@@ -43,6 +46,8 @@ pub(super) enum Mix {
 #[derive(Clone, Debug)]
 pub(super) struct Plan {
     pub(super) shape: Shape,
+    /// Each hash slot has its own calls and its own counter, as on a Cluster.
+    pub(super) is_sharded: bool,
     pub(super) processes: usize,
     pub(super) callers_each: usize,
     pub(super) keys: usize,
@@ -87,6 +92,7 @@ impl Plan {
     pub(super) fn small(processes: usize, palette: Vec<LockOptions>) -> Self {
         Self {
             shape: Shape::Single,
+            is_sharded: false,
             processes,
             callers_each: 0,
             keys: 1,
@@ -124,6 +130,7 @@ impl Plan {
         let period = millis(pick(dice, &[40, 300, 1200]));
         let mut plan = Self {
             shape,
+            is_sharded: !matches!(shape, Shape::Quorum(_)) && chance(dice, 30),
             processes: dice.usize(2..=4),
             callers_each: pick(dice, &[1, 1, 2, 3, 6]),
             keys: pick(dice, &[1, 1, 2, 3, 8, 24]),
@@ -143,6 +150,7 @@ impl Plan {
         };
         if mix == Mix::Wide {
             (plan.keys, plan.most_keys_at_once, plan.lock_alls) = (8192, 100, 90);
+            plan.is_sharded = false;
             (plan.callers_each, plan.jobs_per_wave, plan.long_holds) = (1, 20, 0);
             (plan.shape, plan.palette) = (Shape::Single, vec![LockOptions::new(millis(3000))]);
         }
@@ -175,9 +183,9 @@ impl Plan {
     }
 
     /// How long a fault may have effects after its end: a request times out and is repeated, and what
-    /// it has left expires. Dead waiters take 3 s more.
+    /// it has left expires.
     pub(super) fn recovery(&self) -> Duration {
-        2 * self.timeout + self.longest_ttl().mul_f32(1.01) + millis(3000)
+        2 * self.timeout + self.longest_ttl().mul_f32(1.01) + DEAD_WAITERS
     }
 
     pub(super) fn draw_monotonic_clock(&self, dice: &mut Rng) -> Clock {
@@ -230,7 +238,7 @@ impl Plan {
 
 fn options(dice: &mut Rng, shape: Shape) -> LockOptions {
     let is_quorum = matches!(shape, Shape::Quorum(_));
-    let lease = millis(pick(dice, &[60, 300, 1000, 3000, 3000]));
+    let lease = millis(pick(dice, &[60, 300, 1000, 3000, 6000]));
     let max_hold = chance(dice, 12).then(|| pick(dice, &[lease / 2, lease * 3 / 2]));
     let min_hold = pick(dice, &[millis(10), lease / 3, lease * 2]);
     let min_hold = chance(dice, 12).then(|| min_hold.min(max_hold.unwrap_or(min_hold)));

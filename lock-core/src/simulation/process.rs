@@ -40,6 +40,7 @@ impl Process {
     ) -> Self {
         let url = match plan.shape {
             Shape::Quorum(_) => "redis+quorum://a.invalid,b.invalid,c.invalid",
+            _ if plan.is_sharded => "redis+cluster://a.invalid",
             _ => "redis://a.invalid",
         };
         let (_inside, settings) = (unused.enter(), plan.settings());
@@ -53,7 +54,7 @@ impl Process {
                 ..Host::default()
             }),
             wall_clock: plan.draw_wall_clock(dice),
-            wire: Wire::new(&settings, &stored::client_id(id)),
+            wire: Wire::new(&settings, &stored::client_id(id), plan.is_sharded),
             client: Client {
                 driver: Arc::new(Driver::without_thread(store, settings)),
             },

@@ -1,12 +1,16 @@
 //! Reading what a server has stored, in the format of `docs/protocol.md`.
 
+use std::collections::BTreeMap;
+
 use redis::{FromRedisValue, Value};
 use redis_model::{Scripts, Server};
 
 use crate::protocol::OwnerId;
 use crate::store::redis::script::scripts;
 
-pub(super) const COUNTER: &[u8] = b"lock:\xfftoken";
+pub(super) fn is_counter(key: &[u8]) -> bool {
+    key.starts_with(b"lock:\xfftoken")
+}
 
 thread_local! {
     static SCRIPTS: Scripts = {
@@ -46,9 +50,7 @@ pub(super) struct Lease {
 }
 
 pub(super) fn leases(server: &mut Server) -> Vec<Lease> {
-    let (seconds, micros): (i64, i64) = query(server, &[b"TIME"]);
-    let now = seconds * 1000 + micros / 1000;
-    let mut leases = Vec::new();
+    let (mut leases, now) = (Vec::new(), now_in_millis(server));
     for key in server.keys().iter().filter(|key| !key.contains(&0xff)) {
         let left: i64 = query(server, &[b"PTTL", key]);
         let mut holders: Vec<(String, i64)>;
@@ -70,6 +72,35 @@ pub(super) fn leases(server: &mut Server) -> Vec<Lease> {
     leases
 }
 
-pub(super) fn last_token(server: &mut Server) -> u64 {
-    query::<Option<u64>>(server, &[b"GET", COUNTER]).unwrap_or(0)
+/// The owners that would take a pushed grant, and the milliseconds that it would last.
+pub(super) fn offers(server: &mut Server) -> Vec<(Owner, i64)> {
+    let (mut offers, now) = (Vec::new(), now_in_millis(server));
+    for queue in server
+        .keys()
+        .iter()
+        .filter(|key| key.starts_with(b"lock:\xffqueue:"))
+    {
+        let members: BTreeMap<String, i64> =
+            query(server, &[b"ZRANGE", queue, b"0", b"-1", b"WITHSCORES"]);
+        for member in members.keys() {
+            if let ["secret", client, serial, _] = Vec::from_iter(member.split(' '))[..] {
+                let owner = Owner(
+                    process_in(client).unwrap(),
+                    OwnerId(serial.parse().unwrap()),
+                );
+                let beat = members.get(&format!("beat {client}"));
+                offers.extend(beat.map(|beat| (owner, -beat - now)));
+            }
+        }
+    }
+    offers
+}
+
+fn now_in_millis(server: &mut Server) -> i64 {
+    let (seconds, micros): (i64, i64) = query(server, &[b"TIME"]);
+    seconds * 1000 + micros / 1000
+}
+
+pub(super) fn last_token(server: &mut Server, counter: &[u8]) -> u64 {
+    query::<Option<u64>>(server, &[b"GET", counter]).unwrap_or(0)
 }

@@ -172,10 +172,15 @@ impl World {
 
     /// How long a fault that ends now may have effects.
     pub(super) fn recovery(&self) -> Duration {
+        self.plan.recovery() + self.clock_error()
+    }
+
+    /// By how much the servers' clocks may have made an expiry too late.
+    pub(super) fn clock_error(&self) -> Duration {
         let (now, site) = (self.now(), self.site.borrow());
         let readings = || site.nodes.iter().map(|node| node.clock.read(now));
         let apart = readings().max().unwrap() - readings().min().unwrap();
-        self.plan.recovery() + self.jumps.get() + apart
+        self.jumps.get() + apart
     }
 
     /// Whether all callers and faults are done, and no client has anything more to send.

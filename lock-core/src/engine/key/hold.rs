@@ -117,7 +117,10 @@ impl Hold {
         };
         let (promised, renew_at) = match term {
             Term::Lease => (options.first_lease(), next_renewal(&options, sent)),
-            Term::Heartbeat => (lease::HEARTBEAT, Some(cx.now + TOP_UP)),
+            Term::Heartbeat => {
+                let latest = lease::next_renewal(sent, lease::HEARTBEAT);
+                (lease::HEARTBEAT, Some(latest.min(cx.now + TOP_UP)))
+            }
         };
         let ending = ending(&options, cap, lease::deadline(sent, promised));
         stored.expires_by = sent + options.first_ttl();
@@ -267,7 +270,10 @@ impl Hold {
     /// Sends a renewal, and returns the expiry that it asks for.
     fn renew(&mut self, cx: &mut Context, wanted: Duration) -> Timestamp {
         let ttl = self.ask_for(cx.now, wanted);
-        let patience = lease::renewal_patience(self.options.lease);
+        let patience = lease::renewal_patience(match self.term {
+            Term::Lease => self.options.lease,
+            Term::Heartbeat => lease::HEARTBEAT,
+        });
         let renewal = self.stored.request(
             cx.name,
             Action::Renew {

@@ -172,13 +172,19 @@ impl Key {
         }
     }
 
-    /// A grant that can't be taken as it is still says that asking is worthwhile.
-    pub(super) fn on_pushed_grant(&mut self, cx: &mut Context, pushed: PushedGrant) {
+    /// Returns who takes it. A grant that can't be taken as it is still says that asking is worthwhile.
+    pub(super) fn on_pushed_grant(
+        &mut self,
+        cx: &mut Context,
+        pushed: PushedGrant,
+    ) -> Option<WaiterId> {
         let queue = self.waiters.queue();
-        match queue.and_then(|queue| queue.accept(cx.now, pushed)) {
-            Some((id, grant)) => self.begin_hold(cx, id, grant),
-            None => self.on_notice(cx),
-        }
+        let Some((id, grant)) = queue.and_then(|queue| queue.accept(cx.now, pushed)) else {
+            self.on_notice(cx);
+            return None;
+        };
+        self.begin_hold(cx, id, grant);
+        Some(id)
     }
 
     // Holding.

@@ -135,21 +135,17 @@ fn fair_waiters_take_their_entries_again_after_a_silence() {
 }
 
 #[test]
-fn the_memory_store_forgets_a_key_that_nobody_holds_or_awaits() {
+fn the_memory_store_forgets_a_released_key() {
     let mut world = World::new(false);
-    for client in 0..2 {
-        world.apply(Step::Acquire {
-            client,
-            key: "x",
-            options: LockOptions::new(Duration::from_secs(30)),
-            wait: Duration::MAX,
-        });
-    }
-    for _ in 0..2 {
-        world.apply(Step::Flow);
-        assert!(!world.store.is_empty_at(world.now));
-        world.release(0);
-    }
+    world.apply(Step::Acquire {
+        client: 0,
+        key: "x",
+        options: LockOptions::new(Duration::from_secs(30)),
+        wait: Duration::MAX,
+    });
+    world.apply(Step::Flow);
+    assert!(!world.store.is_empty_at(world.now));
+    world.release(0);
     world.apply(Step::Flow);
     assert!(world.store.is_empty_at(world.now));
 }

@@ -88,7 +88,13 @@ async fn last(world: &World, troubles: &[Trouble], length: Duration) {
             Harm::Lose | Harm::Refuse | Harm::UnknownError => None,
         };
         let mut excuses = world.excuses.borrow_mut();
-        excuses.disturb_all(trouble.until + lateness.unwrap_or_default() + world.recovery());
+        let until = trouble.until + lateness.unwrap_or_default() + world.recovery();
+        if trouble.lane == Some(Lane::Notices) {
+            // That makes waits longer, and nothing else.
+            excuses.disturb_some(until);
+        } else {
+            excuses.disturb_all(until);
+        }
         // An acquire can run after its last release, and a quorum is content with a majority.
         excuses.may_strand_keys |=
             lateness.is_some() || matches!(world.plan.shape, Shape::Quorum(_));

@@ -7,21 +7,43 @@ use tokio::sync::oneshot;
 
 use crate::engine::Engine;
 use crate::simulation::link::Link;
+use crate::simulation::plan::{DEAD_WAITERS, Shape};
 use crate::simulation::process::Process;
 use crate::simulation::stored::Owner;
 use crate::simulation::tasks::Role;
 use crate::simulation::world::World;
 
-fn disturb(world: &World, process: &Process, what: &str, length: Duration) {
+/// Returns when the fault stops having effects.
+fn disturb_callers(world: &World, process: &Process, what: &str, length: Duration) -> Duration {
     world.note(|| format!("FAULT p{} {what}, {length:?}", process.host.id));
     let until = world.now() + length + world.recovery();
     process.host.calm_from.update(|earlier| earlier.max(until));
     world.excuses.borrow_mut().disturb_some(until);
+    until
+}
+
+fn disturb(world: &World, process: &Process, what: &str, length: Duration) {
+    let until = disturb_callers(world, process, what, length);
+    process
+        .host
+        .renews_from
+        .update(|earlier| earlier.max(until));
 }
 
 pub(crate) fn crash(world: &World, process: &Process) {
-    disturb(world, process, "ends", Duration::ZERO);
-    world.excuses.borrow_mut().may_strand_keys = true;
+    let may_hold = |engine: &Engine| {
+        engine.has_holds()
+            || engine.requests_in_flight() > 0
+            || engine.has_pending_releases(engine.now())
+    };
+    if process.driver().read(may_hold) || matches!(world.plan.shape, Shape::Quorum(_)) {
+        disturb(world, process, "ends", Duration::ZERO);
+    } else {
+        world.note(|| format!("FAULT p{} ends, with waiters at most", process.host.id));
+        let until = world.now() + DEAD_WAITERS + world.clock_error();
+        world.excuses.borrow_mut().disturb_some(until);
+    }
+    world.excuses.borrow_mut().may_strand_keys |= !process.driver().read(Engine::is_empty);
     world
         .processes
         .borrow_mut()
@@ -31,7 +53,7 @@ pub(crate) fn crash(world: &World, process: &Process) {
 
 /// Blocks the callers' runtime.
 pub(super) fn stall(world: &World, process: &Process, length: Duration) {
-    disturb(world, process, "stalls", length);
+    disturb_callers(world, process, "stalls", length);
     process
         .host
         .stalled_until

@@ -40,7 +40,7 @@ pub(crate) fn tamper(world: &World, server: usize, change: impl FnOnce(&mut Node
 pub(super) fn evict(world: &World, server: usize, spares_the_counter: bool) {
     tamper(world, server, |node| {
         for key in node.data.keys() {
-            if world.draw(|dice| dice.bool()) && !(spares_the_counter && key == stored::COUNTER) {
+            if world.draw(|dice| dice.bool()) && !(spares_the_counter && stored::is_counter(&key)) {
                 world.note(|| format!("FAULT s{server} evicts {}", key.escape_ascii()));
                 node.data.remove(key);
             }

@@ -47,6 +47,13 @@ impl Excuses {
                 self.betrayed.insert(lease.owner);
             }
         }
+        // A pushed grant lasts as long as its waiter's heartbeat.
+        let kept = stored::offers(after);
+        for (owner, left) in stored::offers(before) {
+            if kept.iter().any(|kept| kept.0 == owner && kept.1 < left) {
+                self.betrayed.insert(owner);
+            }
+        }
     }
 
     /// Excuses the tokens that a server can give again `after` a fault, when its clock shows `reading`.
@@ -56,10 +63,12 @@ impl Excuses {
         after: &mut Server,
         reading: Duration,
     ) {
-        let last = stored::last_token(before);
-        if stored::last_token(after) < last {
-            self.forgotten_tokens
-                .push(reading.as_micros() as u64..=last);
+        for counter in before.keys().iter().filter(|key| stored::is_counter(key)) {
+            let last = stored::last_token(before, counter);
+            if stored::last_token(after, counter) < last {
+                self.forgotten_tokens
+                    .push(reading.as_micros() as u64..=last);
+            }
         }
     }
 
@@ -92,6 +101,11 @@ impl Excuses {
     /// Whether no fault has touched `visit`. Those of other processes must not.
     pub(super) fn is_calm_for(&self, visit: &Visit) -> bool {
         visit.asked >= self.calm_from.max(visit.host.calm_from.get())
+    }
+
+    /// The same, but a blocked runtime doesn't count: the client's own thread renews.
+    pub(super) fn can_renew_for(&self, visit: &Visit) -> bool {
+        visit.asked >= self.calm_from.max(visit.host.renews_from.get())
     }
 
     pub(crate) fn all_calm_from(&self) -> Duration {

@@ -138,10 +138,11 @@ pub(crate) struct Term {
     latest: Duration,
     /// No `extend` moves these.
     caps: (Duration, Duration),
+    has_begun_in_calm: bool,
 }
 
 impl Term {
-    pub(crate) fn new(now: Duration, visit: &Visit) -> Self {
+    pub(crate) fn new(now: Duration, visit: &Visit, excuses: &Excuses) -> Self {
         let (options, began) = (visit.job.options, visit.age(now));
         let span = |length: Option<Duration>| {
             length.map_or((Duration::MAX, Duration::MAX), |length| {
@@ -153,6 +154,7 @@ impl Term {
             earliest,
             latest,
             caps: span(options.max_hold),
+            has_begun_in_calm: excuses.is_calm_for(visit),
         }
     }
 
@@ -178,7 +180,7 @@ impl Term {
                 age < latest,
                 "{visit} holds beyond its fixed lease or `max_hold`"
             );
-        } else if excuses.is_calm_for(visit) {
+        } else if self.has_begun_in_calm && excuses.can_renew_for(visit) {
             let earliest = self.earliest.min(self.caps.0);
             assert!(age >= earliest, "{visit} has lost its lock without a fault");
         }

@@ -12,8 +12,8 @@ use crate::protocol::{Notice, Outcome, Request, StoreError};
 pub(crate) struct Wire(Encoder);
 
 impl Wire {
-    pub(crate) fn new(settings: &Settings, client: &str) -> Self {
-        let layout = Layout::new(settings.prefix(), false).unwrap();
+    pub(crate) fn new(settings: &Settings, client: &str, sharded: bool) -> Self {
+        let layout = Layout::new(settings.prefix(), sharded).unwrap();
         Self(Encoder::new(layout, client, settings.dialect))
     }
 

@@ -25,8 +25,8 @@ if [[ $1 == --claim ]]; then
     shift
     program=$(basename "$1")
     mkdir "$CLAIMS/$program" 2>/dev/null || exit 0
-    # What runs the compiler must not take the CPU from tests that hold leases.
-    [[ $program != ui-* ]] || set -- nice -n 19 "$@"
+    # What only computes must not take the CPU from tests that hold leases.
+    [[ ! $program =~ ^(ui|layers|lock_core|lock_macros)- ]] || set -- nice -n 19 "$@"
     report "$CARGO_PKG_NAME: ${program%-*}" "$@"
     exit
 fi
@@ -43,7 +43,7 @@ runner="target.'cfg(all())'.runner = ['$(cd "$(dirname "$0")" && pwd)/${0##*/}',
 set -m
 lanes=()
 trap 'kill -- "${lanes[@]/#/-}" 2>/dev/null; exit 130' INT TERM
-for _ in $(seq "${LANES:-3}"); do
+for _ in $(seq "${LANES:-2}"); do
     cargo test --quiet --no-fail-fast --tests --config "$runner" "$@" </dev/null &
     lanes+=($!)
 done

@@ -43,13 +43,17 @@ local function find_hold(key, kind, owner)
 end
 
 -- Leaves a holder at least `ttl` ms. It always writes: a demoted primary must refuse it, and WAIT
--- must have something to wait for.
+-- must have something to wait for. Returns whether the key is still there: before Redis 7.2, an
+-- expiry can pass while it is being set, and a further write would make a key that never expires.
 local function extend_lease(key, kind, owner, ttl)
   local left = redis.call('PTTL', key)
   redis.call('PEXPIRE', key, left > tonumber(ttl) and decimal(left) or ttl)
-  if kind ~= 'exclusive' then
+  if redis.call('EXISTS', key) == 0 then
+    return false
+  elseif kind ~= 'exclusive' then
     redis.call('ZADD', key, 'GT', decimal(now_ms() + ttl), owner)
   end
+  return true
 end
 
 local function remove_from_group(key, owner)

@@ -45,8 +45,9 @@ local function contend(key, queue, owner, ttl, kind, entry_id, oldest_id, arriva
   local field = held == kind and find_hold(key, kind, owner)
   if field then
     -- This request has run before, or a release has pushed the grant.
-    extend_lease(key, kind, owner, ttl)
-    if kind == 'exclusive' then
+    if not extend_lease(key, kind, owner, ttl) then
+      return 0, 0
+    elseif kind == 'exclusive' then
       return 1, tonumber(string.sub(field, #owner + 1))
     end
     return 1, -redis.call('ZSCORE', key, 'token ' .. owner)

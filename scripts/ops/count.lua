@@ -8,11 +8,10 @@
 
 local function count(key, _, owner, ttl, kind, holds)
   local field = find_hold(key, kind, owner)
-  if not field then
+  -- The lease comes first, because a full server lets a script go on once it has written.
+  if not (field and extend_lease(key, kind, owner, ttl)) then
     return 0, 0
   end
-  -- First, because a full server lets a script go on once it has written.
-  extend_lease(key, kind, owner, ttl)
   if kind == 'exclusive' then
     redis.call('HSET', key, field, holds)
   else

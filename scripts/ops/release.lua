@@ -14,19 +14,17 @@
 -- plain-release: the same for an exclusive lock, with the owner's serial as the entry id, no
 -- placeholder and nobody else to tell. It has no arguments, and takes the lock's field for the owner.
 --
--- Uses     lib/common.lua: now_ms decimal
+-- Uses     lib/common.lua: now_ms decimal expire_new
 --          lib/queue.lua: entry_name remove_entry
 --          lib/holders.lua: find_hold remove_from_group fit_group_expiry
 --          lib/waiters.lua: wake_others
 --          lib/call.lua: to_wake
 
 local function release_exclusive(key, field, keep)
-  if keep == '0' then
-    redis.call('DEL', key)
-  else
-    redis.call('PEXPIRE', key, keep)
+  redis.call('DEL', key)
+  if keep ~= '0' then
     redis.call('HSET', key, 'kept ' .. field, '0')
-    redis.call('HDEL', key, field)
+    expire_new(key, keep)
   end
 end
 

@@ -10,10 +10,9 @@
 
 local function renew(key, _, owner, ttl, kind, first, last)
   local field = find_hold(key, kind, owner)
-  if not field then
+  if not (field and extend_lease(key, kind, owner, ttl)) then
     return 0, 0
   end
-  extend_lease(key, kind, owner, ttl)
   if first == '0' then
     return 1, 0
   end

@@ -21,6 +21,7 @@ mod cancellation;
 mod chains;
 mod crowds;
 mod direct_socket;
+mod expiries;
 mod fast_paths;
 mod forced_release;
 mod foreign_keys;

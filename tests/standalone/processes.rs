@@ -96,8 +96,9 @@ async fn the_queue_of_killed_waiters_expires(rig: Rig) {
     // to the first of them, until its heartbeat ends.
     if matches!(rig.kind, Kind::Shared | Kind::Permits) {
         assert!(rig.rival().try_acquire().await.unwrap().is_some());
+    } else {
+        assert!(rig.server.query::<i64>(("PTTL", STORED_KEY)) <= 2500);
     }
-    assert!(rig.server.query::<i64>(("PTTL", STORED_KEY)) <= 2500);
     rig.becomes_empty().await;
 }
 

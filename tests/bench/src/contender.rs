@@ -10,14 +10,21 @@ use std::{env, fmt, fs};
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
+use crate::protocol::Topology;
+
 pub const BENCH_DIR: &str = env!("CARGO_MANIFEST_DIR");
 
-/// The first is the nearest to the libraries' defaults.
-const RETRY_PAUSES: [Duration; 3] = [
+/// Mean pauses between attempts. The first is the nearest to the libraries' defaults.
+const PAUSES: [Duration; 5] = [
     Duration::from_millis(50),
     Duration::from_millis(200),
     Duration::from_millis(10),
+    Duration::from_millis(1),
+    Duration::ZERO,
 ];
+/// From this many competing tasks on, short pauses only flood the server, and are not tried.
+const CROWD: u32 = 1_000;
+const LONG_PAUSES: usize = 3;
 const ONLY_VARIANT: &str = "default";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ValueEnum)]
@@ -41,8 +48,15 @@ pub struct Setting {
 }
 
 impl Setting {
+    pub fn of(variant: &'static str) -> Self {
+        Self {
+            variant,
+            retry: None,
+        }
+    }
+
     pub fn retry(self) -> Duration {
-        self.retry.unwrap_or(RETRY_PAUSES[0])
+        self.retry.unwrap_or(PAUSES[0])
     }
 }
 
@@ -71,11 +85,23 @@ impl Contender {
     }
 
     pub fn acquires_without_script(self) -> bool {
-        matches!(self, Self::Recipe | Self::Rslock | Self::Redsync)
+        matches!(
+            self,
+            Self::Recipe | Self::Rslock | Self::Distkit | Self::Redsync
+        )
     }
 
-    /// The settings to try. Pauses between attempts matter only under contention.
-    pub fn settings(self, contended: bool) -> Vec<Setting> {
+    /// rslock takes a client for one server or for a Cluster, and distkit only one for a server.
+    pub fn supports(self, topology: Topology) -> bool {
+        !matches!(
+            (self, topology),
+            (Self::Rslock, Topology::Sentinel)
+                | (Self::Distkit, Topology::Cluster | Topology::Sentinel)
+        )
+    }
+
+    /// The settings to try when this many tasks compete for the same keys.
+    pub fn settings(self, competitors: u32) -> Vec<Setting> {
         let variants: &[&str] = match self {
             Self::Redisson => &["async", "threads"],
             Self::Redsync => &["go-redis", "rueidis"],
@@ -86,10 +112,11 @@ impl Contender {
             self,
             Self::Recipe | Self::Rslock | Self::Distkit | Self::Redsync
         );
-        let retries: &[_] = if polls && contended {
-            &RETRY_PAUSES.map(Some)
-        } else {
-            &[None]
+        let pauses = PAUSES.map(Some);
+        let retries = match competitors {
+            CROWD.. if polls => &pauses[..LONG_PAUSES],
+            2.. if polls => &pauses,
+            _ => &[None][..],
         };
         let with_retries = |&variant| retries.iter().map(move |&retry| Setting { variant, retry });
         variants.iter().flat_map(with_retries).collect()
@@ -97,8 +124,6 @@ impl Contender {
 
     pub fn build(self) -> Result<Build> {
         let peers = Path::new(BENCH_DIR).join("../peers");
-        let argument = self.to_possible_value().expect("no variant is skipped");
-        let argument = OsString::from(argument.get_name());
         let command = match self {
             Self::Redsync | Self::Rueidislock => {
                 let program = Path::new(BENCH_DIR).join("target/go-worker");
@@ -107,7 +132,7 @@ impl Contender {
                 if !run_if_installed(go.current_dir(peers.join("go")))? {
                     return Ok(Build::Missing("go"));
                 }
-                vec![program.into(), argument]
+                vec![program.into(), self.argument()]
             }
             Self::Redisson => {
                 if !run_if_installed(Command::new("javac").arg("-version"))? {
@@ -123,9 +148,22 @@ impl Contender {
                 let java = ["java", "-XX:+UseParallelGC", "-Xms512m", "-cp"].map(OsString::from);
                 [&java[..], &[classpath, "peers.BenchWorker".into()]].concat()
             }
-            _ => vec![env::current_exe()?.into(), "--worker".into(), argument],
+            _ => self.rust_worker()?,
         };
         Ok(Build::Ready(command))
+    }
+
+    pub fn rust_worker(self) -> Result<Vec<OsString>> {
+        Ok(vec![
+            env::current_exe()?.into(),
+            "--worker".into(),
+            self.argument(),
+        ])
+    }
+
+    fn argument(self) -> OsString {
+        let value = self.to_possible_value().expect("no variant is skipped");
+        value.get_name().into()
     }
 }
 

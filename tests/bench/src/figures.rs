@@ -1,4 +1,4 @@
-//! Medians, and how figures and tables are written.
+//! Medians, and how figures are written.
 
 /// The median of some runs, with the lowest and the highest.
 #[derive(Clone, Copy)]
@@ -28,6 +28,19 @@ impl Spread {
         let outside = (count / 2.0 - 0.98 * count.sqrt() - 1.0).max(0.0) as usize;
         Self::of(values[outside..values.len() - outside].iter().copied())
     }
+
+    /// As a ratio.
+    pub fn times(self) -> String {
+        self.to_string().replacen(' ', "× ", 1)
+    }
+
+    /// Reads what `Display` or [`Self::times`] wrote.
+    pub fn parse(text: &str) -> Option<Self> {
+        let text = text.replace([',', '×', '(', ')'], "");
+        let mut numbers = text.split([' ', '–']).map(|number| number.parse().ok());
+        let (median, low, high) = (numbers.next()??, numbers.next()??, numbers.next()??);
+        Some(Self { low, median, high })
+    }
 }
 
 impl std::fmt::Display for Spread {
@@ -50,36 +63,4 @@ pub fn figure(value: f64) -> String {
         digits.insert(position, ',');
     }
     digits
-}
-
-pub fn verdict(met: bool) -> &'static str {
-    if met { "met" } else { "**missed**" }
-}
-
-/// Prints a Markdown table, unless it has no rows. Short rows are filled with empty cells.
-pub fn print_table(header: &[impl ToString], rows: &[Vec<String>]) {
-    if rows.is_empty() {
-        return;
-    }
-    let mut table = vec![header.iter().map(ToString::to_string).collect::<Vec<_>>()];
-    table.extend(rows.iter().cloned());
-    table
-        .iter_mut()
-        .for_each(|row| row.resize(header.len(), String::new()));
-    let width = |column: usize| {
-        table
-            .iter()
-            .map(|row| row[column].chars().count())
-            .fold(3, usize::max)
-    };
-    let widths: Vec<usize> = (0..header.len()).map(width).collect();
-    table.insert(1, widths.iter().map(|&width| "-".repeat(width)).collect());
-    for row in table {
-        let cells = row
-            .iter()
-            .zip(&widths)
-            .map(|(cell, &width)| format!("{cell:width$}"));
-        println!("| {} |", cells.collect::<Vec<_>>().join(" | "));
-    }
-    println!();
 }

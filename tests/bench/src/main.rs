@@ -1,71 +1,100 @@
 //! Measures lock-core against other Redis lock libraries. docs/performance.md gives the method.
 
-mod chart;
 mod contender;
-mod exclusion;
+mod deployment;
 mod figures;
+mod link;
+mod machine;
 mod outage;
 mod protocol;
-mod proxy;
 mod race;
 mod report;
 mod scale;
-mod server;
-mod team;
+mod stopwatch;
 mod worker;
 mod workload;
 
-use std::fs;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum, value_parser};
 
 use contender::Contender;
+use deployment::Server;
 use race::Track;
-use server::Server;
-use workload::Workload;
+use report::Report;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
-    /// One task, a new key each cycle, on one core
-    Single,
+    /// One key and one task per client, through a proxy that adds 1 ms
+    ClientsProxy,
+    /// One key and a body with GET and SET, 4 processes of 4 tasks, through the proxy
+    ReadWrite,
+    /// 1,000 keys with a Zipf spread and that body, through the proxy
+    Zipf,
+    /// One task through the proxy
+    SingleProxy,
+    /// The hot key through the proxy
+    Proxy,
+    /// `parallel` on a Cluster of three primaries
+    ClusterParallel,
+    /// `parallel` with TLS
+    TlsParallel,
+    /// `parallel` with Sentinel
+    SentinelParallel,
     /// 256 tasks on their own keys
     Parallel,
+    /// The same for 150 cycles a task
+    Burst,
     /// 2,000 buyers in 4 processes
     Sale,
     /// One key, 4 processes of 500 tasks
     Hot,
-    /// The hot key through a proxy that adds 1 ms
-    Proxy,
-    /// One key with 1, 4, 16 and 64 clients
+    /// One key and one task per client
     Clients,
+    /// One task, a new key each cycle, on one core
+    Single,
+    /// `single` on a Cluster of three primaries
+    ClusterSingle,
+    /// `single` with TLS
+    TlsSingle,
+    /// `single` with Sentinel
+    SentinelSingle,
+    /// Round trips and calls for a lock to pass to another client
+    HandOver,
+    /// Round trips to acquire 40 and 1,000 keys
+    LockAll,
     /// CPU spent on renewing held locks
     Renewal,
     /// Bytes per hold and per waiter, and what stays after many keys
     Memory,
     /// Cost per operation at two sizes
     Flat,
+    /// An await in a body that holds 2 and 1,000 keys
+    Await,
     /// The attribute against the direct call
     Attribute,
     /// A blocking cycle against an async one, through the proxy
     Blocking,
-    /// Memory, waits and recovery when Redis fails under load
+    /// Memory, waits and recovery when Redis fails under load; runs only if named
     Outage,
 }
 
-/// Measures lock-core against other Redis lock libraries, on a Redis server of its own.
+/// Measures lock-core against other Redis lock libraries, on Redis servers of its own.
 #[derive(Parser)]
 struct Options {
-    /// What to measure, separated by commas [default: everything]
+    /// What to measure, separated by commas [default: all but outage]
     #[arg(short, long, value_delimiter = ',')]
     workloads: Vec<Part>,
     /// Who takes part, separated by commas [default: all]
     #[arg(short, long, value_delimiter = ',')]
     contenders: Vec<Contender>,
-    /// Runs per contender and workload; five times as many where the race is close
-    #[arg(short, long, default_value_t = 5, value_parser = value_parser!(u32).range(1..=1000))]
+    /// The numbers of clients in `clients` and `clients-proxy`
+    #[arg(long, value_delimiter = ',', default_value = "4,16,64", value_parser = value_parser!(u32).range(2..=256))]
+    clients: Vec<u32>,
+    /// Runs per contender and workload; three times as many where the race is close
+    #[arg(short, long, default_value_t = 3, value_parser = value_parser!(u32).range(1..=1000))]
     rounds: u32,
     /// The length of a timed run
     #[arg(short, long, default_value = "800ms", value_parser = run_length)]
@@ -85,9 +114,9 @@ struct Options {
     /// How long each outage lasts
     #[arg(long, default_value = "15s", value_parser = run_length)]
     outage_length: Duration,
-    /// Write an SVG chart to this file
-    #[arg(long)]
-    chart: Option<PathBuf>,
+    /// Put the tables into the "Results" of this Markdown file, and draw the chart beside it
+    #[arg(long, conflicts_with = "contenders")]
+    page: Option<PathBuf>,
     /// Serve jobs from standard input as this contender
     #[arg(long, hide = true)]
     worker: Option<Contender>,
@@ -101,7 +130,7 @@ struct Options {
 
 impl Options {
     fn wants(&self, part: Part) -> bool {
-        self.workloads.is_empty() || self.workloads.contains(&part)
+        (self.workloads.is_empty() && part != Part::Outage) || self.workloads.contains(&part)
     }
 
     fn enters(&self, contender: Contender) -> bool {
@@ -125,38 +154,33 @@ fn main() -> Result<()> {
         return outage::load::run(url, options.load_replicas);
     }
 
-    let server = Server::start()?;
-    println!("{}\n", server.describe()?);
-    let mut track = Track::new(&server, &options);
-    let mut races = Vec::new();
-    for workload in Workload::RACES {
-        if options.wants(workload.part()) {
-            let race = track.race(workload)?;
-            report::print_race(&race);
-            races.push(race);
-        }
-    }
-    if let Some(path) = &options.chart {
-        fs::write(path, chart::draw(&races))
-            .with_context(|| format!("cannot write {}", path.display()))?;
-    }
-    if options.wants(Part::Clients) {
-        let sweep = Workload::SWEEP.into_iter().map(|w| track.race(w));
-        let sweep = sweep.collect::<Result<Vec<_>>>()?;
-        report::print_sweep(&sweep);
-        races.extend(sweep);
-    }
-    drop(track);
-
+    let start = Instant::now();
+    let server = Server::start(&[])?;
+    let mut report = Report::begin(machine::describe(&server)?, options.page.as_deref())?;
+    let failed = run_races(&options, &mut report)?;
     if options.enters(Contender::Ours) {
-        scale::measure(&server, &options)?;
+        link::measure(&options, &mut report)?;
+        scale::measure(&server, &options, &mut report)?;
         if options.wants(Part::Outage) {
-            outage::measure(&options)?;
+            report.add(outage::measure(&options)?)?;
         }
     }
-    ensure!(
-        !races.iter().any(race::Race::has_failure),
-        "a contender failed: see the tables"
-    );
+    report.end();
+    eprintln!("In all: {} s", start.elapsed().as_secs());
+    ensure!(!failed, "a contender failed: see the tables");
     Ok(())
+}
+
+/// Tells whether a contender failed.
+fn run_races(options: &Options, report: &mut Report) -> Result<bool> {
+    let mut track = Track::new(options)?;
+    let mut failed = false;
+    for workload in workload::catalogue(&options.clients) {
+        if options.wants(workload.part) {
+            let race = track.race(workload)?;
+            report.add(report::race::table(&race))?;
+            failed |= race.has_failure();
+        }
+    }
+    Ok(failed)
 }

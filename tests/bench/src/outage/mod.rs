@@ -16,7 +16,9 @@ use tokio::runtime::Runtime;
 use tokio::time::{sleep, timeout};
 
 use crate::Options;
-use crate::figures::{figure, print_table, verdict};
+use crate::figures::figure;
+use crate::report::Table;
+use crate::stopwatch::Stopwatch;
 use load::{CALLS_PER_SECOND, CALLS_PER_SLICE, SLICE, Slice, WAIT};
 pub use site::Form;
 use site::Site;
@@ -30,9 +32,6 @@ const PATIENCE: Duration = Duration::from_secs(150);
 const STEADY: Duration = Duration::from_secs(1);
 const STEADY_SHARE: f64 = 0.99;
 
-const TARGET_MEGABYTES: f64 = 40.0;
-const TARGET_RECOVERY: Duration = Duration::from_secs(1);
-
 struct Run {
     /// The peak so far: before the outage, halfway through it, and at the end of the run.
     megabytes: [f64; 3],
@@ -41,12 +40,12 @@ struct Run {
     ended: Duration,
 }
 
-pub fn measure(options: &Options) -> Result<()> {
+pub fn measure(options: &Options) -> Result<Table> {
     let mut rows = Vec::new();
     for &form in Form::value_variants() {
         if options.outages.is_empty() || options.outages.contains(&form) {
             let value = form.to_possible_value().context("a form has no name")?;
-            eprintln!("Measuring: outage, {}", value.get_name());
+            let _stopwatch = Stopwatch::start(&format!("outage, {}", value.get_name()));
             let length = options.outage_length;
             let run = Runtime::new()?
                 .block_on(async { timeout(length + PATIENCE, Run::through(form, length)).await })
@@ -54,8 +53,8 @@ pub fn measure(options: &Options) -> Result<()> {
             rows.push(run.row(value.get_name()));
         }
     }
-    println!(
-        "### An outage of {} under {} calls/s that wait {WAIT:?}\n",
+    let title = format!(
+        "An outage of {} under {} calls/s that wait {WAIT:?}",
         humantime::format_duration(options.outage_length),
         figure(CALLS_PER_SECOND.into()),
     );
@@ -63,13 +62,10 @@ pub fn measure(options: &Options) -> Result<()> {
         "Outage",
         "Served: before, meanwhile",
         "Peak MB: before, halfway, overall",
-        &format!("Under {TARGET_MEGABYTES} MB"),
         "Longest wait, ms",
         "Back in service after, s",
-        &format!("Within {} s", TARGET_RECOVERY.as_secs()),
     ];
-    print_table(&header, &rows);
-    Ok(())
+    Ok(Table::new(&title, &header, rows))
 }
 
 impl Run {
@@ -132,18 +128,15 @@ impl Run {
             self.slices[..slices_in(self.ended)].split_at(slices_in(self.began));
         let percent = |slices| format!("{:.0}%", served(slices) * 100.0);
         let waits = self.slices.iter().map(|slice| slice.longest_wait);
-        let recovery = self.recovery();
         vec![
             format!("`{name}`"),
             [before, meanwhile].map(percent).join(", "),
             self.megabytes.map(|peak| format!("{peak:.1}")).join(", "),
-            verdict(self.megabytes[2] < TARGET_MEGABYTES).into(),
             figure(waits.max().unwrap_or_default().as_secs_f64() * 1e3),
-            match recovery {
+            match self.recovery() {
                 Some(time) => format!("{:.2}", time.as_secs_f64()),
                 None => format!("over {}", (AFTER - STEADY).as_secs()),
             },
-            verdict(recovery.is_some_and(|time| time <= TARGET_RECOVERY)).into(),
         ]
     }
 }

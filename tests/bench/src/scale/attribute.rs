@@ -1,6 +1,6 @@
 //! The attribute against the call that a user would write instead.
 //!
-//! Noise over whole runs is far above 2%. So the two alternate in blocks of a few calls,
+//! Noise over whole runs is far above the difference. So the two alternate in blocks of a few calls,
 //! and the result is the median of thousands of ratios between neighbouring blocks.
 
 use std::hint::black_box;
@@ -9,13 +9,13 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use lock_core::{Client, distributed_lock};
 
-use super::Row;
 use crate::Options;
-use crate::figures::{Spread, verdict};
-use crate::server::Server;
+use crate::deployment::Server;
+use crate::figures::Spread;
+use crate::report::Table;
+use crate::stopwatch::Stopwatch;
 
 const CALLS_PER_BLOCK: u64 = 8;
-const TARGET_PERCENT: f64 = 2.0;
 
 #[distributed_lock(key = "order:{id}")]
 async fn annotated(id: u64) -> lock_core::Result<u64> {
@@ -27,32 +27,22 @@ async fn direct(client: &Client, id: u64) -> lock_core::Result<u64> {
     lock.try_run(|_| async move { Ok(black_box(id)) }).await
 }
 
-pub async fn measure(server: &Server, options: &Options) -> Result<Vec<Row>> {
-    eprintln!("Measuring: the attribute");
+pub async fn measure(server: &Server, options: &Options) -> Result<Table> {
+    let _stopwatch = Stopwatch::start("the attribute");
     let length = options.duration * options.rounds;
     let on_redis = extra_percent(&server.url(), length).await?;
     let in_memory = extra_percent("memory://", length / 4).await?;
     let describe = |Spread { low, median, high }| {
         format!("{median:+.2}% (95% confidence: {low:+.2} to {high:+.2})")
     };
-    let resolved = on_redis.high < TARGET_PERCENT || on_redis.low >= TARGET_PERCENT;
-    let verdict = if resolved {
-        verdict(on_redis.high < TARGET_PERCENT)
-    } else {
-        "too noisy to tell"
-    };
-    Ok(vec![
-        vec![
-            "The attribute's time over the direct call's".into(),
-            describe(on_redis),
-            format!("under {TARGET_PERCENT}%"),
-            verdict.into(),
-        ],
+    let rows = vec![
+        vec!["Extra time over the direct call".into(), describe(on_redis)],
         vec![
             "The same on `memory://`, with no network".into(),
             describe(in_memory),
         ],
-    ])
+    ];
+    Ok(Table::of_lock_core("The attribute", rows))
 }
 
 async fn extra_percent(url: &str, length: Duration) -> Result<Spread> {

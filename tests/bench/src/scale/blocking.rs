@@ -8,28 +8,28 @@ use anyhow::Result;
 use lock_core::{Client, Lock};
 use tokio::runtime::Handle;
 
-use super::{Row, judged};
 use crate::Options;
+use crate::deployment::{Server, proxy};
 use crate::figures::Spread;
-use crate::server::Server;
+use crate::report::Table;
+use crate::stopwatch::Stopwatch;
 
 const CYCLES_PER_BLOCK: u32 = 16;
-const TARGET: f64 = 0.8;
 
-pub async fn measure(server: &Server, options: &Options) -> Result<Row> {
-    eprintln!("Measuring: blocking calls");
-    let client = Client::connect(&format!("redis://{}", server.proxy)).await?;
+pub async fn measure(server: &Server, options: &Options) -> Result<Table> {
+    let _stopwatch = Stopwatch::start("blocking calls");
+    let proxy = proxy::start(server.address, proxy::NEAR)?;
+    let client = Client::connect(&format!("redis://{proxy}")).await?;
     let (runtime, length) = (Handle::current(), options.duration * options.rounds);
     let (sender, result) = tokio::sync::oneshot::channel();
     // A plain thread, as a program without a runtime has.
     std::thread::spawn(move || sender.send(compare(&client.lock("report"), &runtime, length)));
     let Spread { low, median, high } = result.await??;
-    Ok(judged(
-        "A blocking cycle's speed over an async one's, through the proxy".into(),
+    let row = vec![
+        "A blocking cycle's speed over an async one's".into(),
         format!("{median:.2}× (95% confidence: {low:.2} to {high:.2})"),
-        &format!("at least {TARGET}×"),
-        low >= TARGET,
-    ))
+    ];
+    Ok(Table::of_lock_core("1 ms proxy: blocking calls", vec![row]))
 }
 
 fn compare(lock: &Lock, runtime: &Handle, length: Duration) -> Result<Spread> {

@@ -6,10 +6,11 @@ use anyhow::Result;
 use bench::{Holds, Waiters};
 use lock_core::Client;
 
-use super::{Row, judged};
 use crate::Options;
+use crate::deployment::Server;
 use crate::figures::{Spread, figure};
-use crate::server::Server;
+use crate::report::Row;
+use crate::stopwatch::Stopwatch;
 
 const OPERATIONS: [&str; 5] = [
     "Acquire",
@@ -18,14 +19,12 @@ const OPERATIONS: [&str; 5] = [
     "Hand-over to a waiter",
     "Cancelled wait",
 ];
-/// Leaves room for cache misses. A cost that grew with the count would come to 10.
-const FLAT: f64 = 1.5;
 
 pub async fn measure(server: &Server, options: &Options) -> Result<Vec<Row>> {
-    eprintln!("Measuring: cost per operation");
+    let _stopwatch = Stopwatch::start("cost per operation");
     let sizes = [options.locks / 10, options.locks];
     let mut rounds = Vec::new();
-    for _ in 0..options.rounds.div_ceil(2) {
+    for _ in 0..options.rounds {
         rounds.push([
             costs(server, sizes[0]).await?,
             costs(server, sizes[1]).await?,
@@ -35,16 +34,14 @@ pub async fn measure(server: &Server, options: &Options) -> Result<Vec<Row>> {
         let cost = |size: usize| Spread::of(rounds.iter().map(|round| round[size][operation]));
         let (few, many): (Spread, Spread) = (cost(0), cost(1));
         let growth = many.median / few.median;
-        judged(
+        vec![
             format!(
                 "{name}, among {} and {}",
                 figure(sizes[0].into()),
                 figure(sizes[1].into())
             ),
             format!("{few} and {many} µs: {}×", figure(growth)),
-            &format!("at most {FLAT}×"),
-            growth <= FLAT,
-        )
+        ]
     };
     Ok(OPERATIONS.into_iter().enumerate().map(row).collect())
 }

@@ -5,16 +5,15 @@ use std::process::Stdio;
 use anyhow::{Context, Result, bail, ensure};
 use tokio::process::Command;
 
-use super::{Row, judged};
 use crate::Options;
 use crate::contender::BENCH_DIR;
+use crate::deployment::Server;
 use crate::figures::figure;
-use crate::server::Server;
-
-const KIB: f64 = 1024.0;
+use crate::report::Row;
+use crate::stopwatch::Stopwatch;
 
 pub async fn measure(server: &Server, options: &Options) -> Result<Vec<Row>> {
-    eprintln!("Measuring: memory");
+    let _stopwatch = Stopwatch::start("memory");
     let output = Command::new(env!("CARGO"))
         .args(["run", "--quiet", "--bin", "heap"])
         .args((!cfg!(debug_assertions)).then_some("--release"))
@@ -40,30 +39,13 @@ pub async fn measure(server: &Server, options: &Options) -> Result<Vec<Row>> {
     let (locks, passed) = (figure(options.locks.into()), figure(keys));
     let bytes = |count: f64| format!("{count:.0} bytes");
     Ok(vec![
-        judged(
-            format!("Heap per hold, of {locks}"),
-            bytes(per_hold),
-            "under 1 KiB",
-            per_hold < KIB,
-        ),
-        judged(
-            format!("Heap per waiter, of {locks}"),
-            bytes(per_waiter),
-            "under 1 KiB",
-            per_waiter < KIB,
-        ),
+        vec![format!("Heap per hold, of {locks}"), bytes(per_hold)],
+        vec![format!("Heap per waiter, of {locks}"), bytes(per_waiter)],
         vec!["The waiter's own task, besides".into(), bytes(per_task)],
-        judged(
-            format!("Heap growth over {passed} keys"),
-            bytes(growth),
-            "under 1 byte per key",
-            growth < keys,
-        ),
-        judged(
+        vec![format!("Heap growth over {passed} keys"), bytes(growth)],
+        vec![
             "Keys left in Redis after that".into(),
             keys_left.to_string(),
-            "only the token counter",
-            keys_left <= 1,
-        ),
+        ],
     ])
 }

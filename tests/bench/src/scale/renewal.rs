@@ -7,10 +7,11 @@ use bench::Holds;
 use lock_core::Client;
 use rustix::time::{ClockId, clock_gettime};
 
-use super::{Row, judged};
 use crate::Options;
+use crate::deployment::Server;
 use crate::figures::{Spread, figure};
-use crate::server::Server;
+use crate::report::Row;
+use crate::stopwatch::Stopwatch;
 
 /// Seconds of CPU that this process and the server have used.
 fn cpu_seconds(server: &Server) -> Result<[f64; 2]> {
@@ -24,7 +25,7 @@ fn cpu_seconds(server: &Server) -> Result<[f64; 2]> {
 }
 
 pub async fn measure(server: &Server, options: &Options) -> Result<Vec<Row>> {
-    eprintln!("Measuring: renewal");
+    let _stopwatch = Stopwatch::start("renewal");
     let client = Client::builder()
         .lease(options.lease)
         .connect(&server.url())
@@ -52,12 +53,10 @@ pub async fn measure(server: &Server, options: &Options) -> Result<Vec<Row>> {
         humantime::format_duration(options.lease),
     );
     Ok(vec![
-        judged(
+        vec![
             format!("Renewing {locks} locks with a lease of {lease}"),
             format!("{client} % of a core"),
-            "under 5%",
-            client.median < 5.0,
-        ),
+        ],
         vec!["The same, in Redis".into(), format!("{redis} % of a core")],
     ])
 }

@@ -3,12 +3,17 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use distkit::lock::{LockOptions, MutexGuard};
-use redis::aio::{ConnectionManager, ConnectionManagerConfig, MultiplexedConnection};
-use redis::io::tcp::TcpSettings;
-use redis::{AsyncConnectionConfig, IntoConnectionInfo, Script};
+use distkit::DistkitError;
+use distkit::lock::{LockError, LockOptions, MutexGuard};
+use redis::Script;
+use redis::aio::{
+    ConnectionLike, ConnectionManager, ConnectionManagerConfig, MultiplexedConnection,
+};
+use redis::cluster_async::ClusterConnection;
+use rslock::LockManager;
 
-use crate::protocol::Job;
+use super::connection;
+use crate::protocol::{FAIR, Job, SENTINEL_SERVICE, Topology};
 
 const LEASE: Duration = Duration::from_secs(30);
 const NO_TOKEN: u64 = 0;
@@ -26,29 +31,32 @@ pub trait Locker: Sized + Send + Sync + 'static {
     async fn close(&self) {}
 }
 
-fn redis_client(job: &Job) -> Result<redis::Client> {
-    let info = format!("redis://{}/", job.address).into_connection_info()?;
-    let tcp = TcpSettings::default().set_nodelay(true);
-    Ok(redis::Client::open(info.set_tcp_settings(tcp))?)
+pub struct Ours {
+    client: lock_core::Client,
+    fair: bool,
 }
 
-pub async fn multiplexed(job: &Job) -> Result<MultiplexedConnection> {
-    let config = AsyncConnectionConfig::new().set_response_timeout(None);
-    let client = redis_client(job)?;
-    Ok(client
-        .get_multiplexed_async_connection_with_config(&config)
-        .await?)
-}
-
-impl Locker for lock_core::Client {
+impl Locker for Ours {
     type Guard = lock_core::Guard;
 
     async fn connect(job: &Job) -> Result<Self> {
-        Ok(Self::connect(&format!("redis://{}/", job.address)).await?)
+        let address = &job.address;
+        let url = match job.topology {
+            Topology::Plain => format!("redis://{address}"),
+            Topology::Tls => format!("rediss://{address}"),
+            Topology::Cluster => format!("redis+cluster://{address}"),
+            Topology::Sentinel => format!("redis+sentinel://{address}/{SENTINEL_SERVICE}"),
+        };
+        Ok(Self {
+            client: lock_core::Client::connect(&url).await?,
+            fair: job.variant == FAIR,
+        })
     }
 
     async fn acquire(&self, key: String) -> Result<(Self::Guard, u64)> {
-        let guard = self.lock(key).wait_forever().acquire().await?;
+        let lock = self.client.lock(key).wait_forever();
+        let lock = if self.fair { lock.fair() } else { lock };
+        let guard = lock.acquire().await?;
         let token = guard.token();
         Ok((guard, token))
     }
@@ -58,25 +66,44 @@ impl Locker for lock_core::Client {
     }
 
     async fn close(&self) {
-        self.close(Duration::ZERO).await;
+        self.client.close(Duration::ZERO).await;
+    }
+}
+
+/// A connection for the recipe.
+pub trait Open: ConnectionLike + Clone + Send + Sync + 'static {
+    async fn open(job: &Job) -> Result<Self>;
+}
+
+impl Open for MultiplexedConnection {
+    async fn open(job: &Job) -> Result<Self> {
+        connection::multiplexed(job).await
+    }
+}
+
+impl Open for ClusterConnection {
+    async fn open(job: &Job) -> Result<Self> {
+        Ok(connection::cluster_client(job)?
+            .get_async_connection()
+            .await?)
     }
 }
 
 /// SET NX PX, then a compare-and-delete script.
-pub struct Recipe {
-    connection: MultiplexedConnection,
+pub struct Recipe<C> {
+    connection: C,
     delete: Script,
     retry: Duration,
 }
 
-impl Locker for Recipe {
+impl<C: Open> Locker for Recipe<C> {
     type Guard = (String, u64);
 
     async fn connect(job: &Job) -> Result<Self> {
         let delete = "if redis.call('GET', KEYS[1]) == ARGV[1] then \
                       return redis.call('DEL', KEYS[1]) end return 0";
         Ok(Self {
-            connection: multiplexed(job).await?,
+            connection: C::open(job).await?,
             delete: Script::new(delete),
             retry: job.retry,
         })
@@ -92,7 +119,10 @@ impl Locker for Recipe {
             .arg("PX")
             .arg(LEASE.as_millis() as u64);
         while !set.query_async::<bool>(&mut connection).await? {
-            tokio::time::sleep(self.retry.mul_f64(2.0 * fastrand::f64())).await;
+            // Even a sleep of zero would last until the timer's next tick.
+            if !self.retry.is_zero() {
+                tokio::time::sleep(self.retry.mul_f64(2.0 * fastrand::f64())).await;
+            }
         }
         Ok(((key, owner), NO_TOKEN))
     }
@@ -110,18 +140,21 @@ impl Locker for Recipe {
     }
 }
 
-pub struct Rslock(rslock::LockManager);
+pub struct Rslock(LockManager);
 
 impl Locker for Rslock {
     type Guard = rslock::Lock;
 
     async fn connect(job: &Job) -> Result<Self> {
-        let mut manager = rslock::LockManager::from_clients(vec![redis_client(job)?]);
-        // It pauses for a random time below this.
-        manager.set_retry(u32::MAX, 2 * job.retry);
+        let mut manager = match job.topology {
+            Topology::Cluster => LockManager::from_cluster_client(connection::cluster_client(job)?),
+            _ => LockManager::from_clients(vec![connection::client(job).await?]),
+        };
+        // It pauses for a random number of whole milliseconds below this.
+        manager.set_retry(u32::MAX, 2 * job.retry + Duration::from_millis(1));
         // It connects on first use.
         manager
-            .query_redis_for_key_value(job.key.as_bytes())
+            .query_redis_for_key_value(job.prefix.as_bytes())
             .await?;
         Ok(Self(manager))
     }
@@ -147,7 +180,8 @@ impl Locker for Distkit {
     async fn connect(job: &Job) -> Result<Self> {
         let config = ConnectionManagerConfig::new().set_response_timeout(None);
         Ok(Self {
-            connection: ConnectionManager::new_with_config(redis_client(job)?, config).await?,
+            connection: ConnectionManager::new_with_config(connection::client(job).await?, config)
+                .await?,
             retry: job.retry,
         })
     }
@@ -157,9 +191,13 @@ impl Locker for Distkit {
         let options = options.ttl(LEASE).retry_interval(self.retry).build();
         let mutex = distkit::lock::Mutex::new(options);
         // `lock` awaits a timer tick, up to 1 ms, even before its first attempt.
-        let guard = match mutex.try_lock().await {
-            Ok(guard) => guard,
-            Err(_) => mutex.lock().await?,
+        let guard = loop {
+            match mutex.try_lock().await {
+                Ok(guard) => break guard,
+                // With an interval of zero, `lock` would give up.
+                Err(DistkitError::LockError(LockError::AcquireFail)) if self.retry.is_zero() => {}
+                Err(_) => break mutex.lock().await?,
+            }
         };
         Ok((guard, NO_TOKEN))
     }

@@ -1,5 +1,6 @@
 //! The worker process for the contenders that are written in Rust.
 
+mod connection;
 mod lockers;
 
 use std::io;
@@ -9,21 +10,25 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, bail};
 use redis::AsyncCommands;
 use redis::aio::MultiplexedConnection;
+use redis::cluster_async::ClusterConnection;
 use tokio::runtime::Runtime;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::contender::Contender;
-use crate::protocol::{Hold, Job, Mode, Outcome, STOCK_KEY, monotonic_nanos};
-use lockers::{Distkit, Locker, NoLock, Recipe, Rslock};
+use crate::protocol::{Body, Hold, Job, Keys, Outcome, Topology, monotonic_nanos, stock_key};
+use lockers::{Distkit, Locker, NoLock, Ours, Recipe, Rslock};
 
 pub fn serve(contender: Contender) -> Result<()> {
     let runtime = Runtime::new()?;
     while let Some(line) = read_line()? {
-        let job = line.parse()?;
+        let job: Job = line.parse()?;
         let outcome = match contender {
-            Contender::Ours => runtime.block_on(work::<lock_core::Client>(job)),
-            Contender::Recipe => runtime.block_on(work::<Recipe>(job)),
+            Contender::Ours => runtime.block_on(work::<Ours>(job)),
+            Contender::Recipe if job.topology == Topology::Cluster => {
+                runtime.block_on(work::<Recipe<ClusterConnection>>(job))
+            }
+            Contender::Recipe => runtime.block_on(work::<Recipe<MultiplexedConnection>>(job)),
             Contender::Rslock => runtime.block_on(work::<Rslock>(job)),
             Contender::Distkit => runtime.block_on(work::<Distkit>(job)),
             Contender::NoLock => runtime.block_on(work::<NoLock>(job)),
@@ -43,23 +48,27 @@ fn read_line() -> io::Result<Option<String>> {
 /// What the tasks of one job share.
 struct Run {
     job: Job,
-    stock: MultiplexedConnection,
+    /// For a body that buys.
+    stock: Option<MultiplexedConnection>,
     completed: AtomicU64,
     holds: Mutex<Vec<Hold>>,
 }
 
 impl Run {
-    async fn task(&self, locker: &impl Locker, task: usize) -> Result<()> {
-        let Job { mode, key, .. } = &self.job;
+    async fn task(&self, locker: &impl Locker, task: u32) -> Result<()> {
+        let Job { prefix, keys, .. } = &self.job;
+        let all_tasks = (self.job.clients * self.job.tasks) as usize;
         for cycle in 0..self.job.cycles {
-            let key = match mode {
-                Mode::Fresh => format!("{key}-{cycle}"),
-                Mode::Own => format!("{key}-{task}"),
-                Mode::Hot | Mode::Sale => key.clone(),
+            let key = match keys {
+                Keys::Fresh => cycle,
+                Keys::Own => task,
+                Keys::Listed(list) => {
+                    list[(cycle as usize * all_tasks + task as usize) % list.len()]
+                }
             };
-            let (guard, token) = locker.acquire(key).await?;
-            if mode.is_contended() {
-                self.body(token).await?;
+            let (guard, token) = locker.acquire(format!("{prefix}-{key}")).await?;
+            if matches!(keys, Keys::Listed(_)) {
+                self.body(task, key, token).await?;
             }
             locker.release(guard).await?;
             self.completed.fetch_add(1, Ordering::Relaxed);
@@ -67,15 +76,18 @@ impl Run {
         Ok(())
     }
 
-    async fn body(&self, token: u64) -> Result<()> {
+    async fn body(&self, task: u32, key: u32, token: u64) -> Result<()> {
         let entered = monotonic_nanos();
-        if self.job.mode == Mode::Sale {
-            let mut connection = self.stock.clone();
-            let stock: i64 = connection.get(STOCK_KEY).await?;
-            let () = connection.set(STOCK_KEY, stock - 1).await?;
+        if let Some(mut connection) = self.stock.clone() {
+            let counter = stock_key(key);
+            let stock: i64 = connection.get(&counter).await?;
+            let () = connection.set(counter, stock - 1).await?;
         }
         let left = monotonic_nanos();
+        let client = self.job.first_client + task / self.job.tasks;
         self.holds().push(Hold {
+            client,
+            key,
             entered,
             left,
             token,
@@ -90,7 +102,10 @@ impl Run {
 
 async fn work<L: Locker>(job: Job) -> Result<Outcome> {
     let run = Arc::new(Run {
-        stock: lockers::multiplexed(&job).await?,
+        stock: match job.body {
+            Body::Buy => Some(connection::multiplexed(&job).await?),
+            Body::Empty => None,
+        },
         job,
         completed: AtomicU64::new(0),
         holds: Mutex::default(),
@@ -103,7 +118,7 @@ async fn work<L: Locker>(job: Job) -> Result<Outcome> {
         let locker = Arc::new(L::connect(&run.job).await?);
         for _ in 0..run.job.tasks {
             let (run, locker, mut gate) = (run.clone(), locker.clone(), gate.clone());
-            let task = tasks.len();
+            let task = tasks.len() as u32;
             let working = all_finished.clone();
             tasks.spawn(async move {
                 let _working = working;

@@ -10,7 +10,6 @@ import (
 	"github.com/go-redsync/redsync/v4"
 	goredispool "github.com/go-redsync/redsync/v4/redis/goredis/v9"
 	rueidispool "github.com/go-redsync/redsync/v4/redis/rueidis"
-	"github.com/redis/go-redis/v9"
 	"github.com/redis/rueidis"
 	"github.com/redis/rueidis/rueidiscompat"
 	"github.com/redis/rueidis/rueidislock"
@@ -36,22 +35,19 @@ func connectRedsync(j job) (locker, error) {
 	options := []redsync.Option{
 		redsync.WithExpiry(lease),
 		redsync.WithTries(math.MaxInt),
-		redsync.WithRetryDelayFunc(func(int) time.Duration { return rand.N(2 * j.retry) }),
+		redsync.WithRetryDelayFunc(func(int) time.Duration { return rand.N(2*j.retry + 1) }),
 	}
 	if j.variant == "rueidis" {
-		client, err := rueidis.NewClient(rueidis.ClientOption{
-			InitAddress:       []string{j.address},
-			DisableCache:      true,
-			PipelineMultiplex: -1,
-		})
+		option := j.rueidisOption()
+		option.DisableCache = true
+		client, err := rueidis.NewClient(option)
 		if err != nil {
 			return nil, err
 		}
 		pool := rueidispool.NewPool(rueidiscompat.NewAdapter(client))
 		return redsyncLocker{redsync.New(pool), options, client.Close}, nil
 	}
-	connections := min(j.tasks, 64)
-	client := redis.NewClient(&redis.Options{Addr: j.address, PoolSize: connections, MinIdleConns: connections})
+	client := j.goRedisClient()
 	locks := redsync.New(goredispool.NewPool(client))
 	return redsyncLocker{locks, options, func() { check(client.Close()) }}, client.Ping(context.Background()).Err()
 }
@@ -72,7 +68,7 @@ type rueidisLocker struct{ locks rueidislock.Locker }
 
 func connectRueidislock(j job) (locker, error) {
 	locks, err := rueidislock.NewLocker(rueidislock.LockerOption{
-		ClientOption: rueidis.ClientOption{InitAddress: []string{j.address}},
+		ClientOption: j.rueidisOption(),
 		KeyMajority:  1,
 		KeyValidity:  lease,
 		// This is the timeout of an attempt. The default, 20 ms, abandons attempts under load.

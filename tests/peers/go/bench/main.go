@@ -17,26 +17,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-type job struct {
-	mode, address, variant, key string
-	clients, tasks, cycles      int
-	limit, retry                time.Duration
-}
-
-func parseJob(line string) (job, error) {
-	var j job
-	_, err := fmt.Sscanf(line, "%s %s %d %d %d %d %d %s %s",
-		&j.mode, &j.address, &j.clients, &j.tasks, &j.cycles, &j.limit, &j.retry, &j.variant, &j.key)
-	return j, err
+type hold struct {
+	client, key   int
+	entered, left int64
 }
 
 // run is what the tasks of one job share.
 type run struct {
 	job
-	stock     *redis.Client
+	stock     redis.UniversalClient
 	completed atomic.Int64
 	mutex     sync.Mutex
-	holds     [][2]int64
+	holds     []hold
 }
 
 func monotonicNanos() int64 {
@@ -45,32 +37,22 @@ func monotonicNanos() int64 {
 	return now.Nano()
 }
 
-func (r *run) keyFor(task, cycle int) string {
-	switch r.mode {
-	case "fresh":
-		return r.key + "-" + strconv.Itoa(cycle)
-	case "own":
-		return r.key + "-" + strconv.Itoa(task)
-	default:
-		return r.key
-	}
-}
-
-func (r *run) buy(ctx context.Context) error {
-	left, err := r.stock.Get(ctx, "stock").Int()
+func (r *run) buy(ctx context.Context, key int) error {
+	counter := "stock-" + strconv.Itoa(key)
+	left, err := r.stock.Get(ctx, counter).Int()
 	if err != nil {
 		return err
 	}
-	return r.stock.Set(ctx, "stock", left-1, 0).Err()
+	return r.stock.Set(ctx, counter, left-1, 0).Err()
 }
 
-func (r *run) body(ctx context.Context) error {
-	if r.mode == "fresh" || r.mode == "own" {
+func (r *run) body(ctx context.Context, task, key int) error {
+	if r.listed == nil {
 		return nil
 	}
 	entered := monotonicNanos()
-	if r.mode == "sale" {
-		if err := r.buy(ctx); err != nil {
+	if r.stock != nil {
+		if err := r.buy(ctx, key); err != nil {
 			return err
 		}
 	}
@@ -78,7 +60,7 @@ func (r *run) body(ctx context.Context) error {
 	// The end of the job takes the lock away from a holder, which is no breach of exclusion.
 	if ctx.Err() == nil {
 		r.mutex.Lock()
-		r.holds = append(r.holds, [2]int64{entered, left})
+		r.holds = append(r.holds, hold{r.firstClient + task/r.tasks, key, entered, left})
 		r.mutex.Unlock()
 	}
 	return nil
@@ -86,7 +68,9 @@ func (r *run) body(ctx context.Context) error {
 
 func (r *run) task(ctx context.Context, client locker, task int) {
 	for cycle := 0; cycle < r.cycles && ctx.Err() == nil; cycle++ {
-		err := client.withLock(ctx, r.keyFor(task, cycle), func() error { return r.body(ctx) })
+		key := r.keyFor(task, cycle)
+		name := r.prefix + "-" + strconv.Itoa(key)
+		err := client.withLock(ctx, name, func() error { return r.body(ctx, task, key) })
 		if ctx.Err() == nil {
 			check(err)
 			r.completed.Add(1)
@@ -95,12 +79,15 @@ func (r *run) task(ctx context.Context, client locker, task int) {
 }
 
 func serve(connect connector, j job, input *bufio.Scanner) {
-	r := &run{job: j, stock: redis.NewClient(&redis.Options{Addr: j.address})}
-	defer r.stock.Close()
+	r := &run{job: j}
 	// No deadline on the context: rueidislock would shorten its leases to fit.
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	check(r.stock.Ping(ctx).Err())
+	if j.body == "buy" {
+		r.stock = j.goRedisClient()
+		defer r.stock.Close()
+		check(r.stock.Ping(ctx).Err())
+	}
 
 	var tasks sync.WaitGroup
 	gate := make(chan struct{})
@@ -138,7 +125,7 @@ func serve(connect connector, j job, input *bufio.Scanner) {
 	output := bufio.NewWriter(os.Stdout)
 	fmt.Fprintf(output, "%d %d %d", started, ended, completed)
 	for _, hold := range r.holds {
-		fmt.Fprintf(output, " %d %d 0", hold[0], hold[1])
+		fmt.Fprintf(output, " %d %d %d %d 0", hold.client, hold.key, hold.entered, hold.left)
 	}
 	fmt.Fprintln(output)
 	check(output.Flush())

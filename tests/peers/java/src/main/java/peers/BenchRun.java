@@ -18,15 +18,15 @@ final class BenchRun {
   /** A fixed lease spares Redisson the work of its watchdog. */
   private static final long LEASE_MILLIS = 30_000;
 
-  private record Hold(long entered, long left) {}
+  private record Hold(int client, long key, long entered, long left) {}
 
-  private final BenchWorker.Job job;
+  private final BenchJob job;
   private final CompletableFuture<Void> gate = new CompletableFuture<>();
   private final AtomicLong completed = new AtomicLong();
   private final Queue<Hold> holds = new ConcurrentLinkedQueue<>();
   private volatile long deadline;
 
-  BenchRun(BenchWorker.Job job) {
+  BenchRun(BenchJob job) {
     this.job = job;
   }
 
@@ -54,7 +54,8 @@ final class BenchRun {
 
   String holds() {
     return holds.stream()
-        .map(hold -> " " + hold.entered() + " " + hold.left() + " 0")
+        .map(hold -> " " + hold.client() + " " + hold.key()
+            + " " + hold.entered() + " " + hold.left() + " 0")
         .collect(Collectors.joining());
   }
 
@@ -64,27 +65,35 @@ final class BenchRun {
 
   private final class Task {
     private final CompletableFuture<Void> finished = new CompletableFuture<>();
-    private final boolean buys = job.mode().equals("sale");
-    private final boolean contends = buys || job.mode().equals("hot");
+    private final boolean buys = job.body().equals("buy");
     private final RedissonClient client;
-    private final RBucket<Long> stock;
-    private final RLock sameLock;
     private final int id;
+    private long key = -1;
+    private RLock lastLock;
 
     Task(RedissonClient client, int id) {
       this.client = client;
       this.id = id;
-      stock = client.getBucket("stock", LongCodec.INSTANCE);
-      sameLock = client.getLock(contends ? job.key() : job.key() + "-" + id);
+      lockFor(0);
     }
 
+    /** Moves on to the cycle's key. The lock object is kept while the key stays the same. */
     private RLock lockFor(long cycle) {
-      return job.mode().equals("fresh") ? client.getLock(job.key() + "-" + cycle) : sameLock;
+      long next = job.keyFor(id, cycle);
+      if (next != key) {
+        key = next;
+        lastLock = client.getLock(job.prefix() + "-" + key);
+      }
+      return lastLock;
+    }
+
+    private RBucket<Long> stock() {
+      return client.getBucket("stock-" + key, LongCodec.INSTANCE);
     }
 
     private void noteHold(long entered) {
-      if (contends) {
-        holds.add(new Hold(entered, System.nanoTime()));
+      if (job.listed().length > 0) {
+        holds.add(new Hold(job.firstClient() + id / job.tasks(), key, entered, System.nanoTime()));
       }
     }
 
@@ -96,7 +105,7 @@ final class BenchRun {
           if (lock.tryLock(millisLeft(), LEASE_MILLIS, TimeUnit.MILLISECONDS)) {
             long entered = System.nanoTime();
             if (buys) {
-              stock.set(stock.get() - 1);
+              stock().set(stock().get() - 1);
             }
             noteHold(entered);
             lock.unlock();
@@ -143,7 +152,7 @@ final class BenchRun {
     private CompletionStage<Void> holdAsync(RLock lock) {
       long entered = System.nanoTime();
       CompletionStage<Void> body =
-          buys ? stock.getAsync().thenCompose(left -> stock.setAsync(left - 1)) : nothing();
+          buys ? stock().getAsync().thenCompose(left -> stock().setAsync(left - 1)) : nothing();
       return body.thenRun(() -> noteHold(entered))
           .thenCompose(ignored -> lock.unlockAsync(id))
           .thenRun(completed::incrementAndGet);

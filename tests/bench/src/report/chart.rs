@@ -1,36 +1,32 @@
-//! The races as an SVG bar chart, one panel for each, on linear scales that start at zero.
+//! The races as an SVG bar chart: a panel for each, on a linear scale that starts at zero.
 
+use super::race::Scores;
 use crate::contender::Contender;
 use crate::figures::{Spread, figure};
-use crate::race::Race;
 
-const WIDTH: usize = 720;
+const PANEL_WIDTH: usize = 560;
+const COLUMNS: usize = 2;
+const WIDTH: usize = COLUMNS * PANEL_WIDTH;
 const MARGIN: usize = 16;
 const ROW: usize = 20;
 const BARS_LEFT: f64 = 160.0;
-const BARS_WIDTH: f64 = 470.0;
+const BARS_WIDTH: f64 = 320.0;
 const INK: &str = "#1f2328";
 
-pub fn draw(races: &[Race]) -> String {
+pub fn draw(races: &[Scores]) -> String {
     let mut shapes = Vec::new();
     let mut y = MARGIN + ROW / 2;
-    for race in races {
-        let (title, unit) = (race.workload.title(), race.workload.unit());
-        shapes.push(format!(
-            r#"<text x="{MARGIN}" y="{y}" font-weight="bold">{title} ({unit})</text>"#
-        ));
-        let bars = race
-            .entries
-            .iter()
-            .filter_map(|entry| Some((entry.contender, entry.speed()?)));
-        let mut bars: Vec<_> = bars.collect();
-        bars.sort_by(|a, b| b.1.median.total_cmp(&a.1.median));
-        let longest = bars.iter().map(|(_, speed)| speed.high).fold(1.0, f64::max);
-        for (contender, speed) in bars {
-            y += ROW;
-            shapes.push(bar(contender, speed, BARS_WIDTH / longest, y));
+    for side_by_side in races.chunks(COLUMNS) {
+        let mut rows = 0;
+        for (column, race) in side_by_side.iter().enumerate() {
+            let (x, panel) = (column * PANEL_WIDTH, panel(race));
+            rows = rows.max(panel.len());
+            let panel = panel.join("\n");
+            shapes.push(format!(
+                "<g transform=\"translate({x} {y})\">\n{panel}\n</g>"
+            ));
         }
-        y += 2 * ROW;
+        y += (rows + 1) * ROW;
     }
     let (shapes, height) = (shapes.join("\n"), y + MARGIN);
     format!(
@@ -42,6 +38,26 @@ pub fn draw(races: &[Race]) -> String {
 </svg>
 "#
     )
+}
+
+/// The title and the bars, a row each.
+fn panel(race: &Scores) -> Vec<String> {
+    let (title, unit) = (race.title, race.unit);
+    let mut rows = vec![format!(
+        r#"<text x="{MARGIN}" font-weight="bold">{title} ({unit})</text>"#
+    )];
+    let mut bars = Vec::from_iter(race.all.iter().map(|score| (score.contender, score.speed)));
+    bars.sort_by(|a, b| b.1.median.total_cmp(&a.1.median));
+    let longest = bars.iter().map(|(_, speed)| speed.high).fold(1.0, f64::max);
+    for (contender, speed) in bars {
+        rows.push(bar(
+            contender,
+            speed,
+            BARS_WIDTH / longest,
+            rows.len() * ROW,
+        ));
+    }
+    rows
 }
 
 /// One row, with its text on the baseline `y`.

@@ -78,6 +78,11 @@ func (r *run) task(ctx context.Context, client locker, task int) {
 	}
 }
 
+// openConnections makes an untimed cycle, since both Redis clients connect to a node on first use.
+func openConnections(ctx context.Context, client locker, prefix string, task int) {
+	check(client.withLock(ctx, prefix+"-first-"+strconv.Itoa(task), func() error { return nil }))
+}
+
 func serve(connect connector, j job, input *bufio.Scanner) {
 	r := &run{job: j}
 	// No deadline on the context: rueidislock would shorten its leases to fit.
@@ -89,19 +94,24 @@ func serve(connect connector, j job, input *bufio.Scanner) {
 		check(r.stock.Ping(ctx).Err())
 	}
 
-	var tasks sync.WaitGroup
+	var connected, tasks sync.WaitGroup
 	gate := make(chan struct{})
 	for c := range j.clients {
 		client, err := connect(j)
 		check(err)
 		defer client.close()
 		for t := range j.tasks {
+			task := c*j.tasks + t
+			if j.listed == nil {
+				connected.Go(func() { openConnections(ctx, client, j.prefix, task) })
+			}
 			tasks.Go(func() {
 				<-gate
-				r.task(ctx, client, c*j.tasks+t)
+				r.task(ctx, client, task)
 			})
 		}
 	}
+	connected.Wait()
 	finished := make(chan struct{})
 	go func() {
 		tasks.Wait()

@@ -136,6 +136,7 @@ lint-bench:
 
 ## Measures speed against other libraries. `make bench ARGS=--help` lists the flags.
 bench: server
+	@cargo build --release --manifest-path tests/bench/Cargo.toml
 	@cargo run --release --manifest-path tests/bench/Cargo.toml -- $(ARGS)
 
 ## Installs a Redis or Valkey server if there is none.

@@ -12,7 +12,7 @@ use clap::ValueEnum;
 
 use crate::protocol::Topology;
 
-pub const BENCH_DIR: &str = env!("CARGO_MANIFEST_DIR");
+const BENCH_DIR: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Mean pauses between attempts. The first is the nearest to the libraries' defaults.
 const PAUSES: [Duration; 5] = [

@@ -97,7 +97,7 @@ struct Options {
     #[arg(short, long, default_value_t = 3, value_parser = value_parser!(u32).range(1..=1000))]
     rounds: u32,
     /// The length of a timed run
-    #[arg(short, long, default_value = "800ms", value_parser = run_length)]
+    #[arg(short, long, default_value = "600ms", value_parser = run_length)]
     duration: Duration,
     /// How long new JVMs work before anything is measured
     #[arg(long, default_value = "15s", value_parser = run_length)]

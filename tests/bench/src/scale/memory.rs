@@ -1,12 +1,12 @@
 //! Memory per hold and per waiter, and what stays behind. The `heap` program does the counting.
 
+use std::env;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio::process::Command;
 
 use crate::Options;
-use crate::contender::BENCH_DIR;
 use crate::deployment::Server;
 use crate::figures::figure;
 use crate::report::Row;
@@ -14,15 +14,12 @@ use crate::stopwatch::Stopwatch;
 
 pub async fn measure(server: &Server, options: &Options) -> Result<Vec<Row>> {
     let _stopwatch = Stopwatch::start("memory");
-    let output = Command::new(env!("CARGO"))
-        .args(["run", "--quiet", "--bin", "heap"])
-        .args((!cfg!(debug_assertions)).then_some("--release"))
-        .args(["--", &server.url(), &options.locks.to_string()])
-        .current_dir(BENCH_DIR)
+    let output = Command::new(env::current_exe()?.with_file_name("heap"))
+        .args([server.url(), options.locks.to_string()])
         .stdout(Stdio::piped())
         .kill_on_drop(true)
         .spawn()
-        .context("cannot run cargo")?
+        .context("cannot run the heap program, which `make bench` builds")?
         .wait_with_output()
         .await?;
     ensure!(output.status.success(), "the heap program failed");

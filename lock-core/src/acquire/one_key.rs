@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::key_guard::KeyGuard;
 use super::scope::Level;
 use crate::engine::{AcquireRequest, Grant, LockEvent, Wait};
-use crate::model::{EndReason, Error, HoldState, Interest, Kind, Label, Name, Obstacle, Result};
+use crate::model::{EndReason, Error, HoldState, Interest, Kind, Name, Obstacle, Result};
 use crate::protocol::{StoreError, WaiterId};
 use crate::runtime::Driver;
 use crate::util::Timestamp;
@@ -15,8 +15,7 @@ use crate::util::Timestamp;
 pub(super) struct Waiting<'a> {
     driver: &'a Arc<Driver>,
     name: &'a Name,
-    label: Label,
-    since: Timestamp,
+    request: &'a AcquireRequest,
     id: WaiterId,
 }
 
@@ -24,15 +23,13 @@ impl<'a> Waiting<'a> {
     pub(super) fn new(
         driver: &'a Arc<Driver>,
         name: &'a Name,
-        request: &AcquireRequest,
+        request: &'a AcquireRequest,
         id: WaiterId,
     ) -> Self {
-        let (label, since) = (request.label, request.started);
         Self {
             driver,
             name,
-            label,
-            since,
+            request,
             id,
         }
     }
@@ -41,7 +38,7 @@ impl<'a> Waiting<'a> {
     pub(super) fn succeed(self, now: Timestamp, state: Arc<HoldState>, kind: Kind) -> KeyGuard {
         let (waiting, token) = (ManuallyDrop::new(self), state.token);
         let level = Level::outermost(waiting.driver, waiting.id, state, kind);
-        let waited = now - waiting.since;
+        let waited = now - waiting.request.started;
         waiting.report(LockEvent::Acquired { token, waited });
         KeyGuard::new(level)
     }
@@ -59,7 +56,7 @@ impl<'a> Waiting<'a> {
     fn report(&self, event: LockEvent) {
         self.driver
             .reporter
-            .lock_event(self.name, self.label, event);
+            .lock_event(self.name, self.request.label, event);
     }
 
     fn report_failure(&self, error: Option<&Error>) {
@@ -70,7 +67,7 @@ impl<'a> Waiting<'a> {
             Some(Error::Rejected { .. } | Error::Invalid { .. }) => "rejected",
             Some(Error::Unavailable { .. } | Error::Lost { .. }) => "unavailable",
         };
-        let waited = self.driver.now() - self.since;
+        let waited = self.driver.now() - self.request.started;
         self.report(LockEvent::NotAcquired { outcome, waited });
     }
 }

@@ -16,7 +16,7 @@ pub(super) struct Waiter {
     arrived: Timestamp,
     bid: Bid,
     phase: Phase,
-    warn_at: Option<Timestamp>,
+    has_warned: bool,
     alarm: Alarm,
 }
 
@@ -113,7 +113,7 @@ impl Waiter {
             } else {
                 Phase::Waiting
             },
-            warn_at: None,
+            has_warned: false,
             alarm: Alarm::default(),
         })
     }
@@ -271,14 +271,15 @@ impl Waiter {
         self.bid.start_over(cx);
     }
 
-    pub(super) fn start_timer(&mut self, cx: &mut Context) {
-        self.warn_at = cx.now.checked_add(cx.config.warn_wait);
-        self.arm(cx);
+    fn warn_at(&self, cx: &Context) -> Option<Timestamp> {
+        let at = self.arrived.checked_add(cx.config.warn_wait);
+        at.filter(|_| !self.has_warned)
     }
 
     pub(super) fn on_timer(&mut self, cx: &mut Context) -> Option<Timeout> {
         let waited = cx.now - self.arrived;
-        if self.warn_at.take_if(|at| cx.now >= *at).is_some() {
+        if self.warn_at(cx).is_some_and(|at| cx.now >= at) {
+            self.has_warned = true;
             cx.report(self.request.label, LockEvent::LongWait(waited));
         }
         let first_answer_too = waited >= cx.config.timeout;
@@ -293,16 +294,13 @@ impl Waiter {
         timeout
     }
 
-    fn arm(&mut self, cx: &mut Context) {
+    pub(super) fn arm(&mut self, cx: &mut Context) {
         let end = match self.phase {
             Phase::Waiting => self.request.wait.deadline(),
             Phase::Overdue => Some(self.arrived + cx.config.timeout),
         };
-        cx.set_timer(
-            Timer::Waiter(self.id),
-            &mut self.alarm,
-            earliest([end, self.warn_at]),
-        );
+        let at = earliest([end, self.warn_at(cx)]);
+        cx.set_timer(Timer::Waiter(self.id), &mut self.alarm, at);
     }
 
     pub(super) fn win(mut self, cx: &mut Context, contended: bool) -> Winner {

@@ -19,7 +19,7 @@ pub(super) struct Waiters {
 
 impl Waiters {
     pub(super) fn add(&mut self, cx: &mut Context, mut waiter: Box<Waiter>) {
-        waiter.start_timer(cx);
+        waiter.arm(cx);
         if waiter.request().wait == Wait::OneAttempt {
             return self.attempts.insert(waiter.id(), waiter);
         }

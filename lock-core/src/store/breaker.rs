@@ -85,7 +85,9 @@ impl Breaker {
         let recovered = self.recovered.notified();
         let retry_at = locked(&self.failing).as_ref().map(|state| state.retry_at);
         if let Some(retry_at) = retry_at.filter(|at| *at > Timestamp::now()) {
-            let _ = tokio::time::timeout(limit.min(retry_at - Timestamp::now()), recovered).await;
+            // Rounded, so that calls which can't wait for it still go together, on one connection.
+            let latest = (Timestamp::now() + limit).rounded_down(limit / 2);
+            let _ = tokio::time::timeout_at(retry_at.min(latest).instant(), recovered).await;
         }
     }
 

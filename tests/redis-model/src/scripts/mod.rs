@@ -107,10 +107,7 @@ impl Scripts {
         keys: &[&[u8]],
         arguments: &[&[u8]],
     ) -> mlua::Result<Reply> {
-        let list = |words: &[&[u8]]| {
-            self.lua
-                .create_sequence_from(words.iter().map(|word| BStr::new(word)))
-        };
+        let list = |words: &[&[u8]]| self.lua.create_sequence_from(words.iter().map(BStr::new));
         match self.runner.call((script, list(keys)?, list(arguments)?))? {
             (false, LuaValue::Table(failure)) => {
                 let text = failure.raw_get::<LuaString>(1)?.to_string_lossy();

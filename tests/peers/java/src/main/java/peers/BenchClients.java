@@ -1,11 +1,12 @@
 package peers;
 
+import java.io.File;
 import java.io.FileInputStream;
+import java.io.FileOutputStream;
 import java.io.IOException;
 import java.security.GeneralSecurityException;
 import java.security.KeyStore;
 import java.security.cert.CertificateFactory;
-import javax.net.ssl.TrustManagerFactory;
 import org.redisson.Redisson;
 import org.redisson.api.RedissonClient;
 import org.redisson.config.BaseConfig;
@@ -16,6 +17,7 @@ import org.redisson.config.ReadMode;
 /** Connects Redisson to the servers of a benchmark job. */
 final class BenchClients {
   private static final String SENTINEL_SERVICE = "locks";
+  private static final String STORE_PASSWORD = "certificates";
   private static final int MAX_CONNECTIONS = 64;
   /** Far above the defaults, so that a busy machine makes a run slow instead of failing it. */
   private static final int TIMEOUT_MILLIS = 30_000;
@@ -28,7 +30,7 @@ final class BenchClients {
     config.setNettyThreads(Runtime.getRuntime().availableProcessors());
     boolean tls = job.topology().equals("tls");
     if (tls) {
-      config.setSslTrustManagerFactory(trusting(System.getenv("SSL_CERT_FILE")));
+      trust(System.getenv("SSL_CERT_FILE"));
     }
     String url = (tls ? "rediss://" : "redis://") + job.address();
     int idle = Math.min(job.tasks() + 1, MAX_CONNECTIONS);
@@ -60,16 +62,20 @@ final class BenchClients {
     return servers;
   }
 
-  private static TrustManagerFactory trusting(String file)
-      throws IOException, GeneralSecurityException {
+  /** Sets the JVM's trust store, since Redisson's own setting differs between its versions. */
+  private static void trust(String file) throws IOException, GeneralSecurityException {
     KeyStore store = KeyStore.getInstance(KeyStore.getDefaultType());
     store.load(null, null);
     try (var input = new FileInputStream(file)) {
       var certificate = CertificateFactory.getInstance("X.509").generateCertificate(input);
       store.setCertificateEntry("server", certificate);
     }
-    var trust = TrustManagerFactory.getInstance(TrustManagerFactory.getDefaultAlgorithm());
-    trust.init(store);
-    return trust;
+    File saved = File.createTempFile("trust", ".store");
+    saved.deleteOnExit();
+    try (var output = new FileOutputStream(saved)) {
+      store.store(output, STORE_PASSWORD.toCharArray());
+    }
+    System.setProperty("javax.net.ssl.trustStore", saved.getPath());
+    System.setProperty("javax.net.ssl.trustStorePassword", STORE_PASSWORD);
   }
 }

@@ -17,8 +17,8 @@ end
 local holder, holds = '', 0
 if kind == 'exclusive' then
   -- A lock's field ends in a number, and has a random id or an expiry. Other hashes are data.
-  local field = redis.call('HRANDFIELD', key)
-  local value = string.match(redis.call('HGET', key, field), '^%d%d?%d?%d?%d?%d?%d?%d?%d?$')
+  local field = redis.call('HRANDFIELD', key) or ''
+  local value = string.match(redis.call('HGET', key, field) or '', '^%d%d?%d?%d?%d?%d?%d?%d?%d?$')
   local has_id = string.find(field, string.rep('%x', 12) .. ':') or redis.call('PTTL', key) >= 0
   if value and has_id and string.find(field, ':%d+$') and redis.call('HLEN', key) == 1 then
     holder, holds = field, tonumber(value)
@@ -27,7 +27,7 @@ if kind == 'exclusive' then
   end
 elseif kind ~= 'foreign' then
   local newest = redis.call('ZRANGE', key, '0', '0', 'WITHSCORES')
-  local owner = string.match(newest[1], '^token (.+)$')
+  local owner = string.match(newest[1] or '', '^token (.+)$')
   if owner then
     holder = owner .. decimal(-newest[2])
     holds = string.find(owner, '^kept ') and 0 or -(redis.call('ZSCORE', key, 'count ' .. owner) or -1)
@@ -43,4 +43,6 @@ for _, entry in ipairs(redis.call('ZRANGEBYSCORE', queue, '(0', '+inf', 'LIMIT',
   waiters = waiters + (alive[client] and 1 or 0)
 end
 
-return { kind, holders, holder, holds, redis.call('PTTL', key), now_us(), waiters }
+-- On Kvrocks a key can expire while a script runs.
+local left = redis.call('PTTL', key)
+return left ~= -2 and { kind, holders, holder, holds, left, now_us(), waiters }

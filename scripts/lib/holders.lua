@@ -62,7 +62,7 @@ end
 
 -- Has a group expire with the longest lease that is left in it.
 local function fit_group_expiry(key)
-  local left = redis.call('ZRANGE', key, '-1', '-1', 'WITHSCORES')[2] - now_ms()
+  local left = (redis.call('ZRANGE', key, '-1', '-1', 'WITHSCORES')[2] or 0) - now_ms()
   if left > 0 then
     redis.call('PEXPIRE', key, decimal(left))
   else

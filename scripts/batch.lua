@@ -18,10 +18,13 @@
 --          ops/count.lua: count
 --          ops/renew.lua: renew
 --          ops/release.lua: release plain_release
+--          ops/resume.lua: resume
+--          ops/downgrade.lua: downgrade
 
 local operations = {
   acquire = acquire, ['plain-acquire'] = plain_acquire, join = join, count = count, renew = renew,
   release = release, ['plain-release'] = plain_release, ['release-without-queue'] = release,
+  resume = resume, downgrade = downgrade, ['downgrade-without-queue'] = downgrade,
 }
 
 local header, start = { 'plain-release' }, 2
@@ -36,7 +39,7 @@ for index = start, #ARGV do
   local argument = ARGV[index]
   if string.find(argument, CLIENT, 1, true) then
     local name = header[1]
-    local has_queue = name ~= 'renew' and name ~= 'count' and name ~= 'release-without-queue'
+    local has_queue = name ~= 'renew' and name ~= 'count' and not string.find(name, 'without', 1, true)
     local key, queue = KEYS[last_key + 1], has_queue and KEYS[last_key + 2]
     last_key = last_key + (has_queue and 2 or 1)
     local ok, status, value = true, 0, 0

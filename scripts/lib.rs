@@ -2,7 +2,7 @@
 //!
 //! A script is the files listed here, joined in this order: a file sees the locals of those before it.
 //!
-//! - `ops/` has the operations: acquire, join, count, renew and release.
+//! - `ops/` has the operations: acquire, join, count, renew, release, resume and downgrade.
 //! - `lib/` has their helpers.
 //! - `fast/` has the fast paths, which serve the commonest calls sooner and with the same result.
 //! - The files beside this one are the entry points.
@@ -13,21 +13,20 @@ macro_rules! join {
     ($($file:literal)+) => { concat!($(include_str!($file)),+) };
 }
 
-/// Runs a batch of acquire, join, count, renew and release requests. Each fast path follows right
-/// after the helpers that it needs.
+/// Runs a batch of requests. Each fast path follows right after the helpers that it needs.
 pub const BATCH: &str = join! {
     "fast/tags.lua" "fast/single_release.lua"
     "lib/tokens.lua" "fast/single_acquire.lua"
     "lib/common.lua" "fast/batch_release.lua" "fast/batch_acquire.lua"
     "lib/queue.lua" "fast/wait.lua" "lib/push.lua" "fast/handoff.lua"
-    "lib/holders.lua" "lib/waiters.lua" "lib/call.lua"
+    "lib/weights.lua" "lib/holders.lua" "lib/waiters.lua" "lib/call.lua"
     "ops/acquire.lua" "ops/join.lua" "ops/count.lua" "ops/renew.lua" "ops/release.lua"
-    "batch.lua"
+    "ops/resume.lua" "ops/downgrade.lua" "batch.lua"
 };
 
-/// Describes one lock.
+/// Describes locks.
 pub const INSPECT: &str = join! {
-    "lib/common.lua" "lib/queue.lua" "lib/holders.lua" "inspect.lua"
+    "lib/common.lua" "lib/queue.lua" "lib/weights.lua" "lib/holders.lua" "inspect.lua"
 };
 
 /// Lists the commands that the server keeps from scripts.
@@ -37,10 +36,21 @@ pub const PROBE: &str = join! {
 
 /// Frees one lock, whoever holds it.
 pub const FORCE_RELEASE: &str = join! {
-    "lib/common.lua" "lib/queue.lua" "lib/holders.lua" "lib/waiters.lua" "force_release.lua"
+    "lib/common.lua" "lib/queue.lua" "lib/weights.lua" "lib/holders.lua" "lib/waiters.lua"
+    "force_release.lua"
 };
 
 /// Shows whether a lock could be taken.
 pub const HEALTH: &str = join! {
     "lib/tokens.lua" "health.lua"
+};
+
+/// Counts one member of a latch.
+pub const COUNT_DOWN: &str = join! {
+    "lib/common.lua" "count_down.lua"
+};
+
+/// Reads latches.
+pub const READ_LATCHES: &str = join! {
+    "read_latches.lua"
 };

@@ -53,14 +53,14 @@ mod simulation;
 
 pub use lock_macros::distributed_lock;
 
-pub use crate::api::{Client, ClientBuilder, Guard, Held, Lock, OnLost, Simulator};
-pub use crate::model::{Credentials, Error, ErrorKind, Holder, LockInfo, LockKind, Result};
+pub use crate::api::{Client, ClientBuilder, Guard, Held, Latch, Lock, OnLost, Simulator, Watch};
+pub use crate::model::{Credentials, Error, ErrorKind, Holder, LockInfo, LockKind, Result, Ticket};
 
 /// For the attribute's expansion and for `lockctl`. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
     #[cfg(feature = "cli")]
-    pub use crate::api::admin::{Access, Node, Primaries, Topology, script_hashes};
+    pub use crate::api::admin::{Access, Node, Primaries, Topology, release_token, script_hashes};
     pub use crate::api::attribute::checks::{CarriesLockError, Given, Output};
     pub use crate::api::attribute::{blocking_enter, enter, recover};
     pub use crate::api::{default_client, settle};

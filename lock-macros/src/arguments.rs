@@ -11,7 +11,7 @@ use syn::{Error, Expr, Ident, Lit, LitStr, Path, Result, Token};
 use crate::key::{self, Keys};
 
 /// Each argument, with the example that error messages show.
-const EXAMPLES: [(&str, &str); 18] = [
+const EXAMPLES: [(&str, &str); 19] = [
     ("key", r#"key = "stock:{id}""#),
     ("keys", r#"keys = ["account:{from}", "account:{to}"]"#),
     ("wait", r#"wait = "5s""#),
@@ -22,6 +22,7 @@ const EXAMPLES: [(&str, &str); 18] = [
     ("on_lost", r#"on_lost = "finish""#),
     ("shared", "shared"),
     ("permits", "permits = 5"),
+    ("weight", "weight = 2"),
     ("fair", "fair"),
     ("client", "client = self.locks"),
     ("bind", "bind = held"),
@@ -48,6 +49,7 @@ pub struct Options {
     pub on_lost: Option<OnLost>,
     pub shared: bool,
     pub permits: Option<Value<u32>>,
+    pub weight: Option<Value<u32>>,
     pub fair: bool,
     pub client: Option<Expr>,
     pub bind: Option<Ident>,
@@ -140,6 +142,7 @@ impl Options {
             "on_lost" => self.on_lost = Some(argument.on_lost()?),
             "shared" => self.shared = argument.flag()?,
             "permits" => self.permits = Some(argument.count()?),
+            "weight" => self.weight = Some(argument.count()?),
             "fair" => self.fair = argument.flag()?,
             "client" => self.client = Some(argument.client()?),
             "bind" => self.bind = Some(argument.variable()?),
@@ -158,7 +161,12 @@ impl Options {
         let durations = [&self.wait, &self.lease, &self.max_hold, &self.min_hold];
         (durations.into_iter().flatten())
             .filter_map(Value::expression)
-            .chain(self.permits.as_ref().and_then(Value::expression))
+            .chain(
+                [&self.permits, &self.weight]
+                    .into_iter()
+                    .flatten()
+                    .filter_map(Value::expression),
+            )
             .chain(&self.client)
     }
 }

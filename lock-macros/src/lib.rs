@@ -56,6 +56,7 @@ use crate::function::Function;
 /// | `on_lost = "finish"` | Let the body finish after a loss | `"cancel"` |
 /// | `shared` | A read lock | Exclusive |
 /// | `permits = 5` | One of this many permits | Exclusive |
+/// | `weight = 2` | This many of those permits at once | 1 |
 /// | `fair` | Strict arrival order | Off |
 /// | `client = self.locks` | A `Client`, a reference to one or an `Arc` | The default client |
 /// | `bind = held` | Gives the body its `Held` under this name | |
@@ -69,7 +70,7 @@ use crate::function::Function;
 /// Write `{{` and `}}` for braces. Templates and literals are checked at compile time.
 ///
 /// `wait`, `lease`, `max_hold` and `min_hold` also take an expression of type `Duration`, and
-/// `permits` one of type `u32`. `on_busy` can use any argument, and `on_error` those that the body
+/// `permits` and `weight` one of type `u32`. `on_busy` can use any argument, and `on_error` those that the body
 /// does not consume.
 ///
 /// ```

@@ -11,6 +11,7 @@ use crate::lookalike;
 
 const MIN_LEASE: Duration = Duration::from_millis(10);
 const MAX_LEASE: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+const MAX_WEIGHT: u32 = 64;
 
 pub fn check(arguments: &Arguments, function: &Function) -> Result<()> {
     let options = &arguments.options;
@@ -18,6 +19,7 @@ pub fn check(arguments: &Arguments, function: &Function) -> Result<()> {
     check_output(options, function)?;
     lookalike::check(&arguments.keys, function)?;
     check_durations(options)?;
+    check_weight(options)?;
     if let Some(permits) = &options.permits
         && options.shared
     {
@@ -71,6 +73,25 @@ fn check_output(options: &Options, function: &Function) -> Result<()> {
     let message = "taking the lock can fail, and this function returns no `Result`; \
                    say what to return then, as in `on_error = |error| …`";
     Err(Error::new_spanned(&function.output, message))
+}
+
+fn check_weight(options: &Options) -> Result<()> {
+    let Some(weight) = &options.weight else {
+        return Ok(());
+    };
+    let Some(permits) = &options.permits else {
+        let message =
+            "`weight` says how many permits to take; add their limit, as in `permits = 5`";
+        return Err(Error::new(weight.span(), message));
+    };
+    let most = (permits.literal()).map_or(MAX_WEIGHT, |(limit, _)| limit.min(MAX_WEIGHT));
+    match weight.literal() {
+        Some((weight, span)) if weight > most => {
+            let message = "`weight` can be at most `permits`, and at most 64";
+            Err(Error::new(span, message))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn check_durations(options: &Options) -> Result<()> {

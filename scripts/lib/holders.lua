@@ -1,4 +1,5 @@
--- The two stored forms of a lock. An owner is '<client>:<serial>:'.
+-- The two stored forms of a lock. An owner is '<client>:<serial>:', with any weight and note after
+-- the serial.
 --
 -- An exclusive lock is a hash with one field, '<owner><token>', whose value is the hold count.
 --
@@ -8,7 +9,8 @@
 --   'token <owner>'   minus its token
 --   'count <owner>'   minus its hold count, if it ever re-entered
 --
--- Uses     lib/common.lua: now_ms decimal unless_foreign
+-- Uses     lib/common.lua: now_ms decimal unless_foreign expire_new
+--          lib/weights.lua: set_further_permits remove_further_permits
 
 -- Returns the kind of lock at `key` ('foreign' for any other value, nil if free), and how many hold it.
 local function read_lock(key)
@@ -27,19 +29,29 @@ local function read_lock(key)
   return 'foreign', 1
 end
 
--- Returns the field or member under which `owner` holds `key` now, or nil.
+-- Returns the field or member under which `owner` holds `key` now, and as which kind; or nil. A writer
+-- is also found as a reader, so its requests need not know whether a downgrade has run.
 local function find_hold(key, kind, owner)
   if kind == 'exclusive' then
-    local field = unless_foreign(redis.pcall('HRANDFIELD', key))
-    if field and string.sub(field, 1, #owner) == owner then
-      return field
+    local field = redis.pcall('HRANDFIELD', key)
+    if type(field) == 'string' and string.sub(field, 1, #owner) == owner then
+      return field, kind
+    elseif not field or unless_foreign(field) then
+      return nil
     end
-  else
-    local ends = unless_foreign(redis.pcall('ZSCORE', key, owner))
-    if ends and tonumber(ends) > now_ms() then
-      return owner
-    end
+    kind = 'shared'
   end
+  local ends = unless_foreign(redis.pcall('ZSCORE', key, owner))
+  if ends and tonumber(ends) > now_ms() then
+    return owner, kind
+  end
+end
+
+local function token_of(key, kind, owner, field)
+  if kind == 'exclusive' then
+    return tonumber(string.sub(field, #owner + 1))
+  end
+  return -redis.call('ZSCORE', key, 'token ' .. owner)
 end
 
 -- Leaves a holder at least `ttl` ms. It always writes: a demoted primary must refuse it, and WAIT
@@ -51,13 +63,30 @@ local function extend_lease(key, kind, owner, ttl)
   if redis.call('EXISTS', key) == 0 then
     return false
   elseif kind ~= 'exclusive' then
-    redis.call('ZADD', key, 'GT', decimal(now_ms() + ttl), owner)
+    local ends = decimal(now_ms() + ttl)
+    redis.call('ZADD', key, 'GT', ends, owner)
+    set_further_permits(key, owner, ends)
   end
   return true
 end
 
 local function remove_from_group(key, owner)
   redis.call('ZREM', key, owner, 'token ' .. owner, 'count ' .. owner)
+  remove_further_permits(key, owner)
+end
+
+local function add_to_group(key, owner, token, ttl, kind)
+  local left, now = redis.call('PTTL', key), now_ms()
+  local ends = decimal(now + ttl)
+  redis.call('ZADD', key, '0', 'lock ' .. kind, ends, owner, decimal(-token), 'token ' .. owner)
+  set_further_permits(key, owner, ends)
+  if left < 0 then
+    return expire_new(key, ttl)
+  end
+  redis.call('PEXPIRE', key, left > tonumber(ttl) and decimal(left) or ttl)
+  for _, expired in ipairs(redis.call('ZRANGEBYSCORE', key, '(0', decimal(now), 'LIMIT', '0', '8')) do
+    remove_from_group(key, expired)
+  end
 end
 
 -- Has a group expire with the longest lease that is left in it.

@@ -11,7 +11,7 @@
 local HEARTBEAT_MS = 2500
 
 -- The caller. In every script the last argument is one of its owners, or a field.
-local CLIENT = string.match(ARGV[#ARGV], '^(.*):%d+:')
+local CLIENT = string.match(ARGV[#ARGV], '^(.*):%d[^:]*:')
 
 local function entry_name(entry_id, kind)
   return CLIENT .. ' ' .. entry_id .. ' ' .. kind

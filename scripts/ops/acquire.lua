@@ -6,7 +6,8 @@
 --          tokens wanted: an exclusive holder may get only one
 --          entry id, or '0' for a zero wait, which never queues
 --          oldest id: the caller's entries below it are left-overs. A zero wait gives '1' to yield
---            to all waiters. With '0', it passes them all if exclusive, or else those of its kind.
+--            to all waiters. With '0', it passes them all if exclusive, or else those of its kind
+--            that want one permit.
 --          arrival in microseconds, or '0' for now
 -- Replies  n, token   granted, with n tokens from `token` up
 --          0, ms      busy; it may be free in `ms` without a notice
@@ -16,9 +17,10 @@
 -- plain-acquire: the same for an exclusive lock, with the owner's serial as both ids.
 -- Args     ttl in ms; tokens wanted; the secret for a pushed grant, or '0'
 --
--- Uses     lib/common.lua: clock now_us now_ms decimal expire_new add_exclusive
+-- Uses     lib/common.lua: clock now_us add_exclusive
 --          lib/queue.lua: HEARTBEAT_MS CLIENT entry_name first_entries enqueue dequeue
---          lib/holders.lua: read_lock find_hold extend_lease remove_from_group
+--          lib/weights.lua: weight_of is_further_entry add_further_entries remove_further_entries
+--          lib/holders.lua: read_lock find_hold token_of extend_lease add_to_group
 --          lib/waiters.lua: each_waiter room_for time_to_room has_room_soon
 --          lib/call.lua: take_tokens to_wake
 
@@ -26,12 +28,13 @@
 -- A client's entries are interchangeable: its own queue decides who uses the first.
 local function waiters_ahead(queue, kind, room, queued, oldest_id)
   local delay
-  local gave_up = each_waiter(queue, queued and tonumber(oldest_id) or 0, function(client, their_kind, alive_for)
+  oldest_id = queued and tonumber(oldest_id) or 0
+  local gave_up = each_waiter(queue, oldest_id, function(client, their_kind, alive_for, entry)
     if queued and client == CLIENT then
       return true
     end
     room = room - 1
-    if their_kind ~= kind or room < 1 then
+    if their_kind ~= kind or room < 1 or room == math.huge and is_further_entry(entry) then
       delay = alive_for
       return true
     end
@@ -47,10 +50,8 @@ local function contend(key, queue, owner, ttl, kind, entry_id, oldest_id, arriva
     -- This request has run before, or a release has pushed the grant.
     if not extend_lease(key, kind, owner, ttl) then
       return 0, 0
-    elseif kind == 'exclusive' then
-      return 1, tonumber(string.sub(field, #owner + 1))
     end
-    return 1, -redis.call('ZSCORE', key, 'token ' .. owner)
+    return 1, token_of(key, kind, owner, field)
   end
 
   local limit = held and held ~= kind and string.find(kind, '^permits') and string.match(held, '%d+')
@@ -58,7 +59,8 @@ local function contend(key, queue, owner, ttl, kind, entry_id, oldest_id, arriva
     return -2, tonumber(limit)
   end
 
-  local queued, room = entry_id ~= '0', room_for(kind, held, holders)
+  local queued, room = entry_id ~= '0', room_for(kind, held, holders) - (weight_of(owner) - 1)
+  local entry = queued and entry_name(entry_id, kind)
   local status, delay = 0, nil
   if room < 1 then
     delay = time_to_room(key, kind, held)
@@ -70,34 +72,24 @@ local function contend(key, queue, owner, ttl, kind, entry_id, oldest_id, arriva
     end
     delay = waiters_ahead(queue, kind, room, queued, oldest_id)
   elseif kind ~= 'exclusive' then
-    -- A waiter of another kind needs the key empty, which passing it could put off for ever.
+    -- Passing a waiter of another kind, or one for several permits, could keep it out for ever.
     delay = waiters_ahead(queue, kind, math.huge)
   end
   if delay then
     if queued then
       enqueue(queue, kind, entry_id, arrival, secret)
+      add_further_entries(queue, entry, owner)
     end
     return status, delay
   end
 
   if queued then
-    local entry, entries = entry_name(entry_id, kind), first_entries(queue)
+    remove_further_entries(queue, entry, owner)
+    local entries = first_entries(queue)
     local others_wait = entries[2] or (entries[1] and entries[1] ~= entry)
     dequeue(queue, entry, others_wait)
     local next_may_enter = others_wait and (room > 1 or held and has_room_soon(key, kind, held))
     to_wake[queue] = next_may_enter and key or nil
-  end
-end
-
-local function add_to_group(key, owner, token, ttl, kind)
-  local left, now = redis.call('PTTL', key), now_ms()
-  redis.call('ZADD', key, '0', 'lock ' .. kind, decimal(now + ttl), owner, decimal(-token), 'token ' .. owner)
-  if left < 0 then
-    return expire_new(key, ttl)
-  end
-  redis.call('PEXPIRE', key, left > tonumber(ttl) and decimal(left) or ttl)
-  for _, expired in ipairs(redis.call('ZRANGEBYSCORE', key, '(0', decimal(now), 'LIMIT', '0', '8')) do
-    remove_from_group(key, expired)
   end
 end
 

@@ -6,8 +6,8 @@
 --          0, 0  not the caller's
 -- Uses     lib/holders.lua: find_hold extend_lease
 
-local function count(key, _, owner, ttl, kind, holds)
-  local field = find_hold(key, kind, owner)
+local function count(key, _, owner, ttl, granted_kind, holds)
+  local field, kind = find_hold(key, granted_kind, owner)
   -- The lease comes first, because a full server lets a script go on once it has written.
   if not (field and extend_lease(key, kind, owner, ttl)) then
     return 0, 0

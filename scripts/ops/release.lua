@@ -16,6 +16,7 @@
 --
 -- Uses     lib/common.lua: now_ms decimal expire_new
 --          lib/queue.lua: entry_name remove_entry
+--          lib/weights.lua: set_further_permits remove_further_entries
 --          lib/holders.lua: find_hold remove_from_group fit_group_expiry
 --          lib/waiters.lua: wake_others
 --          lib/call.lua: to_wake
@@ -32,14 +33,16 @@ local function release_from_group(key, owner, keep)
   local token = keep ~= '0' and redis.call('ZSCORE', key, 'token ' .. owner)
   remove_from_group(key, owner)
   if token then
-    redis.call('ZADD', key, decimal(now_ms() + keep), 'kept ' .. owner, token, 'token kept ' .. owner)
+    local ends = decimal(now_ms() + keep)
+    redis.call('ZADD', key, ends, 'kept ' .. owner, token, 'token kept ' .. owner)
+    set_further_permits(key, 'kept ' .. owner, ends)
   end
   fit_group_expiry(key)
 end
 
 local function release(key, queue, owner, kind, entry_id, keep, others)
-  local field = find_hold(key, kind, owner)
-  if field and kind == 'exclusive' then
+  local field, held = find_hold(key, kind, owner)
+  if held == 'exclusive' then
     release_exclusive(key, field, keep)
     wake_others(key, others)
   elseif field then
@@ -47,7 +50,9 @@ local function release(key, queue, owner, kind, entry_id, keep, others)
   end
 
   if queue and redis.call('EXISTS', queue) == 1 then
-    local left_queue = entry_id ~= '0' and remove_entry(queue, entry_name(entry_id, kind))
+    local entry = entry_name(entry_id, kind)
+    remove_further_entries(queue, entry, owner)
+    local left_queue = entry_id ~= '0' and remove_entry(queue, entry)
     if field or left_queue then
       to_wake[queue] = key
     end

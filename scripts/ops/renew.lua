@@ -8,8 +8,8 @@
 -- Uses     lib/holders.lua: find_hold extend_lease
 --          lib/call.lua: skip_tokens
 
-local function renew(key, _, owner, ttl, kind, first, last)
-  local field = find_hold(key, kind, owner)
+local function renew(key, _, owner, ttl, granted_kind, first, last)
+  local field, kind = find_hold(key, granted_kind, owner)
   if not (field and extend_lease(key, kind, owner, ttl)) then
     return 0, 0
   end

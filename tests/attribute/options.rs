@@ -112,6 +112,26 @@ async fn min_hold_keeps_the_key_after_the_return() {
 }
 
 #[tokio::test]
+async fn weight_takes_that_many_permits() {
+    #[distributed_lock(key = "job", permits = 5, weight = cores)]
+    async fn taken(cores: u32) -> Result<u32, Error> {
+        Ok(connect().await.inspect("job").await?.unwrap().holders)
+    }
+
+    #[distributed_lock(key = "job", permits = 5, weight = 3)]
+    async fn nested(cores: u32) -> Result<u32, Error> {
+        taken(cores).await
+    }
+
+    on_redis(async {
+        assert!(matches!(taken(4).await, Ok(4)));
+        assert!(matches!(nested(2).await, Ok(3)));
+        assert!(matches!(nested(4).await, Err(Error::Invalid { .. })));
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn shared_and_permits_choose_the_kind() {
     async fn kind() -> Result<LockKind, Error> {
         Ok(connect().await.inspect("job").await?.unwrap().kind)

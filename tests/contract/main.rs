@@ -43,13 +43,17 @@ mod blocking;
 mod bounds;
 mod client;
 mod closing;
+mod detach;
+mod downgrade;
 mod exclusion;
 mod fair;
 mod hold_ids;
+mod latch;
 mod leases;
 mod limits;
 mod lock_all;
 mod loss;
+mod notes;
 mod permits;
 mod placeholders;
 mod reentrancy;
@@ -61,6 +65,8 @@ mod simulator;
 mod tokio_clock;
 mod unpolled;
 mod waiting;
+mod watch;
+mod weights;
 mod world;
 
 mod prelude {

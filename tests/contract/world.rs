@@ -61,6 +61,10 @@ impl World {
         matches!(self.deployment, Some(Deployment::Quorum(_)))
     }
 
+    pub fn can_scan(&self) -> bool {
+        !matches!(self.deployment, Some(Deployment::Twemproxy(_)))
+    }
+
     /// One more client like `b`.
     pub async fn connect(&self) -> Client {
         if self.is_memory() {

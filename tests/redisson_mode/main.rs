@@ -270,6 +270,16 @@ async fn kinds_that_java_cannot_share_are_refused() {
 }
 
 #[tokio::test]
+async fn a_hold_cannot_be_passed_on_or_downgraded() {
+    let server = Server::start();
+    let lock = compatible(&server.url()).await.lock("order");
+    let detached = lock.acquire().await.unwrap().detach().await;
+    lock_tests::assert_error!(detached, Invalid, "redisson_compatible");
+    let downgraded = lock.acquire().await.unwrap().downgrade().await;
+    lock_tests::assert_error!(downgraded, Invalid, "redisson_compatible");
+}
+
+#[tokio::test]
 async fn a_quorum_is_refused() {
     let url = Deployment::shared(Kind::Quorum).url();
     let builder = Client::builder().redisson_compatible();

@@ -17,7 +17,7 @@ cases!(EVERY_KIND, ANY_TRAFFIC =>
 
 /// Polls `future` up to `polls` times, each after it was woken, and drops it.
 /// Says whether it finished.
-async fn drop_after(polls: u32, future: impl Future) -> bool {
+pub async fn drop_after(polls: u32, future: impl Future) -> bool {
     let (mut future, mut left) = (Box::pin(future), polls);
     promptly(std::future::poll_fn(|context| {
         if left == 0 {

@@ -19,6 +19,7 @@ mod blocking;
 mod burst;
 mod cancellation;
 mod chains;
+mod coordination;
 mod crowds;
 mod direct_socket;
 mod expiries;

@@ -27,4 +27,12 @@ fn crossing_transfers_finish_and_keep_the_total() {
 fn a_new_leader_follows_one_that_closed_or_was_deposed() {
     let run = Program::new("leader-election").run();
     run.assert_passed("each of 3 terms was greater than the last");
+    assert!(run.stdout.contains("steps down") && run.stdout.contains("now talk to node-"));
+}
+
+#[test]
+fn a_job_that_is_delivered_twice_runs_once() {
+    Program::new("job-hand-off")
+        .run()
+        .assert_passed("deliveries=2 runs=1");
 }

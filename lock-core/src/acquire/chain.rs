@@ -63,7 +63,7 @@ impl<'a> Chain<'a> {
                         // The other answers date from before the wait.
                         self.break_off();
                     }
-                    return Ok((waiting.succeed(now, state, request.options.kind), contended));
+                    return Ok((waiting.succeed(now, state), contended));
                 }
                 Some(Err(error)) if is_final(&error) => return Err(waiting.fail(error)),
                 _ => waiting.forget(),
@@ -85,7 +85,7 @@ impl<'a> Chain<'a> {
             let is_near = |name: &&&Name| batcher.can_share_a_batch(names[0], name);
             names = &names[..names.iter().take(MAX_CHAIN).take_while(is_near).count()];
         }
-        let waits = self.driver.acquire_chain(names, *request);
+        let waits = self.driver.acquire_chain(names, request);
         let named = |(&name, (id, answer))| (name, id, answer);
         self.waits.extend(names.iter().zip(waits).map(named));
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::scope::{Level, Scope};
-use crate::engine::{Confirmation, Exit, Update, Wait};
+use crate::engine::{Confirmation, Engine, Exit, Update, Wait};
 use crate::model::{EndReason, Error, HoldState, Result};
 use crate::protocol::{StoreError, UnknownErrors};
 use crate::runtime::{Answer, Driver};
@@ -58,8 +58,39 @@ impl KeyGuard {
     /// Has the store leave the key at least `ttl`.
     pub(crate) async fn extend(&self, ttl: Duration) -> Result<()> {
         self.driver().check_process()?;
-        self.confirm("extend", Update::Extend(ttl), None, self.one_timeout())
-            .await
+        self.renew("extend", ttl).await
+    }
+
+    pub(super) fn renew(
+        &self,
+        verb: &'static str,
+        ttl: Duration,
+    ) -> impl Future<Output = Result<()>> {
+        self.confirm(verb, Update::Extend(ttl), None, self.one_timeout())
+    }
+
+    /// Makes a `change` that only the sole guard of a hold may make.
+    pub(super) fn as_sole_guard<T>(
+        &self,
+        verb: &str,
+        change: impl FnOnce(&mut Engine) -> Option<T>,
+    ) -> Result<T> {
+        let state = self.state();
+        self.driver().check_process()?;
+        // Guards are counted under the engine's mutex, so none can come between the look and the change.
+        self.driver().change(|engine| {
+            let loss = |now| (state.end(now)).map(|reason| reason.error(&state.name, false));
+            loss(engine.now()).map_or(Ok(()), Err)?;
+            if state.count() > 1 {
+                return Err(Error::invalid(format!(
+                    "cannot {verb} lock {:?}: its hold has {} guards; only a sole guard can, so release the others first",
+                    state.name,
+                    state.count()
+                )));
+            }
+            let unknown = || Error::defect("a hold is unknown");
+            change(engine).ok_or_else(|| loss(engine.now()).unwrap_or_else(unknown))
+        })
     }
 
     pub(crate) async fn release(mut self) -> Result<()> {
@@ -97,13 +128,13 @@ impl KeyGuard {
         }
     }
 
-    fn one_timeout(&self) -> Wait {
+    pub(super) fn one_timeout(&self) -> Wait {
         Wait::Until(self.driver().now() + self.driver().settings.timeout)
     }
 
     /// Repeats `update` until the store confirms it. The first attempt may have been `sent` already,
     /// and only it may run past the end of `wait`.
-    async fn confirm<'a>(
+    pub(super) async fn confirm<'a>(
         &'a self,
         verb: &str,
         update: Update,

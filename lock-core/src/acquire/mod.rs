@@ -1,6 +1,8 @@
 //! Taking the keys of a lock: each anew, or by re-entering a scope that holds it.
 
 mod chain;
+mod detach;
+mod downgrade;
 mod key_guard;
 mod key_view;
 mod one_key;
@@ -9,6 +11,7 @@ mod several_keys;
 
 use std::sync::Arc;
 
+pub(crate) use self::detach::resume;
 pub(crate) use self::key_guard::KeyGuard;
 pub(crate) use self::key_view::{KeyView, retain};
 pub(crate) use self::scope::Scope;

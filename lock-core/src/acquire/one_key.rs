@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::key_guard::KeyGuard;
 use super::scope::Level;
 use crate::engine::{AcquireRequest, Grant, LockEvent, Wait};
-use crate::model::{EndReason, Error, HoldState, Interest, Kind, Name, Obstacle, Result};
+use crate::model::{EndReason, Error, HoldState, Interest, Name, Obstacle, Result};
 use crate::protocol::{StoreError, WaiterId};
 use crate::runtime::Driver;
 use crate::util::Timestamp;
@@ -35,9 +35,9 @@ impl<'a> Waiting<'a> {
     }
 
     /// Ends with a grant that was collected at `now`.
-    pub(super) fn succeed(self, now: Timestamp, state: Arc<HoldState>, kind: Kind) -> KeyGuard {
+    pub(super) fn succeed(self, now: Timestamp, state: Arc<HoldState>) -> KeyGuard {
         let (waiting, token) = (ManuallyDrop::new(self), state.token);
-        let level = Level::outermost(waiting.driver, waiting.id, state, kind);
+        let level = Level::outermost(waiting.driver, waiting.id, state, &waiting.request.options);
         let waited = now - waiting.request.started;
         waiting.report(LockEvent::Acquired { token, waited });
         KeyGuard::new(level)
@@ -88,7 +88,7 @@ pub(super) async fn acquire(
     name: &Name,
     request: &AcquireRequest,
 ) -> Result<(KeyGuard, bool)> {
-    let (id, mut answer) = driver.acquire(name, *request)?;
+    let (id, mut answer) = driver.acquire(name, request)?;
     let mut waiting = Waiting::new(driver, name, request, id);
     let error = loop {
         let Grant { state, contended } = match (&mut answer).await {
@@ -99,10 +99,10 @@ pub(super) async fn acquire(
         // The caller may have been too busy to see the grant in time. The engine has then released it.
         let now = driver.now();
         match state.collect(now, Interest::Lasting) {
-            Ok(()) => return Ok((waiting.succeed(now, state, request.options.kind), contended)),
+            Ok(()) => return Ok((waiting.succeed(now, state), contended)),
             Err(EndReason::Closed | EndReason::Defect) => break driver.why_unanswered(),
             Err(reason) if request.wait.is_over(now) => break too_late(reason.describe(), name),
-            Err(_) => match driver.acquire(name, *request) {
+            Err(_) => match driver.acquire(name, request) {
                 Ok(again) => (waiting.id, answer) = again,
                 Err(error) => break error,
             },
@@ -117,7 +117,7 @@ pub(super) async fn reenter(
     outer: &Arc<Level>,
     request: &AcquireRequest,
 ) -> Result<KeyGuard> {
-    let (name, kind) = (&outer.state.name, outer.admit(request.options.kind)?);
+    let (name, kind) = (&outer.state.name, outer.admit(&request.options)?);
     let waits_for_itself = outer.is_blocked_by(request.task, kind);
     if waits_for_itself && request.wait != Wait::OneAttempt {
         driver
@@ -136,7 +136,10 @@ pub(super) async fn reenter(
         Obstacle::Sibling
     };
     let level = level.ok_or_else(|| Error::busy(name, obstacle))?;
-    KeyGuard::reenter(level, request.wait).await
+    let guard = KeyGuard::reenter(level, request.wait).await?;
+    // Until it was counted, the hold could be downgraded.
+    outer.admit(&request.options)?;
+    Ok(guard)
 }
 
 /// The error for a wait whose grant ended before the caller had it. No hold was lost: none began.

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::model::{Error, HoldState, Kind, Result, TaskId};
+use crate::model::{Error, HoldState, Kind, LockOptions, Result, TaskId};
 use crate::protocol::WaiterId;
 use crate::runtime::Driver;
 use crate::util::{NonEmpty, locked};
@@ -72,6 +72,8 @@ pub(crate) struct Level {
     pub(crate) id: WaiterId,
     pub(crate) state: Arc<HoldState>,
     kind: Kind,
+    /// That of the whole hold.
+    weight: u32,
     gate: OnceLock<Box<Gate>>,
     /// Its admission to the level above. A guard that escapes its scope keeps every gate above it shut.
     _admission: Option<Box<(OwnedSemaphorePermit, Arc<Level>)>>,
@@ -91,13 +93,14 @@ impl Level {
         driver: &Arc<Driver>,
         id: WaiterId,
         state: Arc<HoldState>,
-        kind: Kind,
+        options: &LockOptions,
     ) -> Arc<Self> {
         Arc::new(Self {
             driver: driver.clone(),
             id,
             state,
-            kind,
+            kind: options.kind,
+            weight: options.weight,
             gate: OnceLock::new(),
             _admission: None,
         })
@@ -113,16 +116,26 @@ impl Level {
     }
 
     /// The kind as which `wanted` re-enters. Waiting for more than the scope has would deadlock.
-    pub(crate) fn admit(&self, wanted: Kind) -> Result<Kind> {
+    pub(crate) fn admit(&self, options: &LockOptions) -> Result<Kind> {
+        let held = if self.state.is_downgraded() {
+            Kind::Shared
+        } else {
+            self.kind
+        };
+        let wanted = options.kind;
         let describe = |kind| match kind {
             Kind::Exclusive => "the write lock".to_owned(),
             Kind::Shared => "a read lock".to_owned(),
             Kind::Permits(limit) => format!("one of {limit} permits"),
         };
-        match (self.kind, wanted) {
+        match (held, wanted) {
             (Kind::Exclusive, Kind::Permits(_)) => Ok(Kind::Exclusive),
-            (held, _) if held == Kind::Exclusive || held == wanted => Ok(wanted),
-            (held, _) => Err(Error::invalid(format!(
+            _ if held == wanted && options.weight > self.weight => Err(Error::invalid(format!(
+                "cannot take {:?} with `weight({})` inside a scope that holds it with `weight({})`: it could wait for itself; leave that scope first",
+                self.state.name, options.weight, self.weight,
+            ))),
+            _ if held == Kind::Exclusive || held == wanted => Ok(wanted),
+            _ => Err(Error::invalid(format!(
                 "cannot take {} of {:?} inside a scope that holds {}: it would wait for itself; leave that scope first",
                 describe(wanted),
                 self.state.name,
@@ -156,6 +169,7 @@ impl Level {
             id: self.id,
             state: self.state.clone(),
             kind,
+            weight: self.weight,
             gate: OnceLock::new(),
             _admission: Some(Box::new((permit, self.clone()))),
         }))

@@ -9,7 +9,7 @@ use super::chain::Chain;
 use super::key_guard::KeyGuard;
 use super::{one_key, scope};
 use crate::engine::{AcquireRequest, Group};
-use crate::model::{Error, Interest, LockOptions, Name, Obstacle, Result};
+use crate::model::{Error, Interest, Name, Obstacle, Result};
 use crate::protocol::StoreError;
 use crate::runtime::Driver;
 use crate::util::{NonEmpty, Timestamp};
@@ -36,7 +36,7 @@ pub(super) async fn acquire(
     // A fixed lease, `min_hold` and `max_hold` count from when the last key is taken.
     let mut untimed = AcquireRequest {
         options: request.options.untimed(),
-        ..*request
+        ..request.clone()
     };
     let first_attempt_ends = request.started + driver.settings.timeout;
     let mut pulse = Pulse::new(driver, untimed.options.lease);
@@ -159,12 +159,12 @@ async fn unite(driver: &Driver, parts: &[Part], request: &AcquireRequest) -> Res
             collected.map_err(|reason| reason.error(&state.name, false))?;
         }
         // A ring through the new holds, which each re-entered one leads into.
-        let timed = Some(request.options).filter(LockOptions::is_timed);
+        let timed = Some(&request.options).filter(|options| options.is_timed());
         let followers = new.iter().cycle().skip(1);
         let (ring, outer): (Vec<_>, Vec<_>) = parts.iter().partition(|part| part.new);
         for (part, follower) in ring.into_iter().chain(outer).zip(followers) {
             let follower = (follower.level.id, follower.state().clone());
-            let timed = timed.filter(|_| part.new);
+            let timed = timed.filter(|_| part.new).cloned();
             engine.unite(
                 &part.guard.state().name,
                 part.guard.level.id,

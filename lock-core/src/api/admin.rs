@@ -11,6 +11,7 @@ use redis::aio::MultiplexedConnection;
 use redis::{Cmd, FromRedisValue, ToRedisArgs};
 
 use super::builder::ClientBuilder;
+use super::client::Client;
 use crate::model::{Error, Name, Result, Settings};
 use crate::protocol::{Log, StoreError};
 use crate::store::redis::connection::{Accept, Deployment, Logins, Server};
@@ -24,6 +25,14 @@ pub fn script_hashes() -> impl Iterator<Item = (&'static str, &'static str)> {
     ["batch", "inspect", "force_release"]
         .into_iter()
         .zip(hashes)
+}
+
+/// Removes the holder or the placeholder that Redis granted `token`. Returns whether there was one.
+pub async fn release_token(client: &Client, name: &str, token: u64) -> Result<bool> {
+    let checked = Name::checked(name)?;
+    let removed = (client.driver)
+        .call_store(async move |shared| shared.store.release_token(&checked, token).await);
+    (removed.await?).map_err(|error| error.to_error("force the release of", name))
 }
 
 /// How to reach the servers, and how keys are named on them.
@@ -65,12 +74,6 @@ impl Access {
     /// What every key starts with.
     pub fn prefix(&self) -> &str {
         self.layout.prefix()
-    }
-
-    /// The name of the lock that `key` would be. A helper key has none.
-    pub fn lock_name(&self, key: &[u8]) -> Option<String> {
-        let name = self.layout.name(key)?;
-        Name::checked(&name).ok().map(|name| name.to_string())
     }
 
     /// A channel of each sort that clients use, made unique by `id`.

@@ -1,4 +1,4 @@
-//! The blocking twins. Each parks its thread on the future of its async twin.
+//! The blocking twins of the basic calls, and how any twin parks its thread on its async twin's future.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::pin;
@@ -84,10 +84,7 @@ impl Lock {
     ///
     /// Those of `try_acquire`.
     pub fn blocking_try_acquire(&self) -> Result<Option<Guard>> {
-        if self.driver.is_on_tokio_clock() {
-            return without_waiting(self.try_acquire());
-        }
-        block_on_client(&self.driver, self.try_acquire())
+        block_for_store(&self.driver, self.try_acquire())
     }
 
     /// [`run`](Self::run) for synchronous code. Whatever `body` calls on this thread re-enters.
@@ -145,18 +142,7 @@ impl Lock {
         &self,
         acquire: impl Future<Output = Result<Guard>>,
     ) -> Result<Guard> {
-        let driver = &*self.driver;
-        driver.check_process()?;
-        if driver.is_on_tokio_clock() {
-            return without_waiting(acquire);
-        }
-        wait_for_holders(driver, self.wait, acquire).unwrap_or_else(|| {
-            Err(Error::invalid(
-                "a blocking call can't wait for a lock on the only thread of a Tokio runtime or in \
-                 a `LocalSet`, since the holder may need that thread; await the async call \
-                 instead, or move this one into `spawn_blocking`",
-            ))
-        })
+        block_for_others(&self.driver, self.wait, acquire)
     }
 }
 
@@ -167,12 +153,38 @@ impl Guard {
     ///
     /// Those of `release`.
     pub fn blocking_release(self) -> Result<()> {
-        let driver = self.driver().clone();
-        if driver.is_on_tokio_clock() {
-            return without_waiting(self.release());
-        }
-        block_on_client(&driver, self.release())
+        block_for_store(&self.driver().clone(), self.release())
     }
+}
+
+/// Blocks on a `call` that waits only for the store.
+pub(super) fn block_for_store<T>(
+    driver: &Driver,
+    call: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    if driver.is_on_tokio_clock() {
+        return without_waiting(call);
+    }
+    block_on_client(driver, call)
+}
+
+/// Blocks on a `call` that waits up to `wait` for what other tasks do.
+pub(super) fn block_for_others<T>(
+    driver: &Driver,
+    wait: Duration,
+    call: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    driver.check_process()?;
+    if driver.is_on_tokio_clock() {
+        return without_waiting(call);
+    }
+    wait_for_holders(driver, wait, call).unwrap_or_else(|| {
+        Err(Error::invalid(
+            "a blocking call can't wait for a lock on the only thread of a Tokio runtime or in \
+             a `LocalSet`, since the holder may need that thread; await the async call \
+             instead, or move this one into `spawn_blocking`",
+        ))
+    })
 }
 
 /// A task that has used up Tokio's budget is not woken until it yields, which this never does.

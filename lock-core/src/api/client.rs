@@ -5,9 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::lock::Lock;
-use crate::model::{Error, LockInfo, Name, Result};
-use crate::protocol::StoreError;
-use crate::runtime::{Driver, Shared};
+use crate::model::Name;
+use crate::runtime::Driver;
 use crate::util::NonEmpty;
 
 /// A connection to the store that keeps the locks. Clones share it.
@@ -58,83 +57,8 @@ impl Client {
         )
     }
 
-    /// Describes a lock as it is now, or returns `None` if it is free.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::Unavailable`] if Redis does not answer; it is not retried.
-    pub async fn inspect(&self, name: &str) -> Result<Option<LockInfo>> {
-        let name = Name::checked(name)?;
-        self.on_driver("inspect", name.clone(), async move |shared| {
-            let Some(mut info) = shared.store.inspect(shared.now(), &name).await? else {
-                return Ok(None);
-            };
-            let (waiters, token) = shared.read(|engine| engine.describe(&name, info.token));
-            info.waiters = info
-                .waiters
-                .saturating_add(waiters.try_into().unwrap_or(u32::MAX));
-            info.token = token.or(info.token);
-            Ok(Some(info))
-        })
-        .await
-    }
-
-    /// Removes the present holders of a lock, whoever they are, and returns whether it removed any.
-    /// One that enters during the call stays.
-    ///
-    /// A holder in another client goes on until its next renewal or its release, so for that long
-    /// only the fencing token protects the resource.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::Invalid`] if the key holds something that is not a lock, and [`Error::Unavailable`]
-    /// if Redis does not answer; it is not retried.
-    pub async fn force_release(&self, name: &str) -> Result<bool> {
-        let name = Name::checked(name)?;
-        self.on_driver("force the release of", name.clone(), async move |shared| {
-            let displaced = shared.store.force_release(shared.now(), &name).await?;
-            if let Some(token) = displaced {
-                shared.change(|engine| engine.displace(&name, token));
-            }
-            Ok(displaced.is_some())
-        })
-        .await
-    }
-
-    /// Runs `job` on the thread that owns the connections.
-    async fn on_driver<T, F>(
-        &self,
-        verb: &str,
-        name: Name,
-        job: impl FnOnce(Arc<Shared>) -> F,
-    ) -> Result<T>
-    where
-        T: Send + 'static,
-        F: Future<Output = Result<T, StoreError>> + Send + 'static,
-    {
-        self.driver.check_open()?;
-        let shared = Arc::<Shared>::clone(&self.driver);
-        let job = job(shared.clone());
-        // Inline, the store's deep futures would use up the caller's recursion limit.
-        let job = Box::pin(async move {
-            shared.check_contact().await?;
-            job.await
-        });
-        let result = if self.driver.is_on_tokio_clock() {
-            // It has no connections, and its runtime may not be running.
-            job.await
-        } else {
-            self.driver
-                .runtime
-                .spawn(job)
-                .await
-                .map_err(Error::defect)?
-        };
-        result.map_err(|error| error.to_error(verb, &name))
-    }
-
-    /// Shuts down, for every clone. New acquires and present waits get [`Error::Closed`]. Holders
-    /// have `grace` to finish, and may still re-enter; the rest then lose their locks. It returns
+    /// Shuts down, for every clone. New acquires and present waits get [`Closed`](crate::Error::Closed).
+    /// Holders have `grace` to finish, and may still re-enter; the rest then lose their locks. It returns
     /// once Redis has confirmed the releases, or after one more `timeout`.
     pub async fn close(&self, grace: Duration) {
         self.driver.close(grace).await;
@@ -183,6 +107,7 @@ mod tests {
     use std::panic::{AssertUnwindSafe, catch_unwind};
 
     use super::*;
+    use crate::model::Error;
 
     #[tokio::test]
     async fn a_panic_in_the_engine_ends_every_hold_and_wait_with_a_true_error() {

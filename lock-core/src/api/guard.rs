@@ -34,7 +34,7 @@ use crate::util::NonEmpty;
 /// ```
 #[must_use = "dropping a guard releases the lock"]
 pub struct Guard {
-    keys: NonEmpty<KeyGuard>,
+    pub(super) keys: NonEmpty<KeyGuard>,
     held: Held,
 }
 
@@ -100,6 +100,17 @@ impl Guard {
 
     pub(super) fn driver(&self) -> &Arc<Driver> {
         self.keys.first.driver()
+    }
+
+    /// Refuses `call`, which changes whose the hold is or of what kind, where that can't be done.
+    pub(super) fn check_can_change(&self, call: &str) -> Result<()> {
+        if !self.keys.is_one() {
+            return Err(Error::invalid(format!(
+                "`{call}` is not available for the guard of a `lock_all`: its keys can't change in one step"
+            )));
+        }
+        let driver = self.driver();
+        driver.store.check_can_change(call, &driver.settings)
     }
 
     /// This guard's holds, inside the scope of the running future.

@@ -8,7 +8,7 @@ use tracing::Instrument;
 
 use super::guard::Guard;
 use crate::engine::{AcquireRequest, Wait};
-use crate::model::{Error, Kind, Label, LockOptions, Name, Result, TaskId};
+use crate::model::{Error, Kind, Label, LockOptions, Name, Note, Result, TaskId};
 use crate::runtime::Driver;
 use crate::util::NonEmpty;
 
@@ -118,6 +118,24 @@ impl Lock {
         self.kind(Kind::Permits(limit))
     }
 
+    /// Takes this many of the [`permits`](Self::permits), all at once or none: from 1 to their limit,
+    /// and 64 at most. Lighter callers that come later can't keep it waiting.
+    pub fn weight(mut self, weight: u32) -> Self {
+        self.options.weight = weight;
+        self
+    }
+
+    /// Publishes up to 1 KiB of text with the hold, such as a leader's address. Others find it in
+    /// [`LockInfo::note`](crate::LockInfo::note). Each such hold goes through Redis, and a re-entry
+    /// leaves the note as it is.
+    pub fn note(mut self, text: impl Into<String>) -> Self {
+        match Note::checked(text.into()) {
+            Ok(note) => self.options.note = Some(note),
+            Err(error) => self.names = Err(Box::new(error)),
+        }
+        self
+    }
+
     fn kind(mut self, kind: Kind) -> Self {
         if let (Kind::Shared, Kind::Permits(_)) | (Kind::Permits(_), Kind::Shared) =
             (self.options.kind, kind)
@@ -161,8 +179,8 @@ impl Lock {
 
     /// Makes one attempt, and returns `None` if the lock is busy. It takes a free key despite
     /// waiters, except with [`fair`](Self::fair). With [`shared`](Self::shared) or
-    /// [`permits`](Self::permits) it yields to a waiter of another kind, which would otherwise
-    /// never find the key empty.
+    /// [`permits`](Self::permits) it yields to a waiter of another kind or with a
+    /// [`weight`](Self::weight), which might otherwise never find room.
     ///
     /// # Errors
     ///
@@ -181,12 +199,13 @@ impl Lock {
         let started = self.driver.now();
         let request = AcquireRequest {
             hold_id: self.driver.hold_ids.next(),
-            options: self.options,
+            options: self.options.clone(),
             label: self.label,
             started,
             wait: Wait::new(started, wait),
             task: TaskId::current(),
             unscoped,
+            resumes: None,
         };
         let span = tracing::debug_span!(target: "lock_core", "lock.wait", key = &*names.first, label = self.label);
         let keys = crate::acquire::acquire(&self.driver, names, &request)

@@ -112,8 +112,10 @@ impl Backlog {
     fn lane_of(&mut self, request: &Request) -> Option<&mut Lane> {
         match request.action {
             Action::Renew { tokens: None, .. } => None,
-            Action::Count { .. } | Action::Release { .. } => Some(&mut self.updates),
-            _ => Some(&mut self.asks),
+            Action::Acquire { .. } | Action::Join { .. } | Action::Renew { .. } => {
+                Some(&mut self.asks)
+            }
+            _ => Some(&mut self.updates),
         }
     }
 

@@ -1,6 +1,6 @@
 //! What a bid or a hold has left in the store, and so all that its release must know.
 
-use crate::model::{Kind, Label, Name};
+use crate::model::{Kind, Label, Name, Note};
 use crate::protocol::{Action, EntryId, OwnerId, Request, WaiterId};
 use crate::util::Timestamp;
 
@@ -36,14 +36,19 @@ impl Subject {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Footprint {
     pub(super) subject: Subject,
     pub(super) waiter: WaiterId,
     pub(super) owner: OwnerId,
     pub(super) entry: Option<EntryId>,
     pub(super) traces: Traces,
+    /// As it was granted.
     pub(super) kind: Kind,
+    /// The store may have it as a reader.
+    pub(super) is_downgraded: bool,
+    pub(super) weight: u32,
+    pub(super) note: Option<Note>,
     pub(super) label: Label,
     /// The end of `min_hold`.
     pub(super) keep_until: Timestamp,
@@ -57,6 +62,8 @@ impl Footprint {
             name: name.clone(),
             kind: self.kind,
             owner: self.owner,
+            weight: self.weight,
+            note: self.note.clone(),
             waiter: self.waiter,
             action,
         }

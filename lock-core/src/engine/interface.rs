@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::model::{EndReason, HoldId, HoldState, Label, LockOptions, Name, Result, TaskId};
-use crate::protocol::{QueuePolicy, StoreError, WaiterId};
+use crate::model::{
+    DetachedHold, EndReason, HoldId, HoldState, Label, LockOptions, Name, Result, TaskId,
+};
+use crate::protocol::{OwnerId, QueuePolicy, StoreError, WaiterId};
 use crate::util::Timestamp;
 
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +27,7 @@ pub(crate) struct Config {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Caller(pub(crate) usize);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct AcquireRequest {
     pub(crate) hold_id: HoldId,
     pub(crate) options: LockOptions,
@@ -35,6 +37,8 @@ pub(crate) struct AcquireRequest {
     pub(crate) task: TaskId,
     /// The guard will not be a scope, so a second acquire by its task would wait for it.
     pub(crate) unscoped: bool,
+    /// The hold to take over, in an attempt.
+    pub(crate) resumes: Option<Box<DetachedHold>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,6 +96,15 @@ pub(crate) struct Group {
     pub(crate) follower: Follower,
     /// Options that it was taken without, and whose clock starts now.
     pub(crate) timed: Option<LockOptions>,
+}
+
+/// What a detached hold has left in the store.
+#[derive(Debug)]
+pub(crate) struct Bequest {
+    pub(crate) owner: OwnerId,
+    pub(crate) granted_token: u64,
+    /// With what is left of `min_hold` and `max_hold`.
+    pub(crate) options: LockOptions,
 }
 
 /// What became of a hold when one of its guards ended.

@@ -19,7 +19,8 @@
 //! 2. A grant becomes a hold. Its deadline counts from when the request was *sent*, so it falls
 //!    before the store's expiry. Each confirmed renewal moves it; reaching it ends the hold.
 //! 3. When the last guard exits, the hold is handed to the next local waiter, or becomes a release.
-//!    So does anything else that the store may have of ours: a cancelled wait, a late grant.
+//!    So does anything else that the store may have of ours: a cancelled wait, a late grant. Only a
+//!    detached hold stays there.
 //!
 //! A key sends its requests in *rounds*: releases, then hold counts, then acquires. Renewals are
 //! outside the rounds, since their order doesn't matter. Every request is safe to run twice, so the
@@ -56,7 +57,7 @@ use self::chain::Chains;
 use self::context::{Common, Context};
 pub(crate) use self::interface::*;
 use self::key::Key;
-use crate::model::{EndReason, Error, Name, NameMap, Result};
+use crate::model::{EndReason, Error, Kind, LockOptions, Name, NameMap, Result};
 use crate::protocol::{Batch, Notice, Outcome, Request, WaiterId};
 use crate::util::Timestamp;
 
@@ -103,11 +104,11 @@ impl Engine {
     pub(crate) fn acquire_chain(
         &mut self,
         names: &[&Name],
-        request: AcquireRequest,
+        request: &AcquireRequest,
         mut new_caller: impl FnMut() -> Caller,
     ) -> Vec<WaiterId> {
         let is_clear =
-            |name: &&&Name| (self.keys.get(**name)).is_none_or(|key| key.is_clear_for(&request));
+            |name: &&&Name| (self.keys.get(**name)).is_none_or(|key| key.is_clear_for(request));
         let within_limit = names.iter().take(self.common.backlog.room_for_asks());
         let length = within_limit.take_while(is_clear).count();
         if length < 2 || self.is_closed() {
@@ -117,7 +118,7 @@ impl Engine {
         for &name in &names[..length] {
             self.keys.entry(name.clone()).or_default();
             ids.extend(self.with_key(name, |key, cx| {
-                chain::lengthen(&mut chain, key, cx, request, new_caller())
+                chain::lengthen(&mut chain, key, cx, request.clone(), new_caller())
             }));
         }
         for request in &chain {
@@ -154,6 +155,21 @@ impl Engine {
             let ended = Effect::Confirmed(caller, Confirmation::HoldEnded);
             self.common.effects.push(ended);
         }
+    }
+
+    pub(crate) fn options(&mut self, name: &Name, id: WaiterId) -> Option<LockOptions> {
+        self.keys.get_mut(name)?.options(id)
+    }
+
+    /// Ends a hold, and leaves its key to expire or be taken over.
+    pub(crate) fn detach(&mut self, name: &Name, id: WaiterId) -> Option<Bequest> {
+        self.with_key(name, |key, cx| key.detach(cx, id))?
+    }
+
+    /// Makes a hold a reader's, if it is a writer's, and returns what it was. Its caller has the count
+    /// stored next, which tells the store.
+    pub(crate) fn downgrade(&mut self, name: &Name, id: WaiterId) -> Option<Kind> {
+        self.with_key(name, |key, cx| key.downgrade(cx, id))?
     }
 
     /// Makes a hold part of a `lock_all`.
@@ -275,6 +291,7 @@ impl Engine {
                 // The notice can overtake the reply to a chain.
                 _ = winner.flatten().map(|first| self.chains.keep(first));
             }
+            Notice::Opened(_) => {}
             Notice::Reconnected => self.with_each_key(Key::on_reconnect),
         }
     }

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crate::util::random_id;
+
 /// Unlike a token, it comes from the client, so two primaries cannot give out the same one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct HoldId {
@@ -25,9 +27,8 @@ pub(crate) struct HoldIds {
 
 impl HoldIds {
     pub(crate) fn new() -> Self {
-        let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
         Self {
-            client: high ^ low,
+            client: random_id(),
             next_serial: AtomicU64::new(1),
         }
     }

@@ -14,6 +14,7 @@ use crate::util::{Process, Timestamp, locked};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum EndReason {
     Released,
+    Detached,
     LeaseEnded,
     NotRenewed,
     MaxHold,
@@ -30,6 +31,7 @@ impl EndReason {
     pub(crate) fn describe(self) -> &'static str {
         match self {
             Self::Released => "it was already released",
+            Self::Detached => "it was detached",
             Self::LeaseEnded => "its fixed lease ended",
             Self::NotRenewed => "Redis confirmed no renewal before the lease ended",
             Self::MaxHold => "it was held for all of `max_hold`",
@@ -46,7 +48,7 @@ impl EndReason {
 
     /// Whether guarded work may have run unprotected.
     pub(crate) fn is_loss(self) -> bool {
-        !matches!(self, Self::Released | Self::Uncollected)
+        !matches!(self, Self::Released | Self::Detached | Self::Uncollected)
     }
 
     pub(crate) fn error(self, key: &str, body_finished: bool) -> Error {
@@ -88,6 +90,7 @@ struct State {
     count: u32,
     interest: Interest,
     awaited: bool,
+    is_downgraded: bool,
 }
 
 impl State {
@@ -119,6 +122,7 @@ impl HoldState {
                 count: 1,
                 interest: Interest::Uncollected,
                 awaited: false,
+                is_downgraded: false,
             }),
             ending: Notify::new(),
         })
@@ -174,6 +178,14 @@ impl HoldState {
 
     pub(crate) fn count(&self) -> u32 {
         locked(&self.state).count
+    }
+
+    pub(crate) fn is_downgraded(&self) -> bool {
+        locked(&self.state).is_downgraded
+    }
+
+    pub(crate) fn downgrade(&self) {
+        locked(&self.state).is_downgraded = true;
     }
 
     /// Returns the new count.

@@ -10,8 +10,9 @@ pub struct LockInfo {
     pub key: String,
     /// How it is held.
     pub kind: LockKind,
-    /// How many hold it: more than one only for readers and permits. On a quorum this is one
-    /// server's count, which can lack readers that the other servers admitted.
+    /// How many hold it: more than one only for readers and permits. A holder with a `weight` counts
+    /// that many times. On a quorum this is one server's count, which can lack readers that the other
+    /// servers admitted.
     pub holders: u32,
     /// Who holds it; of several holders, the latest. `None` if another library took it.
     pub holder: Option<Holder>,
@@ -25,6 +26,8 @@ pub struct LockInfo {
     /// The waiting tasks of this client, plus other clients' queue entries (up to 1,000).
     /// A client's tasks share one entry, unless they wait with `shared`, `permits` or `fair`.
     pub waiters: u32,
+    /// That holder's [`note`](crate::Lock::note). Anybody who can take the lock can write one.
+    pub note: Option<String>,
 }
 
 /// The process that holds a lock.

@@ -4,8 +4,11 @@ use std::fmt;
 use std::time::Duration;
 
 use super::error::{Error, Result};
+use super::note::Note;
 
-const MIN_LEASE: Duration = Duration::from_millis(10);
+/// Each permit is a member in Redis, which every renewal writes.
+const MAX_WEIGHT: u32 = 64;
+pub(crate) const MIN_LEASE: Duration = Duration::from_millis(10);
 pub(crate) const MAX_LEASE: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// Names a lock in logs and metrics.
@@ -36,9 +39,12 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct LockOptions {
     pub(crate) kind: Kind,
+    /// How many permits it takes. For the other kinds it is 1.
+    pub(crate) weight: u32,
+    pub(crate) note: Option<Note>,
     pub(crate) fair: bool,
     pub(crate) renew: bool,
     pub(crate) lease: Duration,
@@ -50,6 +56,8 @@ impl LockOptions {
     pub(crate) fn new(lease: Duration) -> Self {
         Self {
             kind: Kind::Exclusive,
+            weight: 1,
+            note: None,
             fair: false,
             renew: true,
             lease,
@@ -75,7 +83,18 @@ impl LockOptions {
                 "`permits` is 0, so nobody could enter; use 1 or more",
             ));
         }
-        Ok(())
+        match (self.kind, self.weight) {
+            (_, 1) => Ok(()),
+            (Kind::Permits(limit), weight) if (1..=limit.min(MAX_WEIGHT)).contains(&weight) => {
+                Ok(())
+            }
+            (Kind::Permits(limit), weight) => Err(Error::invalid(format!(
+                "`weight` is {weight}; it must be at least 1, at most `permits({limit})`, and at most 64"
+            ))),
+            (_, weight) => Err(Error::invalid(format!(
+                "`weight` is {weight}, but the lock has no `permits` to take that many of"
+            ))),
+        }
     }
 
     /// Whether one entry in the store's queue can stand for all such waiters of a process.
@@ -88,14 +107,21 @@ impl LockOptions {
         !self.renew || self.max_hold.is_some() || !self.min_hold.is_zero()
     }
 
+    /// Whether the store need know nothing of a new holder: no time, and no note.
+    pub(crate) fn is_plain(&self) -> bool {
+        !self.is_timed() && self.note.is_none()
+    }
+
     pub(crate) fn allows_hand_over(&self) -> bool {
-        self.shares_an_entry() && !self.is_timed()
+        self.shares_an_entry() && self.is_plain()
     }
 
     /// These options with nothing timed from the grant.
     pub(crate) fn untimed(&self) -> Self {
         Self {
             kind: self.kind,
+            weight: self.weight,
+            note: self.note.clone(),
             fair: self.fair,
             ..Self::new(self.first_lease())
         }

@@ -47,6 +47,8 @@ pub(crate) enum Notice {
     Free(Name),
     /// A release has granted the lock to this client.
     Granted(Name, PushedGrant),
+    /// This latch may have opened; or with `None`, any.
+    Opened(Option<Name>),
     /// Notices may have been missed, and the server may have lost its data.
     Reconnected,
 }

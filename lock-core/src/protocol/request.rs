@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{Kind, Name};
+use crate::model::{DetachedHold, Kind, Name, Note};
 use crate::util::Timestamp;
 
 /// A task's wait, and then the hold that it leads to. Ids grow, and a client never uses one twice.
@@ -23,6 +23,9 @@ pub(crate) struct Request {
     pub(crate) name: Name,
     pub(crate) kind: Kind,
     pub(crate) owner: OwnerId,
+    /// These two are the same in all requests of an owner.
+    pub(crate) weight: u32,
+    pub(crate) note: Option<Note>,
     /// Whom the reply is for. Stores ignore it.
     pub(crate) waiter: WaiterId,
     pub(crate) action: Action,
@@ -42,6 +45,9 @@ pub(crate) enum Action {
     Join { entry: QueueEntry },
     /// Set the hold count.
     Count { count: u32, ttl: Duration },
+    /// The same, and make the exclusive hold a reader's. Requests for an exclusive hold also apply to
+    /// that reader, so they may run before this one or after it.
+    Downgrade { count: u32, ttl: Duration },
     /// Leave at least `ttl`. To confirm a grant, also record its `tokens`, so that later ones exceed
     /// them. A connection that is silent for `patience` is replaced.
     Renew {
@@ -97,6 +103,8 @@ pub(crate) enum Queueing {
     /// Either of those, for a later key of a chain. After a refusal, the rest of its batch may be
     /// refused untried.
     Chained { gives_way: bool },
+    /// Takes the place of this hold, whoever waits. It is refused if that hold is gone.
+    Resume(DetachedHold),
     /// Queues behind them. This client's entries from before `floor` are left-overs. With a `secret`,
     /// a release may push the grant.
     Queue {
@@ -156,4 +164,20 @@ pub(crate) struct Batch {
     pub(crate) requests: Vec<Request>,
     /// No later than when they were sent.
     pub(crate) sent: Timestamp,
+}
+
+#[cfg(test)]
+impl Request {
+    /// For an exclusive lock with no note.
+    pub(crate) fn plain(name: &str, owner: u64, action: Action) -> Self {
+        Self {
+            name: name.into(),
+            kind: Kind::Exclusive,
+            owner: OwnerId(owner),
+            weight: 1,
+            note: None,
+            waiter: WaiterId(owner),
+            action,
+        }
+    }
 }

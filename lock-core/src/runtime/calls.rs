@@ -7,12 +7,13 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
+use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
 
 use super::shared::{Shared, State};
 use crate::engine::{AcquireRequest, Confirmation, Exit, Grant, Update};
-use crate::model::{Name, Result};
-use crate::protocol::{Batch, WaiterId};
+use crate::model::{Error, Name, Result};
+use crate::protocol::{Batch, StoreError, WaiterId};
 use crate::store::{DirectReply, Receipt};
 
 /// The engine's answer to a call, or `None` if it has stopped.
@@ -27,10 +28,10 @@ impl Shared {
     pub(crate) fn acquire(
         self: &Arc<Self>,
         name: &Name,
-        request: AcquireRequest,
+        request: &AcquireRequest,
     ) -> Result<(WaiterId, Answer<'_, Result<Grant>>)> {
         let (id, answer) = self.call(name, |State { engine, waits, .. }| {
-            let id = engine.acquire(name, request, waits.next());
+            let id = engine.acquire(name, request.clone(), waits.next());
             let receiver = id.is_ok().then(|| waits.add());
             (id, receiver)
         });
@@ -41,7 +42,7 @@ impl Shared {
     pub(crate) fn acquire_chain(
         self: &Arc<Self>,
         names: &[&Name],
-        request: AcquireRequest,
+        request: &AcquireRequest,
     ) -> Vec<(WaiterId, Answer<'_, Result<Grant>>)> {
         let mut answers = Vec::new();
         let (ids, deferred) = self.change_state(|State { engine, waits, .. }| {
@@ -92,6 +93,29 @@ impl Shared {
                 (exit, exit.asks_the_store().then(|| updates.add()))
             },
         )
+    }
+
+    /// Runs a `job` that uses the store but not the engine, on the thread that owns the connections.
+    pub(crate) async fn call_store<T, F>(
+        self: &Arc<Self>,
+        job: impl FnOnce(Arc<Self>) -> F,
+    ) -> Result<Result<T, StoreError>>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, StoreError>> + Send + 'static,
+    {
+        self.check_open()?;
+        let (shared, job) = (self.clone(), job(self.clone()));
+        // Inline, the store's deep futures would use up the caller's recursion limit.
+        let job: BoxFuture<'_, _> = Box::pin(async move {
+            shared.check_contact().await?;
+            job.await
+        });
+        if self.is_on_tokio_clock() {
+            // It has no connections, and its runtime may not be running.
+            return Ok(job.await);
+        }
+        self.runtime.spawn(job).await.map_err(Error::defect)
     }
 
     fn call<R, T>(

@@ -17,7 +17,7 @@ use crate::engine::Engine;
 use crate::model::{Error, Result, Settings};
 use crate::protocol::{ClientEvent, Notice};
 use crate::store::{Address, ClockSource, Remarks, Store};
-use crate::util::{Timestamp, supervise};
+use crate::util::{Timestamp, random_id, supervise};
 
 /// Keeps the thread running. Every `Client`, `Lock` and `Guard` shares one.
 pub(crate) struct Driver {
@@ -74,7 +74,7 @@ impl Driver {
 
     pub(crate) async fn closing(&self) {
         if !self.is_inherited() {
-            once(self, Engine::is_closed).await;
+            self.once(Engine::is_closed).await;
         }
     }
 }
@@ -147,7 +147,7 @@ async fn run(
 ) {
     let (sender, notices) = mpsc::unbounded_channel();
     let open = async {
-        let store = Store::start(address, &settings, sender, reporter.log())?;
+        let store = Store::start(address, &settings, random_id(), sender, reporter.log())?;
         if start == Start::Connected {
             let probed = store.probe().await;
             probed.map_err(|error| remarks.explain(error).error_while("cannot connect"))?;
@@ -200,7 +200,7 @@ fn spawn<F>(
 async fn connect_unless_closed(shared: Arc<Shared>, remarks: Remarks) {
     tokio::select! {
         () = shared.first_contact.make(&shared.store, &remarks, shared.reporter.log()) => {}
-        () = once(&shared, Engine::is_closed) => {}
+        () = shared.once(Engine::is_closed) => {}
     }
 }
 
@@ -224,7 +224,10 @@ async fn drive(shared: Arc<Shared>) {
 async fn pass_notices(shared: Arc<Shared>, notices: Arc<Mutex<mpsc::UnboundedReceiver<Notice>>>) {
     let mut notices = notices.lock().await;
     while let Some(notice) = notices.recv().await {
-        shared.change(|engine| engine.handle_notice(&notice));
+        match notice {
+            Notice::Opened(latch) => shared.latch_waits.hurry(latch.as_ref()),
+            notice => shared.change(|engine| engine.handle_notice(&notice)),
+        }
     }
 }
 
@@ -244,7 +247,7 @@ async fn wind_down(shared: Arc<Shared>, grace_ends: Option<Timestamp>) {
 
 /// Gives holders until `grace_ends`, ends the rest, and gives the releases one timeout to get through.
 async fn give_up_locks(shared: &Shared, grace_ends: Option<Timestamp>) {
-    let holders_finished = once(shared, |engine| !engine.has_holds());
+    let holders_finished = shared.once(|engine| !engine.has_holds());
     shared.before(grace_ends, holders_finished).await;
     shared.change(Engine::end_holds);
     let is_flushed = |engine: &Engine| !engine.has_pending_releases(engine.now());
@@ -254,18 +257,7 @@ async fn give_up_locks(shared: &Shared, grace_ends: Option<Timestamp>) {
 /// Waits up to `limit` for a closed engine to meet `condition`.
 async fn until(shared: &Shared, limit: Duration, condition: impl Fn(&Engine) -> bool) {
     let deadline = shared.now().checked_add(limit);
-    shared.before(deadline, once(shared, condition)).await;
-}
-
-/// Waits for `condition`, which is looked at again only once the engine is closed.
-async fn once(shared: &Shared, condition: impl Fn(&Engine) -> bool) {
-    loop {
-        let changed = shared.closing.notified();
-        if shared.read(&condition) {
-            return;
-        }
-        changed.await;
-    }
+    shared.before(deadline, shared.once(condition)).await;
 }
 
 /// For a simulation, which polls these futures in place of the thread.

@@ -18,6 +18,10 @@ pub(super) fn lock_event(key: &str, label: Label, event: &LockEvent) {
             log!(debug, key, label, outcome, ?waited, "not acquired")
         }
         LockEvent::Ended { reason, .. } if reason.is_loss() => lost(*reason),
+        LockEvent::Ended {
+            reason: EndReason::Detached,
+            held,
+        } => log!(debug, key, label, ?held, "detached"),
         LockEvent::Ended { held, .. } => log!(debug, key, label, ?held, "released"),
         LockEvent::FoundLost => lost(EndReason::Removed),
         LockEvent::RenewalFailed { error, in_a_row: 1 } => {

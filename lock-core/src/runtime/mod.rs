@@ -1,5 +1,6 @@
 //! Runs the engine: its mutex, the thread that drives it, and the one path for logs and metrics.
 
+mod board;
 mod callers;
 mod calls;
 mod clock;
@@ -9,10 +10,12 @@ mod first_contact;
 mod logs;
 #[cfg(feature = "metrics")]
 mod metrics;
+mod poller;
 mod reporter;
 mod shared;
 mod timer_task;
 
+pub(crate) use self::board::Reading;
 pub(crate) use self::calls::Answer;
 pub(crate) use self::clock::Clock;
 pub(crate) use self::driver::Driver;

@@ -8,12 +8,13 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
 
+use super::board::Board;
 use super::callers::Callers;
 use super::first_contact::FirstContact;
 use super::reporter::Reporter;
 use crate::engine::{Config, Confirmation, Effect, Engine, Grant, LockEvent};
 use crate::model::{Error, HoldIds, HoldState, Label, Name, Result, Settings};
-use crate::protocol::{Batch, ClientEvent, Severity, StoreError, all_failed};
+use crate::protocol::{Batch, ClientEvent, LatchState, Severity, Sighting, StoreError, all_failed};
 use crate::store::Store;
 use crate::util::{
     Process, Timestamp, TokioClock, block_until, catch_panic, earliest, guarded, locked,
@@ -28,6 +29,8 @@ pub(crate) struct Shared {
     pub(crate) store: Store,
     pub(crate) hold_ids: HoldIds,
     pub(crate) reporter: Arc<Reporter>,
+    pub(crate) watches: Board<Sighting>,
+    pub(crate) latch_waits: Board<LatchState>,
     /// The driver's runtime.
     pub(crate) runtime: Handle,
     /// Set if the client runs on that runtime's clock, not on the system's.
@@ -94,6 +97,8 @@ impl Shared {
             store,
             hold_ids: HoldIds::new(),
             reporter,
+            watches: Board::new(),
+            latch_waits: Board::new(),
             runtime: Handle::current(),
             tokio_clock,
             wake_driver: Notify::new(),
@@ -156,6 +161,17 @@ impl Shared {
 
     pub(crate) fn read<T>(&self, read: impl FnOnce(&Engine) -> T) -> T {
         read(&locked(&self.state).engine)
+    }
+
+    /// Waits for `condition`, which is looked at again only once the engine is closed.
+    pub(super) async fn once(&self, condition: impl Fn(&Engine) -> bool) {
+        loop {
+            let changed = self.closing.notified();
+            if self.read(&condition) {
+                return;
+            }
+            changed.await;
+        }
     }
 
     /// Changes the engine. The driver sends whatever that calls for.

@@ -12,14 +12,14 @@ use super::job::{Extra, Job, Work, name_of};
 use super::link::Link;
 use super::message::{Body, Message};
 use super::plan::{chance, pick, up_to};
-use super::rules::holds::{Hold, Term};
+use super::record::Record;
+use super::rules::holds::Term;
 use super::rules::visit::Visit;
-use super::rules::waits;
-use super::stored::Owner;
+use super::sequel;
 use super::tasks::Role;
 use super::world::World;
-use crate::api::{Guard, Held, Lock};
-use crate::model::{Error, Kind};
+use crate::api::{Guard, Held};
+use crate::model::Kind;
 
 /// Starts a process with the callers of the plan.
 pub(super) fn start_process(world: &Rc<World>) {
@@ -48,7 +48,7 @@ async fn follow_waves(link: Link) {
 }
 
 /// Drops `job` after some time, or when it is woken and before it has seen why.
-async fn cancel_midway(link: &Link, job: impl Future<Output = ()>) {
+pub(super) async fn cancel_midway(link: &Link, job: impl Future<Output = ()>) {
     let (world, mut job) = (&link.world, pin!(job));
     let longest = world.draw(|dice| pick(dice, &[2, 10, 2000])) * world.plan.latency;
     let (limit, mut polls) = world.draw(|dice| (up_to(dice, longest), 0..dice.u8(1..6)));
@@ -61,15 +61,20 @@ async fn cancel_midway(link: &Link, job: impl Future<Output = ()>) {
 }
 
 pub(super) async fn perform(link: &Link, job: Job) {
-    let (world, lock) = (&link.world, job.lock(&link.process.client));
+    let lock = job.lock(&link.process.client);
     let mut record = Record::begin(link, job);
-    let visit = record.visit.clone();
     let guard = match lock.acquire().await {
         Ok(guard) => guard,
         Err(error) => return record.end_wait(Some(&error)),
     };
     record.end_wait(None);
     record.begin_hold(&guard);
+    hold(&record, guard).await;
+}
+
+/// All that a job does between its grant and its release.
+pub(super) async fn hold(record: &Record<'_>, mut guard: Guard) {
+    let (link, world, visit) = (record.link, &record.link.world, record.visit.clone());
     let mut term = Term::new(world.now(), &visit, &world.excuses.borrow());
 
     // It never asks whether it still holds: only the check of its token protects the rows.
@@ -86,7 +91,7 @@ pub(super) async fn perform(link: &Link, job: Job) {
         reads.extend(balance.map(|balance| (key, token, id, balance)));
     }
     let second_guard = match visit.job.extra {
-        Some(extra) => Box::pin(do_extra(link, &visit, extra, &lock, &guard, &mut term)).await,
+        Some(extra) => Box::pin(do_extra(link, &visit, extra, &guard, &mut term)).await,
         None => None,
     };
     work(link, visit.job.work).await;
@@ -99,6 +104,15 @@ pub(super) async fn perform(link: &Link, job: Job) {
     let check = |is_held| term.check(world.now(), &visit, is_held, &world.excuses.borrow());
     check(guard.is_held());
     let held = Held::clone(&guard);
+    if let Some(sequel) = visit.job.sequel {
+        match Box::pin(sequel::follow(record, sequel, guard)).await {
+            Ok(Some(reader)) => guard = reader,
+            Ok(None) => return assert!(!held.is_held(), "{visit} holds what it has detached"),
+            Err(_) => return check(false),
+        }
+        work(link, visit.job.work).await;
+        check(guard.is_held());
+    }
     for guard in [Some(guard), second_guard].into_iter().flatten() {
         if visit.job.drops_guard {
             drop(guard);
@@ -130,11 +144,11 @@ async fn do_extra(
     link: &Link,
     visit: &Visit,
     extra: Extra,
-    lock: &Lock,
     guard: &Guard,
     term: &mut Term,
 ) -> Option<Guard> {
     let (world, called) = (&link.world, link.world.now());
+    let lock = visit.job.lock(&link.process.client);
     let is_same = |inner: &Held| {
         let is_same = (inner.token(), inner.id()) == (guard.token(), guard.id());
         assert!(is_same, "{visit} has re-entered with another token or id");
@@ -156,129 +170,4 @@ async fn do_extra(
         term.check(world.now(), visit, false, &world.excuses.borrow());
     }
     result.ok().flatten().inspect(|second| is_same(second))
-}
-
-/// A job's entry with the rules. Dropping it ends that, however the job ends.
-struct Record<'a> {
-    link: &'a Link,
-    visit: Rc<Visit>,
-    /// For each key, the highest token when it asked.
-    floors: Vec<u64>,
-    is_holding: bool,
-}
-
-impl<'a> Record<'a> {
-    fn begin(link: &'a Link, job: Job) -> Self {
-        let (world, host) = (&link.world, link.process.host.clone());
-        let visit = Rc::new(Visit {
-            number: world.started_jobs.replace(world.started_jobs.get() + 1),
-            asked: world.now(),
-            asked_by_its_clock: host.read(world.now()),
-            host,
-            job,
-        });
-        world.note(|| {
-            let Job {
-                keys,
-                options,
-                wait,
-                extra,
-                ..
-            } = &visit.job;
-            let options = world.plan.palette.iter().position(|other| other == options);
-            let wait = (*wait != std::time::Duration::MAX).then_some(wait);
-            format!(
-                "{visit} asks for {keys:?}: palette {options:?}, wait {wait:?}, extra {extra:?}"
-            )
-        });
-        let keys = &mut world.keys.borrow_mut();
-        let floors = Vec::from_iter(visit.job.keys.iter().map(|&key| {
-            keys[key].waits.begin(&visit);
-            keys[key].holds.highest_token()
-        }));
-        Self {
-            link,
-            visit,
-            floors,
-            is_holding: false,
-        }
-    }
-
-    fn end_wait(&self, error: Option<&Error>) {
-        let (world, visit) = (&self.link.world, &self.visit);
-        let (now, keys, excuses) = (world.now(), world.keys.borrow(), world.excuses.borrow());
-        if let Some(error) = error {
-            world.note(|| format!("{visit} fails: {error}"));
-        }
-        waits::check_end(now, visit, error, &world.plan, &excuses);
-        let free = visit
-            .job
-            .keys
-            .iter()
-            .map(|&key| keys[key].waits.free_for(now, visit));
-        waits::check_served(now, visit, free.min().unwrap(), &world.plan, &excuses);
-    }
-
-    fn begin_hold(&mut self, guard: &Guard) {
-        let (world, visit) = (&self.link.world, &self.visit);
-        let (now, mut keys, excuses) =
-            (world.now(), world.keys.borrow_mut(), world.excuses.borrow());
-        let held = Rc::new(Held::clone(guard));
-        for (&key, &floor) in visit.job.keys.iter().zip(&self.floors) {
-            let name = name_of(key).as_str().into();
-            let token = guard.token_for(&name_of(key)).unwrap();
-            let owner = self
-                .link
-                .process
-                .driver()
-                .read(|engine| engine.owner_of(&name, token));
-            let owner = Owner(visit.host.id, owner.expect("the engine knows a new hold"));
-            world.note(|| format!("{visit} holds {name:?} with token {token} as {owner:?}"));
-            let key = &mut keys[key];
-            key.waits.check_order(visit, &world.plan, &excuses);
-            let (visit, held) = (visit.clone(), held.clone());
-            let beginning = key.holds.begin(
-                now,
-                Hold {
-                    visit,
-                    held,
-                    owner,
-                    token,
-                },
-                floor,
-                &excuses,
-            );
-            world.count(if beginning.is_hand_over {
-                "hand-overs"
-            } else {
-                "grants by a script"
-            });
-            if beginning.has_excused_overlap {
-                world.count("overlaps that a fault explains");
-            }
-        }
-        for &key in &visit.job.keys {
-            keys[key].waits.end(now, visit);
-            keys[key].waits.begin_hold();
-        }
-        self.is_holding = true;
-    }
-}
-
-impl Drop for Record<'_> {
-    fn drop(&mut self) {
-        let (world, visit) = (&self.link.world, &self.visit);
-        if !std::thread::panicking() {
-            world.note(|| format!("{visit} ends"));
-        }
-        for &key in &visit.job.keys {
-            let key = &mut world.keys.borrow_mut()[key];
-            if self.is_holding {
-                key.waits.end_hold(world.now(), visit);
-                key.holds.end(visit);
-            } else {
-                key.waits.end(world.now(), visit);
-            }
-        }
-    }
 }

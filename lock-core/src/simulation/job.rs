@@ -18,8 +18,12 @@ pub(super) struct Job {
     pub(super) keys: Vec<KeyId>,
     pub(super) options: LockOptions,
     pub(super) wait: Duration,
+    /// It takes over a detached hold, whoever waits.
+    pub(super) resumes: bool,
     pub(super) work: Work,
     pub(super) extra: Option<Extra>,
+    /// Only for a sole guard of one key.
+    pub(super) sequel: Option<Sequel>,
     /// It drops its guard instead of awaiting the release.
     pub(super) drops_guard: bool,
 }
@@ -42,9 +46,18 @@ pub(super) enum Extra {
     Extend(Duration),
 }
 
+/// What a holder does with its hold, once its work is done.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Sequel {
+    /// It works on as a reader.
+    Downgrade,
+    /// It detaches, and gives the ticket to this many callers.
+    PassOn(u8),
+}
+
 impl Job {
     pub(super) fn lock(&self, client: &Client) -> Lock {
-        let options = self.options;
+        let options = &self.options;
         let lock = match self.keys[..] {
             [key] => client.lock(name_of(key)),
             _ => client.lock_all(self.keys.iter().copied().map(name_of)),
@@ -60,7 +73,13 @@ impl Job {
         if let Some(max_hold) = options.max_hold {
             lock = lock.max_hold(max_hold);
         }
-        let lock = lock.lease(options.lease).renew(options.renew);
+        if let Some(note) = &options.note {
+            lock = lock.note(&**note);
+        }
+        let lock = lock
+            .weight(options.weight)
+            .lease(options.lease)
+            .renew(options.renew);
         lock.min_hold(options.min_hold).wait(self.wait)
     }
 }

@@ -4,15 +4,17 @@ use std::future::pending;
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
+use redis::Cmd;
 use tokio::sync::{mpsc, oneshot};
 
 use super::host::sleep;
-use super::message::{Body, Message};
+use super::message::{Body, Message, Reply};
 use super::plan::Shape;
 use super::process::Process;
+use super::stored;
 use super::tasks::Role;
 use super::world::World;
-use crate::protocol::{Action, Batch, Outcome, Request, StoreError};
+use crate::protocol::{Action, Batch, Outcome, Request, Sighting, StoreError};
 use crate::store::quorum::{Ballot, GRACE, Progress, RELEASE_RETRY, missed_releases};
 use crate::store::redis::wire::Wire;
 use crate::store::redis::{QueueClock, of_both_copies};
@@ -90,9 +92,14 @@ impl Link {
         clock: QueueClock,
         awaits_replica: bool,
     ) -> Vec<Outcome> {
+        let call = self.process.wire.call(requests, clock);
+        Wire::outcomes(requests, self.send(server, call, awaits_replica).await)
+    }
+
+    pub(super) async fn send(&self, server: usize, call: Cmd, awaits_replica: bool) -> Reply {
         let (reply_to, reply) = oneshot::channel();
         let body = Body::Request {
-            call: Rc::new(self.process.wire.call(requests, clock)),
+            call: Rc::new(call),
             awaits_replica,
             reply_to: Some(reply_to),
         };
@@ -111,10 +118,16 @@ impl Link {
         };
         let timeout = self.world.plan.timeout;
         let reply = self.within(Some(timeout), reply).await;
-        Wire::outcomes(
-            requests,
-            reply.unwrap_or_else(|| Err(StoreError::timeout(timeout))),
-        )
+        reply.unwrap_or_else(|| Err(StoreError::timeout(timeout)))
+    }
+
+    /// What `inspect`, `list` and `watch` would read at this moment, from each server that counts.
+    pub(super) fn look_at(&self, name: &str) -> Vec<Option<Sighting>> {
+        let (site, now) = (&mut *self.world.site.borrow_mut(), self.world.now());
+        let servers = site.primaries();
+        let look =
+            |server: usize| stored::inspect(site.nodes[server].at(now), &self.process.wire, name);
+        servers.map(look).collect()
     }
 
     pub(super) async fn within<T>(

@@ -5,8 +5,8 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::host::{Clock, micros, millis};
-use super::job::{Extra, Job, Work};
-use crate::model::{Kind, LockOptions, Settings, lease};
+use super::job::{Extra, Job, Sequel, Work};
+use crate::model::{Kind, LockOptions, Note, Settings, lease};
 
 /// Two clocks then differ by less than the 1% that a holder allows for.
 const MAX_DRIFT: i64 = 4900;
@@ -64,6 +64,7 @@ pub(super) struct Plan {
     /// In percent of the jobs.
     pub(super) lock_alls: u8,
     pub(super) extras: u8,
+    pub(super) sequels: u8,
     pub(super) cancels: u8,
     pub(super) long_holds: u8,
     /// Callers start together at each of these times, and do up to `jobs_per_wave`.
@@ -71,8 +72,8 @@ pub(super) struct Plan {
     pub(super) jobs_per_wave: usize,
 }
 
-pub(super) fn pick<T: Copy>(dice: &mut Rng, choices: &[T]) -> T {
-    choices[dice.usize(..choices.len())]
+pub(super) fn pick<T: Clone>(dice: &mut Rng, choices: &[T]) -> T {
+    choices[dice.usize(..choices.len())].clone()
 }
 
 pub(super) fn chance(dice: &mut Rng, percent: u8) -> bool {
@@ -105,6 +106,7 @@ impl Plan {
             waits: Vec::new(),
             lock_alls: 0,
             extras: 0,
+            sequels: 0,
             cancels: 0,
             long_holds: 0,
             waves: Vec::new(),
@@ -128,9 +130,10 @@ impl Plan {
             Duration::MAX,
         ];
         let period = millis(pick(dice, &[40, 300, 1200]));
+        let is_quorum = matches!(shape, Shape::Quorum(_));
         let mut plan = Self {
             shape,
-            is_sharded: !matches!(shape, Shape::Quorum(_)) && chance(dice, 30),
+            is_sharded: !is_quorum && chance(dice, 30),
             processes: dice.usize(2..=4),
             callers_each: pick(dice, &[1, 1, 2, 3, 6]),
             keys: pick(dice, &[1, 1, 2, 3, 8, 24]),
@@ -143,6 +146,11 @@ impl Plan {
             waits: Vec::from_iter((0..dice.u8(1..=3)).map(|_| pick(dice, &waits))),
             lock_alls: pick(dice, &[0, 0, 10, 60]),
             extras: pick(dice, &[0, 5, 30]),
+            sequels: if is_quorum {
+                0
+            } else {
+                pick(dice, &[0, 5, 30])
+            },
             cancels: pick(dice, &[0, 5, 30]),
             long_holds: pick(dice, &[0, 2, 10]),
             waves: Vec::from_iter((0..Self::STORMY_WAVES as u32).map(|wave| period * wave)),
@@ -150,7 +158,7 @@ impl Plan {
         };
         if mix == Mix::Wide {
             (plan.keys, plan.most_keys_at_once, plan.lock_alls) = (8192, 100, 90);
-            plan.is_sharded = false;
+            (plan.is_sharded, plan.sequels) = (false, 0);
             (plan.callers_each, plan.jobs_per_wave, plan.long_holds) = (1, 20, 0);
             (plan.shape, plan.palette) = (Shape::Single, vec![LockOptions::new(millis(3000))]);
         }
@@ -168,6 +176,11 @@ impl Plan {
             direct_socket: false,
             ..Settings::default()
         }
+    }
+
+    pub(super) fn has_notes_or_weights(&self) -> bool {
+        let has_either = |options: &LockOptions| options.note.is_some() || options.weight > 1;
+        self.palette.iter().any(has_either)
     }
 
     /// The longest expiry that any request asks for.
@@ -225,12 +238,22 @@ impl Plan {
         };
         let extend = Extra::Extend(up_to(dice, 2 * options.lease));
         let extras = [Extra::Reenter, Extra::Nest, Extra::Retain, extend];
+        let extra = chance(dice, self.extras).then(|| pick(dice, &extras));
+        let has_sole_guard =
+            keys.len() == 1 && !matches!(extra, Some(Extra::Reenter | Extra::Retain));
+        let sequel = if options.kind == Kind::Exclusive && dice.bool() {
+            Sequel::Downgrade
+        } else {
+            Sequel::PassOn(pick(dice, &[0, 1, 2, 2, 3]))
+        };
         Job {
             keys,
             options,
             wait: pick(dice, &self.waits),
+            resumes: false,
             work: Work::Lasting(work),
-            extra: chance(dice, self.extras).then(|| pick(dice, &extras)),
+            extra,
+            sequel: (has_sole_guard && chance(dice, self.sequels)).then_some(sequel),
             drops_guard: chance(dice, 30),
         }
     }
@@ -242,12 +265,19 @@ fn options(dice: &mut Rng, shape: Shape) -> LockOptions {
     let max_hold = chance(dice, 12).then(|| pick(dice, &[lease / 2, lease * 3 / 2]));
     let min_hold = pick(dice, &[millis(10), lease / 3, lease * 2]);
     let min_hold = chance(dice, 12).then(|| min_hold.min(max_hold.unwrap_or(min_hold)));
+    let (kind, weight) = match dice.u8(..10) {
+        0..2 => (Kind::Shared, 1),
+        2..5 if !is_quorum => {
+            let limit = pick(dice, &[1, 2, 3, 3, 3, 3]);
+            (Kind::Permits(limit), dice.u32(..=limit).max(1))
+        }
+        _ => (Kind::Exclusive, 1),
+    };
+    let note = pick(dice, &["", "a: b", "*2~é"]);
     LockOptions {
-        kind: match dice.u8(..10) {
-            0..2 => Kind::Shared,
-            2..4 if !is_quorum => Kind::Permits(pick(dice, &[1, 2, 2, 2, 3])),
-            _ => Kind::Exclusive,
-        },
+        kind,
+        weight,
+        note: chance(dice, 12).then(|| Note::checked(note.to_owned()).unwrap()),
         fair: !is_quorum && chance(dice, 30),
         renew: !chance(dice, 12),
         lease,

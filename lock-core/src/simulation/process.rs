@@ -45,7 +45,14 @@ impl Process {
         };
         let (_inside, settings) = (unused.enter(), plan.settings());
         let (address, _) = Address::parse(url).unwrap();
-        let store = Store::start(address, &settings, notices.clone(), Arc::new(drop)).unwrap();
+        let store = Store::start(
+            address,
+            &settings,
+            id as u64,
+            notices.clone(),
+            Arc::new(drop),
+        )
+        .unwrap();
         let clock = plan.draw_monotonic_clock(dice).into();
         Self {
             host: Rc::new(Host {

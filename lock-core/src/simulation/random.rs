@@ -4,13 +4,13 @@ use std::rc::Rc;
 
 use fastrand::Rng;
 
-use super::caller;
 use super::faults::{servers, storm};
 use super::host::NEVER;
 use super::plan::{Mix, Plan, Shape};
 use super::tasks::Role;
 use super::trace::Trace;
 use super::world::{Counts, World};
+use super::{caller, latch};
 
 /// Far more than any run needs.
 const MAX_STEPS: usize = 3_000_000;
@@ -31,6 +31,9 @@ pub(super) fn run(seed: u64, mix: Mix, trace: &Trace) -> Result<Counts, String> 
                 Role::Daemon,
                 servers::replicate(world.clone()),
             );
+        }
+        if world.plan.sequels > 0 {
+            latch::start(world);
         }
         storm::start(world);
         let has_ended = (0..MAX_STEPS).any(|_| !step(world));

@@ -114,7 +114,10 @@ impl Site {
     /// Adds what a server has published to `outbox`, for the processes that listen there.
     pub(super) fn publish(&mut self, server: usize, outbox: &mut Vec<Message>) {
         for (channel, text) in self.nodes[server].data.take_published() {
-            let process = stored::process_in(str::from_utf8(&channel).unwrap()).unwrap();
+            // No simulated caller waits for a latch.
+            let Some(process) = stored::process_in(str::from_utf8(&channel).unwrap()) else {
+                continue;
+            };
             if matches!(self.shape, Shape::Quorum(_)) || self.primary_for(process) == server {
                 let body = Body::Notice(text);
                 outbox.push(Message {

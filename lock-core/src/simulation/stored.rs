@@ -5,17 +5,26 @@ use std::collections::BTreeMap;
 use redis::{FromRedisValue, Value};
 use redis_model::{Scripts, Server};
 
-use crate::protocol::OwnerId;
+use super::message::words;
+use crate::protocol::{OwnerId, Sighting};
+use crate::store::redis::inspect;
 use crate::store::redis::script::scripts;
+use crate::store::redis::wire::Wire;
 
 pub(super) fn is_counter(key: &[u8]) -> bool {
     key.starts_with(b"lock:\xfftoken")
 }
 
+pub(super) fn is_latch(key: &[u8]) -> bool {
+    key.starts_with(b"lock:\xfflatch")
+}
+
 thread_local! {
     static SCRIPTS: Scripts = {
         let loaded = Scripts::new();
-        scripts().iter().for_each(|script| _ = loaded.load(script.text));
+        for text in scripts().map(|script| script.text).into_iter().chain([lock_scripts::COUNT_DOWN]) {
+            loaded.load(text);
+        }
         loaded
     };
 }
@@ -28,12 +37,19 @@ fn query<T: FromRedisValue>(server: &mut Server, command: &[&[u8]]) -> T {
     redis::from_redis_value(execute(server, command)).unwrap()
 }
 
+pub(super) fn inspect(server: &mut Server, wire: &Wire, name: &str) -> Option<Sighting> {
+    let Value::Array(mut replies) = execute(server, &words(&wire.inspect(name))) else {
+        panic!("inspecting {name:?} fails");
+    };
+    inspect::read(name, replies.remove(0)).unwrap()
+}
+
 /// An owner id, with the process whose it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Owner(pub(super) usize, pub(super) OwnerId);
 
 pub(super) fn client_id(process: usize) -> String {
-    format!("p:{process}:0")
+    format!("p:{process}:{process:016x}")
 }
 
 /// The process whose client id `text` starts with, after any prefix.
@@ -61,10 +77,15 @@ pub(super) fn leases(server: &mut Server) -> Vec<Lease> {
             holders = query(server, &[b"ZRANGE", key, b"0", b"-1", b"WITHSCORES"]);
         }
         for (holder, end) in holders.into_iter().filter(|(_, end)| *end >= now) {
-            let serial = holder.split(':').nth(3).unwrap().parse().unwrap();
+            let serial = holder
+                .split([':', '*', '~'])
+                .nth(3)
+                .unwrap()
+                .parse()
+                .unwrap();
             leases.push(Lease {
                 owner: Owner(process_in(&holder).unwrap(), OwnerId(serial)),
-                is_placeholder: holder.starts_with("kept "),
+                is_placeholder: holder.contains("kept "),
                 millis_left: left.min(end - now),
             });
         }

@@ -223,7 +223,10 @@ fn replay(
     path: &mut Vec<Fork>,
     trace: &Trace,
 ) -> Result<bool, String> {
-    let plan = Plan::small(jobs.len(), jobs.iter().map(|job| job.options).collect());
+    let plan = Plan::small(
+        jobs.len(),
+        jobs.iter().map(|job| job.options.clone()).collect(),
+    );
     let mut is_complete = false;
     World::run(plan, Rng::with_seed(0), trace, |world| {
         let mut replay = Replay::start(world, jobs, faults);
@@ -303,6 +306,8 @@ fn case(words: &str) -> Vec<Job> {
         },
         work: Work::UntilItsTurn,
         extra: None,
+        sequel: None,
+        resumes: false,
         drops_guard: false,
     };
     words.split(' ').map(job).collect()

@@ -202,7 +202,7 @@ impl World {
         let site = &mut *self.site.borrow_mut();
         for server in site.primaries() {
             if !self.excuses.borrow().may_strand_keys {
-                leftovers::check_released(site.nodes[server].at(now));
+                leftovers::check_released(site.nodes[server].at(now), &self.excuses.borrow());
             }
             leftovers::check_expired(site.nodes[server].at(now + recovery));
         }

@@ -66,6 +66,16 @@ impl<F: Fn(&str) -> Shard> Batcher<F> {
         self.place_of(one) == self.place_of(other)
     }
 
+    /// Parts `names` into groups that can each be read in one script call.
+    pub(crate) fn group(&self, names: impl IntoIterator<Item = Name>) -> Vec<Vec<Name>> {
+        let mut places = BTreeMap::<Place, Vec<Name>>::new();
+        for name in names {
+            places.entry(self.place_of(&name)).or_default().push(name);
+        }
+        let groups = places.values().flat_map(|names| names.chunks(MAX_BATCH));
+        groups.map(<[Name]>::to_vec).collect()
+    }
+
     /// Moves a round, a chain or one renewal into batches. A round is split only if no batch could hold it.
     pub(crate) fn add(&mut self, round: &mut Vec<Request>) {
         if round.last().is_some_and(|last| last.action.is_chained()) {
@@ -127,8 +137,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::model::Kind;
-    use crate::protocol::{OwnerId, Queueing, WaiterId};
+    use crate::protocol::Queueing;
 
     const TTL: Duration = Duration::from_secs(30);
     const ACQUIRE: Action = Action::Acquire {
@@ -154,13 +163,7 @@ mod tests {
         let mut batcher = Batcher::new(|name: &str| Shard(name.chars().next().map(u32::from)));
         let mut places = 0..;
         for (name, actions) in rounds {
-            let request = |(&action, place)| Request {
-                name: (*name).into(),
-                kind: Kind::Exclusive,
-                owner: OwnerId(place),
-                waiter: WaiterId(place),
-                action,
-            };
+            let request = |(&action, place)| Request::plain(name, place, action);
             let mut round = Vec::from_iter(actions.iter().zip(&mut places).map(request));
             batcher.add(&mut round);
             assert!(round.is_empty());

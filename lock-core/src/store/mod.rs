@@ -8,6 +8,7 @@ pub(crate) mod quorum;
 pub(crate) mod redis;
 mod shed;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 #[cfg(feature = "cli")]
@@ -19,8 +20,10 @@ use self::quorum::Quorum;
 use self::redis::connection::Logins;
 pub(crate) use self::redis::{DirectReply, Receipt};
 use self::redis::{DirectSocket, Notices, QueueClock, Redis};
-use crate::model::{Error, Kind, LockInfo, LockOptions, Name, Result, Settings};
-use crate::protocol::{Displaced, Log, Outcome, Request, StoreError};
+use crate::model::{Error, Kind, LockOptions, Name, Result, Settings};
+use crate::protocol::{
+    CountDown, Displaced, LatchState, Log, Outcome, Request, Severity, Sighting, StoreError,
+};
 use crate::util::Timestamp;
 
 pub(crate) enum Store {
@@ -34,17 +37,17 @@ impl Store {
     pub(crate) fn start(
         address: Address,
         settings: &Settings,
+        client: u64,
         notices: Notices,
         log: Log,
     ) -> Result<Self> {
-        let client = self::redis::new_client_id();
         let logins = Logins::start(settings, &log)?;
         let start = |target| {
             Redis::start(
                 target,
                 settings,
                 logins.as_ref(),
-                &client,
+                client,
                 notices.clone(),
                 &log,
             )
@@ -88,6 +91,14 @@ impl Store {
         }
     }
 
+    /// The random part of the id under which this client's holds are stored.
+    pub(crate) fn client(&self) -> u64 {
+        match self {
+            Self::Memory(memory) => memory.client,
+            _ => self.nodes().first().map_or(0, |redis| redis.client),
+        }
+    }
+
     pub(crate) fn memory(&self) -> Option<&Memory> {
         match self {
             Self::Memory(memory) => Some(memory),
@@ -128,6 +139,15 @@ impl Store {
         }
     }
 
+    /// Refuses `call`, which changes whose a hold is or of what kind, unless this store can do that.
+    pub(crate) fn check_can_change(&self, call: &str, settings: &Settings) -> Result<()> {
+        settings.dialect.check_can_change(call)?;
+        match self {
+            Self::Quorum(_) => Err(Error::invalid(not_on_a_quorum(call))),
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn batcher(&self) -> Batcher<impl Fn(&str) -> Shard> {
         let redis = self.nodes().first();
         Batcher::new(move |name: &str| {
@@ -152,18 +172,80 @@ impl Store {
             Self::Memory(memory) => memory.execute_at(Timestamp::now(), requests),
         }
     }
+}
 
-    /// `now` is for memory, which has no clock of its own.
+/// What needs no engine. `now` is for memory, which has no clock of its own. Several `names` must be a
+/// [group](Batcher::group), and each gets its answer.
+impl Store {
     pub(crate) async fn inspect(
         &self,
         now: Timestamp,
-        name: &Name,
-    ) -> Result<Option<LockInfo>, StoreError> {
+        names: &[Name],
+    ) -> Result<Vec<Option<Sighting>>, StoreError> {
         match self {
-            Self::Redis(redis) => redis.inspect(name).await,
-            Self::Quorum(quorum) => quorum.inspect(name).await,
-            Self::Memory(memory) => memory.inspect(now, name),
+            Self::Redis(redis) => redis.inspect(names).await,
+            Self::Quorum(quorum) => quorum.inspect(names).await,
+            Self::Memory(memory) => memory.inspect(now, names),
         }
+    }
+
+    /// The names that match a glob, and may be locks.
+    pub(crate) async fn names(
+        &self,
+        now: Timestamp,
+        pattern: &str,
+    ) -> Result<BTreeSet<Name>, StoreError> {
+        let names = match self {
+            Self::Redis(redis) => redis.names(pattern).await,
+            Self::Quorum(quorum) => quorum.names(pattern).await,
+            Self::Memory(memory) => memory.names(now, pattern),
+        };
+        names.map(BTreeSet::from_iter)
+    }
+
+    pub(crate) async fn count_down(
+        &self,
+        now: Timestamp,
+        name: &Name,
+        call: &CountDown,
+    ) -> Result<LatchState, StoreError> {
+        match self {
+            Self::Redis(redis) => redis.count_down(name, call).await,
+            Self::Quorum(_) => Err(StoreError::new(Severity::Invalid, not_on_a_quorum("latch"))),
+            Self::Memory(memory) => memory.count_down(now, name, call),
+        }
+    }
+
+    pub(crate) async fn read_latches(
+        &self,
+        now: Timestamp,
+        names: &[Name],
+    ) -> Result<Vec<Option<LatchState>>, StoreError> {
+        match self {
+            Self::Redis(redis) => redis.read_latches(names).await,
+            Self::Quorum(_) => Err(StoreError::new(Severity::Invalid, not_on_a_quorum("latch"))),
+            Self::Memory(memory) => memory.read_latches(now, names),
+        }
+    }
+
+    pub(crate) fn listen_for_latches(&self) {
+        if let Self::Redis(redis) = self {
+            redis.listen_for_latches();
+        }
+    }
+
+    /// Removes only the holder that Redis granted `token`, and returns whether there was one.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn release_token(&self, name: &Name, token: u64) -> Result<bool, StoreError> {
+        let holder = [self::redis::SeenHolder::with_token(token)];
+        let removed = match self {
+            Self::Redis(redis) => redis.remove_holders(name, &holder).await?,
+            Self::Quorum(quorum) => quorum.remove_holders(name, &holder).await?,
+            Self::Memory(_) => {
+                return Err(StoreError::new(Severity::Invalid, "this needs a server"));
+            }
+        };
+        Ok(removed.is_some())
     }
 
     pub(crate) async fn force_release(
@@ -177,4 +259,10 @@ impl Store {
             Self::Memory(memory) => memory.force_release(now, name),
         }
     }
+}
+
+fn not_on_a_quorum(call: &str) -> String {
+    format!(
+        "`{call}` is not available on a quorum: its servers could each decide differently, and leave no majority"
+    )
 }

@@ -1,5 +1,6 @@
 //! Small tools that know nothing about locks.
 
+mod escape;
 mod fork;
 #[cfg(test)]
 pub(crate) mod fuzz;
@@ -11,12 +12,19 @@ mod panics;
 mod time;
 mod tokio_clock;
 
+pub(crate) use self::escape::{escape, unescape};
 pub(crate) use self::fork::Process;
 pub(crate) use self::id_map::IdMap;
 pub(crate) use self::non_empty::NonEmpty;
 pub(crate) use self::panics::{catch_panic, guarded, locked, panic_message, supervise};
 pub(crate) use self::time::{Timestamp, block_until, earliest};
 pub(crate) use self::tokio_clock::TokioClock;
+
+/// 64 bits from the system's generator, so that no other process has them.
+pub(crate) fn random_id() -> u64 {
+    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+    high ^ low
+}
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

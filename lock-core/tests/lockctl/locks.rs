@@ -61,7 +61,7 @@ async fn describes_the_holder_and_its_waiters() {
     let expected = json!({
         "key": "report", "kind": "exclusive", "permits": null, "holders": 1,
         "holder": { "host": host, "pid": pid }, "hold_count": 2, "token": guard.token(),
-        "waiters": 1, "age_ms": null, "time_left_ms": null,
+        "waiters": 1, "age_ms": null, "time_left_ms": null, "note": null, "kept_by_min_hold": false,
     });
     assert_eq!(shown, expected);
 

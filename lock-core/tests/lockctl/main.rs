@@ -2,6 +2,7 @@
 
 #![cfg(all(feature = "cli", unix))]
 
+mod coordination;
 mod doctor;
 mod harness;
 mod hosted;

@@ -77,6 +77,7 @@ impl<'a> Setters<'a> {
             setters.set(method, value.as_ref());
         }
         setters.set("permits", options.permits.as_ref());
+        setters.set("weight", options.weight.as_ref());
         let plain = [
             options.renew.map(|renew| quote!(.renew(#renew))),
             options.on_lost.map(|on_lost| match on_lost {

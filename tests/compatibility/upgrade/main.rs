@@ -38,6 +38,7 @@ macro_rules! cases {
     };
 }
 
+mod coordination;
 mod exclusion;
 mod operating;
 mod peer;

@@ -65,4 +65,14 @@ async fn empty_label() -> Result<(), ()> {
     Ok(())
 }
 
+#[distributed_lock(key = "job", weight = 2)]
+async fn weight_alone() -> Result<(), ()> {
+    Ok(())
+}
+
+#[distributed_lock(key = "job", permits = 2, weight = 3)]
+async fn too_heavy() -> Result<(), ()> {
+    Ok(())
+}
+
 fn main() {}

@@ -31,7 +31,7 @@ pub struct Target {
     password_command: Option<String>,
 
     /// What every key starts with [default: "lock:", or none with --redisson-compatible]
-    #[arg(long, global = true)]
+    #[arg(long, global = true, env = "LOCK_PREFIX")]
     prefix: Option<String>,
 
     /// How long one request may take

@@ -7,11 +7,11 @@ use lock_core::Error;
 pub const HELP: &str = "\
 Exit codes:
     0  success; under `run`, any code may also be the command's own
-    1  the lock is free (`show`, `release`), or `doctor` found a danger
+    1  the lock is free (`show`), nothing was freed (`release`), or `doctor` found a danger
    64  a wrong argument, or a key that is not a lock
    69  Redis is unavailable
    74  the system failed, for example to write the output
-   75  the lock is busy
+   75  the lock is busy, unless `run -E` gives another code
    76  the lock was lost
    77  Redis refused the password or a command
   126  the command cannot be run
@@ -32,7 +32,7 @@ pub enum Exit {
     Rejected,
     CannotRun,
     NotFound,
-    /// The code of the command under `run`.
+    /// The code of the command under `run`, or the one that `-E` gives.
     Command(i32),
     Signal(i32),
 }

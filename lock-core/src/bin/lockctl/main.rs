@@ -2,6 +2,7 @@
 
 mod address_map;
 mod connect;
+mod describe;
 mod doctor;
 mod exit;
 mod hint;
@@ -10,7 +11,6 @@ mod output;
 mod password;
 #[cfg(unix)]
 mod run;
-mod scan;
 #[cfg(unix)]
 mod tether;
 
@@ -54,6 +54,15 @@ enum Command {
     Release {
         /// The lock's name, without the prefix
         key: String,
+
+        /// Free only the hold that has this token in `show`
+        #[arg(long, value_name = "N")]
+        token: Option<u64>,
+    },
+    /// Print who holds a lock, and then each change
+    Watch {
+        /// The lock's name, without the prefix
+        key: String,
     },
     /// Run a command while holding a lock
     #[cfg(unix)]
@@ -86,7 +95,8 @@ async fn execute(arguments: Arguments) -> Result<Exit, Failure> {
     match arguments.command {
         Command::List { pattern } => locks::list(target, &pattern, format).await,
         Command::Show { key } => locks::show(target, &key, format).await,
-        Command::Release { key } => locks::release(target, &key, format).await,
+        Command::Release { key, token } => locks::release(target, &key, token, format).await,
+        Command::Watch { key } => locks::watch(target, &key, format).await,
         #[cfg(unix)]
         Command::Run(options) => run::run(target, &options).await,
         Command::Doctor => doctor::examine(target, format).await,

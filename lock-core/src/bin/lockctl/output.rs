@@ -1,4 +1,4 @@
-//! Writing to the terminal. Names come from whoever can take a lock, so nothing goes out unescaped.
+//! Writing to the terminal. Names and notes come from whoever can take a lock, so nothing goes out unescaped.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
@@ -11,6 +11,13 @@ use crate::exit::Failure;
 pub enum Format {
     Text,
     Json,
+}
+
+/// Whether anybody still reads the output.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reader {
+    Present,
+    Gone,
 }
 
 /// Whether a terminal would obey `c`, or reorder or hide text for it.
@@ -33,7 +40,7 @@ pub fn name(text: &str) -> String {
     escape(&text.replace('\\', r"\\"))
 }
 
-pub fn print_lines(lines: impl IntoIterator<Item = String>) -> Result<(), Failure> {
+pub fn print_lines(lines: impl IntoIterator<Item = String>) -> Result<Reader, Failure> {
     let mut stdout = io::BufWriter::new(io::stdout().lock());
     let written = lines
         .into_iter()
@@ -41,33 +48,31 @@ pub fn print_lines(lines: impl IntoIterator<Item = String>) -> Result<(), Failur
         .and_then(|()| stdout.flush());
     match written {
         // A reader such as `head` has all that it wants.
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.map_err(|error| Failure::system("write the output", error)),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Reader::Gone),
+        Err(error) => Err(Failure::system("write the output", error)),
+        Ok(()) => Ok(Reader::Present),
     }
 }
 
-pub fn print_json(value: &Value) -> Result<(), Failure> {
+pub fn print_json(value: &Value) -> Result<Reader, Failure> {
     print_lines([escape_with(&value.to_string(), |c| {
         format!("\\u{:04x}", u32::from(c))
     })])
 }
 
-/// Pads every column but the last.
-pub fn print_table<const N: usize>(rows: &[[String; N]]) -> Result<(), Failure> {
+/// Pads every cell but the last of its row.
+pub fn print_table<Row: AsRef<[String]>>(rows: &[Row]) -> Result<Reader, Failure> {
     let width = |cell: &String| cell.chars().count();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter()
-            .map(|row| width(&row[column]))
-            .max()
-            .unwrap_or(0)
-    });
-    print_lines(rows.iter().map(|row| {
-        let padded = row.iter().zip(widths).take(N - 1);
-        let mut line: String = padded
-            .map(|(cell, widest)| cell.clone() + &" ".repeat(widest - width(cell) + 2))
-            .collect();
-        line.extend(row.last().cloned());
-        line
+    let widest = |column| {
+        let cells = rows.iter().filter_map(|row| row.as_ref().get(column));
+        cells.map(width).max()
+    };
+    let widths = Vec::from_iter((0..).map_while(widest));
+    print_lines(rows.iter().filter_map(|row| {
+        let (last, others) = row.as_ref().split_last()?;
+        let pad =
+            |(cell, widest): (&String, _)| cell.clone() + &" ".repeat(widest - width(cell) + 2);
+        Some(String::from_iter(others.iter().zip(&widths).map(pad)) + last)
     }))
 }
 

@@ -18,10 +18,10 @@ fn is_unsent(waiter: &Waiter) -> bool {
 }
 
 fn queueing(waiter: &Waiter) -> Queueing {
-    if waiter.options().fair {
-        Queueing::GiveWay
-    } else {
-        Queueing::Skip
+    match &waiter.request().resumes {
+        Some(detached) => Queueing::Resume(**detached),
+        None if waiter.options().fair => Queueing::GiveWay,
+        None => Queueing::Skip,
     }
 }
 
@@ -66,14 +66,16 @@ pub(super) fn sharing_refusal(
         .values()
         .take_while(|waiter| waiter.arrived() < sent);
     let mut ids = Vec::new();
-    for waiter in
-        earlier.filter(|waiter| (waiter.options().kind, queueing(waiter)) == (request.kind, asked))
-    {
+    let asks_the_same = |waiter: &&Waiter| {
+        let options = waiter.options();
+        (options.kind, options.weight, queueing(waiter)) == (request.kind, request.weight, asked)
+    };
+    for waiter in earlier.filter(asks_the_same) {
         match waiter.bid().stage() {
             Stage::Idle => ids.push(waiter.id()),
             // A later answer is on its way.
             Stage::Sent => return None,
-            Stage::Confirming(..) => {}
+            Stage::Paused(_) | Stage::Confirming(..) => {}
         }
     }
     Some((ids, refusal))

@@ -20,6 +20,8 @@ pub(super) struct Bid {
 pub(super) enum Stage {
     Idle,
     Sent,
+    /// An attempt that is sent again at that time.
+    Paused(Timestamp),
     /// Granted by a request that was sent at that time. A renewal must confirm it.
     Confirming(Tokens, Timestamp),
 }
@@ -54,6 +56,13 @@ impl Bid {
         matches!(self.stage, Stage::Confirming(..))
     }
 
+    pub(super) fn paused_until(&self) -> Option<Timestamp> {
+        match self.stage {
+            Stage::Paused(until) => Some(until),
+            _ => None,
+        }
+    }
+
     pub(super) fn may_be_queued(&self) -> bool {
         self.traces >= Traces::QueueEntry
     }
@@ -80,6 +89,9 @@ impl Bid {
             entry: Some(self.entry.id),
             traces: self.traces,
             kind: request.options.kind,
+            is_downgraded: false,
+            weight: request.options.weight,
+            note: request.options.note.clone(),
             label: request.label,
             keep_until: Timestamp::START,
             expires_by: now + request.options.first_ttl(),

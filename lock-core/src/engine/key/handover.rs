@@ -50,6 +50,11 @@ impl Window {
         self.spare_tokens -= 1;
     }
 
+    /// For a hold that local waiters must not wait for.
+    pub(super) fn close(&mut self, now: Timestamp) {
+        self.end = self.end.min(now);
+    }
+
     /// For a hold whose stored state a successor must not inherit.
     pub(super) fn forbid(&mut self) {
         self.spare_tokens = 0;

@@ -8,10 +8,10 @@ use super::waiter::{StoreGrant, Term, Winner};
 use crate::engine::context::{Alarm, Context, Timer};
 use crate::engine::footprint::{Footprint, Subject};
 use crate::engine::interface::{
-    Caller, Confirmation, Effect, Follower, Grant, Group, LockEvent, Update,
+    Bequest, Caller, Confirmation, Effect, Follower, Grant, Group, LockEvent, Update,
 };
-use crate::model::{EndReason, HoldState, Interest, LockOptions, TaskId, lease};
-use crate::protocol::{Action, Outcome, Request, WaiterId};
+use crate::model::{EndReason, HoldState, Interest, Kind, LockOptions, MIN_LEASE, TaskId, lease};
+use crate::protocol::{Action, Outcome, OwnerId, Request, WaiterId};
 use crate::util::{Timestamp, earliest};
 
 /// How soon, and how often, a pushed grant is renewed to its full lease. Most holds end before that.
@@ -102,16 +102,13 @@ impl Hold {
         grant: &StoreGrant,
         window: Window,
     ) -> Box<Self> {
-        let (
-            options,
-            StoreGrant {
-                tokens,
-                sent,
-                term,
-                cap,
-            },
-        ) = (winner.request.options, *grant);
-        let mut stored = winner.footprint;
+        let (options, mut stored) = (winner.request.options.clone(), winner.footprint.clone());
+        let StoreGrant {
+            tokens,
+            sent,
+            term,
+            cap,
+        } = *grant;
         stored.subject = Subject::LiveHold {
             token: tokens.first,
         };
@@ -175,8 +172,23 @@ impl Hold {
         self.window.use_token();
     }
 
-    pub(super) fn footprint(&self) -> Footprint {
+    pub(super) fn into_footprint(self) -> Footprint {
         self.stored
+    }
+
+    pub(super) fn bequest(&self, now: Timestamp) -> Bequest {
+        let max_hold = self.cap.map(|cap| (cap - now).max(MIN_LEASE));
+        let min_hold = self.holder.since + self.options.min_hold - now;
+        Bequest {
+            owner: self.owner(),
+            granted_token: self.granted_token(),
+            options: LockOptions {
+                fair: false,
+                max_hold,
+                min_hold: min_hold.min(max_hold.unwrap_or(min_hold)),
+                ..self.options.clone()
+            },
+        }
     }
 }
 
@@ -202,6 +214,13 @@ impl Hold {
         next
     }
 
+    pub(super) fn downgrade(&mut self, cx: &Context) -> Next {
+        (self.options.kind, self.stored.is_downgraded) = (Kind::Shared, true);
+        self.state().downgrade();
+        self.window.close(cx.now);
+        Next::Continue
+    }
+
     pub(super) fn unite(&mut self, cx: &Context, group: Group) -> Next {
         let Holder {
             followers,
@@ -213,10 +232,11 @@ impl Hold {
         followers.push(group.follower);
         if let Some(options) = group.timed {
             (*since, *warn_at) = (cx.now, warn_at.and(cx.now.checked_add(cx.config.warn_hold)));
-            self.options = options;
             self.cap = options.max_hold.map(|max_hold| cx.now + max_hold);
             self.renew_at = self.renew_at.filter(|_| options.renew);
-            self.set_deadline(cx.now, self.state().deadline().min(cx.now + options.lease));
+            let deadline = self.state().deadline().min(cx.now + options.lease);
+            self.options = options;
+            self.set_deadline(cx.now, deadline);
         }
         Next::Continue
     }
@@ -333,14 +353,16 @@ impl Hold {
                 *need = Need::SentCount;
             }
         }
-        let ttl = self.ask_for(cx.now, self.renewed_ttl());
-        self.stored.request(
-            cx.name,
-            Action::Count {
-                count: self.state().count(),
-                ttl,
-            },
-        )
+        let (count, ttl) = (
+            self.state().count(),
+            self.ask_for(cx.now, self.renewed_ttl()),
+        );
+        let action = if self.stored.is_downgraded {
+            Action::Downgrade { count, ttl }
+        } else {
+            Action::Count { count, ttl }
+        };
+        self.stored.request(cx.name, action)
     }
 
     pub(super) fn on_count_reply(&mut self, cx: &mut Context, outcome: Outcome) -> Next {
@@ -418,6 +440,10 @@ impl Hold {
 impl Hold {
     pub(super) fn id(&self) -> WaiterId {
         self.stored.waiter
+    }
+
+    pub(super) fn owner(&self) -> OwnerId {
+        self.stored.owner
     }
 
     pub(super) fn state(&self) -> &Arc<HoldState> {

@@ -81,12 +81,17 @@ impl Holds {
         true
     }
 
-    /// Returns the hold if it was released while it stood. Any other is released from here.
-    fn end(&mut self, cx: &mut Context, id: WaiterId, reason: EndReason) -> Option<Box<Hold>> {
+    /// Returns the hold if it was released or detached while it stood. Any other is released from here.
+    pub(super) fn end(
+        &mut self,
+        cx: &mut Context,
+        id: WaiterId,
+        reason: EndReason,
+    ) -> Option<Box<Hold>> {
         let mut hold = self.by_id.remove(id)?;
         match hold.end(cx, reason) {
-            EndReason::Released => return Some(hold),
-            _ => cx.to_release.push(hold.footprint()),
+            EndReason::Released | EndReason::Detached => return Some(hold),
+            _ => cx.to_release.push(hold.into_footprint()),
         }
         None
     }
@@ -141,14 +146,15 @@ impl Holds {
         let heir = self
             .by_id
             .first()
-            .filter(|hold| hold.footprint().owner == renewal.owner);
+            .filter(|hold| hold.owner() == renewal.owner);
         heir.map_or(renewal.waiter, Hold::id)
     }
 
     /// What this client's own holds put in the way of `request`.
     pub(super) fn obstacle(&self, request: &AcquireRequest) -> Option<Obstacle> {
         let held = self.by_id.first()?.options().kind;
-        let full = matches!(held, Kind::Permits(limit) if self.by_id.len() >= limit as usize);
+        let wanted = self.by_id.len() + request.options.weight as usize;
+        let full = matches!(held, Kind::Permits(limit) if wanted > limit as usize);
         // Only a hint, so it is not worth a search through thousands of readers.
         let is_own = || {
             self.by_id
@@ -196,8 +202,8 @@ impl Holds {
         self.by_id.values().map(Hold::state)
     }
 
-    pub(super) fn contains(&mut self, id: WaiterId) -> bool {
-        self.by_id.get_mut(id).is_some()
+    pub(super) fn get(&mut self, id: WaiterId) -> Option<&Hold> {
+        self.by_id.get_mut(id).map(|hold| &*hold)
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -207,7 +213,7 @@ impl Holds {
     #[cfg(test)]
     pub(super) fn owner_of(&self, token: u64) -> Option<crate::protocol::OwnerId> {
         let hold = self.by_id.values().find(|hold| hold.state().token == token);
-        hold.map(|hold| hold.footprint().owner)
+        hold.map(Hold::owner)
     }
 
     #[cfg(test)]

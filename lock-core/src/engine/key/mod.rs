@@ -26,8 +26,8 @@ use self::waiter::{Refusal, StoreGrant, Timeout, Verdict, Waiter};
 use self::waiters::Waiters;
 use super::backlog::Priority;
 use super::context::{Context, Timer};
-use super::interface::{AcquireRequest, Caller, Exit, Group, LockEvent, Update, Wait};
-use crate::model::{EndReason, Error, HoldState, Obstacle};
+use super::interface::{AcquireRequest, Bequest, Caller, Exit, Group, LockEvent, Update, Wait};
+use crate::model::{EndReason, Error, HoldState, Kind, LockOptions, Obstacle};
 use crate::protocol::{Action, Outcome, PushedGrant, Queueing, Request, WaiterId};
 use crate::util::Timestamp;
 
@@ -68,19 +68,21 @@ impl Key {
         request: AcquireRequest,
         caller: Caller,
     ) {
-        self.waiters
-            .add(cx, Waiter::new(cx.now, id, request, caller));
+        let mut refusal = None;
         if request.wait == Wait::OneAttempt {
             let ahead = self
                 .waiters
                 .queue()
-                .filter(|queue| queue.holds_back(&request.options));
+                .filter(|queue| queue.holds_back(&request));
             let busy = ahead.map(|_| Refusal::Busy(Obstacle::Holder));
-            if let Some(refusal) = busy.or_else(|| Refusal::if_stuck(cx)) {
-                self.refuse(cx, id, &refusal);
-            }
+            refusal = busy.or_else(|| Refusal::if_stuck(cx));
         } else if self.holds.obstacle(&request) == Some(Obstacle::ThisTask) {
             cx.report(request.label, LockEvent::WaitsForItself);
+        }
+        self.waiters
+            .add(cx, Waiter::new(cx.now, id, request, caller));
+        if let Some(refusal) = refusal {
+            self.refuse(cx, id, &refusal);
         }
     }
 
@@ -219,7 +221,7 @@ impl Key {
             self.holds.hand_over(cx, hold, successor);
             return Exit::HandedOver;
         }
-        self.releases.start(cx, hold.footprint(), caller);
+        self.releases.start(cx, hold.into_footprint(), caller);
         Exit::Releasing
     }
 
@@ -233,6 +235,25 @@ impl Key {
     ) -> bool {
         self.holds
             .change(cx, id, |hold, cx| hold.update(cx, update, Some(caller)))
+    }
+
+    pub(super) fn options(&mut self, id: WaiterId) -> Option<LockOptions> {
+        self.holds.get(id).map(|hold| hold.options().clone())
+    }
+
+    pub(super) fn detach(&mut self, cx: &mut Context, id: WaiterId) -> Option<Bequest> {
+        let bequest = self.holds.get(id)?.bequest(cx.now);
+        let ended = self.holds.end(cx, id, EndReason::Detached);
+        ended.map(|_| bequest)
+    }
+
+    pub(super) fn downgrade(&mut self, cx: &mut Context, id: WaiterId) -> Option<Kind> {
+        let was = self.holds.get(id)?.options().kind;
+        if was == Kind::Exclusive {
+            self.holds.change(cx, id, |hold, cx| hold.downgrade(cx));
+            self.on_notice(cx);
+        }
+        Some(was)
     }
 
     pub(super) fn unite(&mut self, cx: &mut Context, id: WaiterId, group: Group) {
@@ -280,7 +301,7 @@ impl Key {
                     hold.on_renew_reply(cx, sent, ttl, outcome)
                 });
             }
-            Action::Count { .. } => {
+            Action::Count { .. } | Action::Downgrade { .. } => {
                 self.holds.change(cx, request.waiter, |hold, cx| {
                     hold.on_count_reply(cx, outcome)
                 });
@@ -374,7 +395,7 @@ impl Key {
     pub(super) fn standing(&mut self, id: WaiterId) -> Standing {
         match self.waiters.get_mut(id) {
             Some(waiter) if waiter.bid().is_confirming() => Standing::Confirming,
-            None if self.holds.contains(id) => Standing::Holding,
+            None if self.holds.get(id).is_some() => Standing::Holding,
             _ => Standing::Outside,
         }
     }

@@ -29,7 +29,7 @@ impl Offer {
     pub(super) fn new(cx: &Context, head: &Waiter, tokens: u32) -> Option<Self> {
         let options = head.options();
         let suits_the_lock = options.kind == Kind::Exclusive
-            && !options.is_timed()
+            && options.is_plain()
             && options.lease >= lease::HEARTBEAT;
         let suits_the_client =
             !cx.config.confirm_grants && cx.config.queue_policy == QueuePolicy::EveryoneQueues;

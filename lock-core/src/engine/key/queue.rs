@@ -11,6 +11,7 @@ use super::handover::Demand;
 use super::offer::Offer;
 use super::waiter::{Refusal, StoreGrant, Verdict, Waiter, Winner};
 use crate::engine::context::{Alarm, Context, Timer};
+use crate::engine::interface::AcquireRequest;
 use crate::model::{Error, Kind, LockOptions, Obstacle, lease};
 use crate::protocol::{
     Outcome, PushedGrant, QueuePolicy, Queueing, Request, StoreError, UnknownErrors, WaiterId,
@@ -94,12 +95,14 @@ impl LocalQueue {
         self.waiters.get_mut(id)
     }
 
-    pub(super) fn holds_back(&self, options: &LockOptions) -> bool {
+    pub(super) fn holds_back(&self, attempt: &AcquireRequest) -> bool {
+        let options = &attempt.options;
         let mut ends = self.head().into_iter().chain(self.waiters.last());
         match options.kind {
+            _ if attempt.resumes.is_some() => false,
             Kind::Exclusive => options.fair,
             Kind::Permits(_) if options.fair => true,
-            kind => ends.any(|waiter| waiter.options().kind != kind),
+            kind => ends.any(|waiter| waiter.options().kind != kind || waiter.options().weight > 1),
         }
     }
 
@@ -335,13 +338,13 @@ impl LocalQueue {
         let Some(head) = self.head() else {
             return;
         };
-        let (options, floor) = (*head.options(), head.bid().entry().id);
-        let tokens = demand.tokens(&options, self.len(), cx.config.queue_policy);
+        let (kind, floor) = (head.options().kind, head.bid().entry().id);
+        let tokens = demand.tokens(head.options(), self.len(), cx.config.queue_policy);
         self.offer = Offer::new(cx, head, tokens);
         let secret = self.offer.as_ref().map(Offer::secret);
         for (index, waiter) in self.waiters.values_mut().take(MAX_REQUESTS).enumerate() {
             let beyond_burst = index >= self.burst && waiter.bid().may_be_queued();
-            if index > 0 && (beyond_burst || options.kind.excludes(waiter.options().kind)) {
+            if index > 0 && (beyond_burst || kind.excludes(waiter.options().kind)) {
                 break;
             }
             if !waiter.bid().is_confirming() {
@@ -355,6 +358,10 @@ impl LocalQueue {
                         secret,
                     },
                 ));
+            }
+            // Those behind would use its entries, and take the permits that it is waiting for.
+            if waiter.options().weight > 1 {
+                break;
             }
         }
     }

@@ -124,8 +124,9 @@ impl Releases {
 
 impl Release {
     fn request(&self, cx: &Context) -> Request {
-        // An acquire that ran late may have stored another token.
+        // An acquire that ran late may have stored another token, and a downgrade another form.
         let is_certain = self.of.traces < Traces::UnansweredRequest
+            && !self.of.is_downgraded
             && matches!(self.progress, Progress::Pending(_));
         let token = self.of.subject.token().filter(|_| is_certain);
         let (entry, keep) = (self.of.entry, self.of.keep_until - cx.now);

@@ -105,7 +105,6 @@ impl Waiter {
         Box::new(Self {
             id,
             caller,
-            request,
             arrived: now,
             bid: Bid::new(id, now),
             phase: if request.wait == Wait::OneAttempt {
@@ -113,6 +112,7 @@ impl Waiter {
             } else {
                 Phase::Waiting
             },
+            request,
             has_warned: false,
             alarm: Alarm::default(),
         })
@@ -209,9 +209,22 @@ impl Waiter {
                 }
             }
             Outcome::Failed(ref error) if queues && error.is_retryable() => Verdict::Pending,
-            Outcome::Failed(ref error) => Verdict::Refused(Refusal::Failed(error.clone())),
+            Outcome::Failed(ref error) => self.on_failure(cx, error),
             Outcome::Done | Outcome::Gone => Verdict::Queued,
         }
+    }
+
+    /// A resume that has lost its reply must ask again, since giving up would free the lock.
+    fn on_failure(&mut self, cx: &mut Context, error: &StoreError) -> Verdict {
+        if self.request.resumes.is_some() && error.is_retryable() {
+            let retry_at = cx.now + cx.backoff(3);
+            if retry_at < self.arrived + cx.config.timeout {
+                self.bid.advance(Stage::Paused(retry_at), Traces::None);
+                self.arm(cx);
+                return Verdict::Pending;
+            }
+        }
+        Verdict::Refused(Refusal::Failed(error.clone()))
     }
 
     /// A renewal that runs late does no harm, so its errors leave no trace on the bid.
@@ -282,6 +295,9 @@ impl Waiter {
             self.has_warned = true;
             cx.report(self.request.label, LockEvent::LongWait(waited));
         }
+        if self.bid.paused_until().is_some_and(|at| cx.now >= at) {
+            self.bid.advance(Stage::Idle, Traces::None);
+        }
         let first_answer_too = waited >= cx.config.timeout;
         let timeout = match self.phase {
             Phase::Overdue => first_answer_too.then_some(Timeout::FirstAnswer),
@@ -299,7 +315,7 @@ impl Waiter {
             Phase::Waiting => self.request.wait.deadline(),
             Phase::Overdue => Some(self.arrived + cx.config.timeout),
         };
-        let at = earliest([end, self.warn_at(cx)]);
+        let at = earliest([end, self.warn_at(cx), self.bid.paused_until()]);
         cx.set_timer(Timer::Waiter(self.id), &mut self.alarm, at);
     }
 

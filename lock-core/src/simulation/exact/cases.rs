@@ -109,7 +109,7 @@ fn fair_waiters_take_their_entries_again_after_a_silence() {
         world.apply(Step::Acquire {
             client,
             key: "x",
-            options,
+            options: options.clone(),
             wait: Duration::MAX,
         });
         world.apply(Step::Flow);

@@ -76,7 +76,7 @@ fn a_short_wait_ends_on_time_behind_a_full_backlog_that_gets_no_answer() {
         world.apply(Step::Acquire {
             client: 0,
             key,
-            options,
+            options: options.clone(),
             wait: Duration::MAX,
         });
     }

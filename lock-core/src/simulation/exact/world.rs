@@ -120,11 +120,12 @@ impl World {
                     wait: engine::Wait::new(self.now, wait),
                     task: TaskId::current(),
                     unscoped: false,
+                    resumes: None,
                 };
                 let caller = self.new_caller();
                 let name = Name::from(key);
                 let id = self.engines[client]
-                    .acquire(&name, request, caller)
+                    .acquire(&name, request.clone(), caller)
                     .unwrap();
                 self.waits.push(Waiter {
                     client,

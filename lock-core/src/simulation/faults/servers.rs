@@ -55,9 +55,8 @@ pub(super) fn force_release(world: &World, key: KeyId) {
     let (name, servers) = (name_of(key), world.site.borrow().primaries());
     for server in servers {
         tamper(world, server, |node| {
-            let seen = stored::execute(&mut node.data, &words(&process.wire.inspect(&name)));
-            if let Some([_, _, Value::BulkString(holder), ..]) = seen.as_sequence() {
-                let call = process.wire.force_release(&name, holder);
+            if let Some(seen) = stored::inspect(&mut node.data, &process.wire, &name) {
+                let call = process.wire.force_release(&name, &seen.holder);
                 let removed = stored::execute(&mut node.data, &words(&call));
                 assert!(
                     matches!(removed, Value::Int(_)),
@@ -99,6 +98,7 @@ pub(super) async fn restart(world: &World, server: usize, length: Duration) {
 /// Keeps clients away from an emptied server for the longest lease, so that no overlap is excused.
 pub(super) async fn restart_empty_kept_out(world: &World, server: usize) {
     let length = world.plan.longest_ttl();
+    world.excuses.borrow_mut().has_lost_writes = true;
     {
         let node = &mut world.site.borrow_mut().nodes[server];
         let (mut before, reading) = (

@@ -25,6 +25,10 @@ pub(crate) struct Excuses {
     all_calm_from: Duration,
     /// A fault has occurred that can keep a release from its server for good.
     pub(crate) may_strand_keys: bool,
+    /// A server may have forgotten that a ticket was used, or that a member was counted.
+    pub(crate) has_lost_writes: bool,
+    /// These are left to expire.
+    pub(crate) detached: BTreeSet<Owner>,
 }
 
 /// What faults report.
@@ -40,6 +44,7 @@ impl Excuses {
 
     /// Excuses the leases that are gone or shorter `after` a fault.
     pub(crate) fn compare_leases(&mut self, before: &mut Server, after: &mut Server) {
+        self.has_lost_writes = true;
         let kept = stored::leases(after);
         for lease in stored::leases(before) {
             let mut same = kept.iter().filter(|kept| kept.owner == lease.owner);
@@ -99,7 +104,7 @@ impl Excuses {
     }
 
     /// Whether no fault has touched `visit`. Those of other processes must not.
-    pub(super) fn is_calm_for(&self, visit: &Visit) -> bool {
+    pub(crate) fn is_calm_for(&self, visit: &Visit) -> bool {
         visit.asked >= self.calm_from.max(visit.host.calm_from.get())
     }
 

@@ -11,32 +11,50 @@ use crate::simulation::stored::Owner;
 
 /// A hold of one key, from when its caller got it.
 pub(crate) struct Hold {
-    pub(crate) visit: Rc<Visit>,
-    pub(crate) held: Rc<Held>,
-    pub(crate) owner: Owner,
-    pub(crate) token: u64,
+    visit: Rc<Visit>,
+    held: Rc<Held>,
+    owner: Owner,
+    token: u64,
+    kind: Kind,
+    /// Its key stays taken until then, with or without its guard.
+    kept_until: Duration,
+}
+
+/// The least that `length` lasts. Two clocks time it, and each may be fast.
+pub(crate) fn at_least(length: Duration) -> Duration {
+    length.saturating_sub(lease::drift(length))
 }
 
 impl Hold {
-    fn kind(&self) -> Kind {
-        self.visit.job.options.kind
+    pub(crate) fn new(visit: Rc<Visit>, held: Rc<Held>, owner: Owner, token: u64) -> Self {
+        let options = &visit.job.options;
+        Self {
+            kind: options.kind,
+            kept_until: visit.asked + at_least(options.min_hold),
+            visit,
+            held,
+            owner,
+            token,
+        }
+    }
+
+    fn weight(&self) -> u32 {
+        self.visit.job.options.weight
     }
 
     fn is_held(&self, now: Duration) -> bool {
         self.visit.host.at(now, || self.held.is_held())
     }
 
-    /// Whether `min_hold` still keeps its key taken. Two clocks time that, and each may be fast.
     fn is_kept(&self, now: Duration) -> bool {
-        let min_hold = self.visit.job.options.min_hold;
-        now + lease::drift(min_hold) < self.visit.asked + min_hold
+        now < self.kept_until
     }
 }
 
 /// The holds of one key.
 #[derive(Default)]
 pub(crate) struct Holds {
-    /// With whether the caller still has its guard. Those that `min_hold` keeps stay after that.
+    /// With whether the caller still has its guard. Those that are kept stay after that.
     present: Vec<(Hold, bool)>,
     highest_tokens: Vec<(Kind, u64)>,
     last_owner: Option<Owner>,
@@ -69,11 +87,11 @@ impl Holds {
             .iter()
             .filter(|(hold, has_guard)| hold.is_kept(now) || (*has_guard && hold.is_held(now)));
         let mut others = Vec::from_iter(others.map(|(hold, _)| hold));
-        let overlaps = !admit(&others, new.kind());
+        let overlaps = !admit(&others, &new);
         if !excuses.cover_hold(new.owner) {
             others.retain(|other| !excuses.cover_hold(other.owner));
             assert!(
-                admit(&others, new.kind()),
+                admit(&others, &new),
                 "exclusion: {} enters beside {:?}",
                 new.visit,
                 Vec::from_iter(others.iter().map(|other| other.visit.to_string())),
@@ -97,7 +115,7 @@ impl Holds {
     /// Holders that admit each other can see their grants in any order, so of those only the ones
     /// count that began before `new` asked.
     fn check_order(&mut self, new: &Hold, floor: u64, excuses: &Excuses) {
-        let (kind, token) = (new.kind(), new.token);
+        let (kind, token) = (new.kind, new.token);
         let rivals = self
             .highest_tokens
             .iter()
@@ -119,6 +137,29 @@ impl Holds {
         }
     }
 
+    fn of(&mut self, visit: &Visit) -> Option<&mut Hold> {
+        let mut holds = self.present.iter_mut().map(|(hold, _)| hold);
+        holds.find(|hold| hold.visit.number == visit.number)
+    }
+
+    /// From now on `visit` admits readers. It must still keep writers out.
+    pub(crate) fn downgrade(&mut self, visit: &Visit) {
+        self.of(visit).unwrap().kind = Kind::Shared;
+    }
+
+    /// Sets until when the key of `visit` must stay taken. Returns its owner, unless that is long over.
+    pub(crate) fn keep(&mut self, visit: &Visit, until: Duration) -> Option<Owner> {
+        let hold = self.of(visit)?;
+        hold.kept_until = until;
+        Some(hold.owner)
+    }
+
+    /// Whether a hold that excludes `kind` has begun since the one with `token`.
+    pub(crate) fn has_rival_after(&self, kind: Kind, token: u64) -> bool {
+        let mut highest = self.highest_tokens.iter();
+        highest.any(|&(other, highest)| kind.excludes(other) && highest > token)
+    }
+
     pub(crate) fn end(&mut self, visit: &Visit) {
         for (hold, has_guard) in &mut self.present {
             *has_guard &= hold.visit.number != visit.number;
@@ -126,9 +167,10 @@ impl Holds {
     }
 }
 
-fn admit(holders: &[&Hold], kind: Kind) -> bool {
-    let is_full = matches!(kind, Kind::Permits(limit) if holders.len() >= limit as usize);
-    !is_full && holders.iter().all(|holder| !holder.kind().excludes(kind))
+fn admit(holders: &[&Hold], new: &Hold) -> bool {
+    let taken: u32 = holders.iter().map(|holder| holder.weight()).sum();
+    let is_full = matches!(new.kind, Kind::Permits(limit) if taken + new.weight() > limit);
+    !is_full && holders.iter().all(|holder| !holder.kind.excludes(new.kind))
 }
 
 /// Between which ages of its visit a hold ends by itself.
@@ -143,10 +185,10 @@ pub(crate) struct Term {
 
 impl Term {
     pub(crate) fn new(now: Duration, visit: &Visit, excuses: &Excuses) -> Self {
-        let (options, began) = (visit.job.options, visit.age(now));
+        let (options, began) = (&visit.job.options, visit.age(now));
         let span = |length: Option<Duration>| {
             length.map_or((Duration::MAX, Duration::MAX), |length| {
-                (length - lease::drift(length), began + length)
+                (at_least(length), began + length)
             })
         };
         let (earliest, latest) = span((!options.renew).then_some(options.lease));

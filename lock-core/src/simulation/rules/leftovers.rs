@@ -2,18 +2,20 @@
 
 use redis_model::Server;
 
+use super::excuses::Excuses;
 use crate::simulation::stored;
 
 /// For a server whose clients have nothing more to send, and whose releases could all get through.
-pub(crate) fn check_released(server: &mut Server) {
+pub(crate) fn check_released(server: &mut Server, excuses: &Excuses) {
     let mut held = stored::leases(server);
-    held.retain(|lease| !lease.is_placeholder);
+    held.retain(|lease| !lease.is_placeholder && !excuses.detached.contains(&lease.owner));
     assert!(held.is_empty(), "never released: {held:?}");
 }
 
 /// For any server, once every expiry has had its time.
 pub(crate) fn check_expired(server: &mut Server) {
-    if let Some(key) = server.keys().iter().find(|key| !stored::is_counter(key)) {
+    let lasts = |key: &[u8]| stored::is_counter(key) || stored::is_latch(key);
+    if let Some(key) = server.keys().iter().find(|key| !lasts(key)) {
         panic!("the key {} is left", key.escape_ascii());
     }
 }

@@ -5,5 +5,6 @@ pub(super) mod fence;
 pub(super) mod holds;
 pub(super) mod leftovers;
 pub(super) mod rounds;
+pub(super) mod sightings;
 pub(super) mod visit;
 pub(super) mod waits;

@@ -44,6 +44,13 @@ impl Waits {
         self.note_use(now, visit);
     }
 
+    /// No notice tells when a detached hold expires.
+    pub(crate) fn detach(&mut self, now: Duration, plan: &Plan) {
+        self.free_from = self
+            .free_from
+            .max(now + plan.longest_ttl().mul_f32(1.01) + POLL);
+    }
+
     fn note_use(&mut self, now: Duration, visit: &Visit) {
         // No notice tells of a placeholder's expiry.
         let min_hold = visit.job.options.min_hold;
@@ -66,7 +73,7 @@ impl Waits {
 
     /// Checks that `winner` passes nobody whom it must not.
     pub(crate) fn check_order(&self, winner: &Visit, plan: &Plan, excuses: &Excuses) {
-        let options = winner.job.options;
+        let options = &winner.job.options;
         let earlier = self
             .waiting
             .iter()
@@ -79,10 +86,15 @@ impl Waits {
             let is_fair = was_queued
                 && (options.fair && other.job.options.fair || is_strict && winner.queues());
             let is_local = other.host.id == winner.host.id && winner.queues();
+            let theirs = &other.job.options;
+            // Not even a zero wait may take the permits that a weighted waiter needs.
+            let starves = theirs.weight > 1
+                && matches!(options.kind, Kind::Permits(limit) if options.weight + theirs.weight > limit)
+                && options.kind == theirs.kind
+                && (is_local || is_strict && was_queued);
+            let jumps = (is_fair || is_local) && options.kind.excludes(theirs.kind);
             assert!(
-                !((is_fair || is_local)
-                    && options.kind.excludes(other.job.options.kind)
-                    && excuses.is_calm_for(other)),
+                !((starves || jumps) && excuses.is_calm_for(other)),
                 "order: {winner} passes {other}"
             );
         }

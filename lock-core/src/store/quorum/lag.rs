@@ -64,8 +64,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::model::Kind;
-    use crate::protocol::{OwnerId, Queueing, WaiterId};
+    use crate::protocol::{OwnerId, Queueing};
 
     #[test]
     fn a_server_far_behind_gets_only_the_releases_of_what_it_was_asked_for() {
@@ -81,13 +80,7 @@ mod tests {
             entry: None,
             keep,
         };
-        let request = |owner, action| Request {
-            name: "key".into(),
-            kind: Kind::Exclusive,
-            owner: OwnerId(owner),
-            waiter: WaiterId(owner),
-            action,
-        };
+        let request = |owner, action| Request::plain("key", owner, action);
         let loads: [Arc<Load>; 3] = Default::default();
         let open = |requests: &[Request]| loads[0].open_call(requests, limit(&loads));
         let stuck = Vec::from_iter((1..=MAX_LAG as u64).map(|n| open(&[request(n, acquire)])));

@@ -16,10 +16,10 @@ pub(crate) use self::ballot::{Ballot, missed_releases};
 use self::lag::{Load, OpenCall};
 pub(crate) use self::tally::Progress;
 use super::breaker::{Breaker, LONGEST_PAUSE};
-use super::redis::{QueueClock, Redis};
+use super::redis::{QueueClock, Redis, SeenHolder};
 use super::shed::Shed;
-use crate::model::{Error, LockInfo, Name};
-use crate::protocol::{Displaced, Outcome, Request, StoreError};
+use crate::model::{Error, Name};
+use crate::protocol::{Displaced, Outcome, Request, Sighting, StoreError};
 use crate::util::Timestamp;
 
 /// How long a majority that disagrees waits for the other servers.
@@ -171,27 +171,40 @@ impl Quorum {
         Err(tally::no_majority(servers, errors))
     }
 
-    pub(super) async fn inspect(&self, name: &Name) -> Result<Option<LockInfo>, StoreError> {
+    pub(super) async fn inspect(
+        &self,
+        names: &[Name],
+    ) -> Result<Vec<Option<Sighting>>, StoreError> {
         let ask = |node: Arc<Redis>| {
-            let name = name.clone();
-            async move { node.inspect(&name).await }
+            let names = names.to_vec();
+            async move { node.inspect(&names).await }
         };
-        let views = self.poll(ask).await?;
-        if views.iter().filter(|view| view.is_none()).count() >= self.majority() {
-            return Ok(None);
-        }
-        let votes = |info: &LockInfo| {
-            views
+        let answers = self.poll(ask).await?;
+        let decide = |index: usize| {
+            let seen = Vec::from_iter(answers.iter().filter_map(|answer| answer[index].as_ref()));
+            if answers.len() - seen.len() >= self.majority() {
+                return None;
+            }
+            let votes = |token| {
+                seen.iter()
+                    .filter(|other| other.info.token == token)
+                    .count()
+            };
+            let best = seen
                 .iter()
-                .flatten()
-                .filter(|other| other.token == info.token)
-                .count()
+                .max_by_key(|seen| (votes(seen.info.token), seen.info.waiters));
+            best.copied().cloned()
         };
-        Ok(views
-            .iter()
-            .flatten()
-            .max_by_key(|info| (votes(info), info.waiters))
-            .cloned())
+        Ok((0..names.len()).map(decide).collect())
+    }
+
+    /// Any majority includes a server that knows of each lock.
+    pub(super) async fn names(&self, pattern: &str) -> Result<Vec<Name>, StoreError> {
+        let ask = |node: Arc<Redis>| {
+            let pattern = pattern.to_owned();
+            async move { node.names(&pattern).await }
+        };
+        Ok(self.poll(ask).await?.concat())
     }
 
     /// All servers remove what a majority showed first, so that a late one spares the next holder.
@@ -201,8 +214,16 @@ impl Quorum {
             async move { node.latest_holder(&name).await }
         };
         let seen = Vec::from_iter(self.poll(look).await?.into_iter().flatten());
+        self.remove_holders(name, &seen).await
+    }
+
+    pub(super) async fn remove_holders(
+        &self,
+        name: &Name,
+        seen: &[SeenHolder],
+    ) -> Result<Displaced, StoreError> {
         let remove = |node: Arc<Redis>| {
-            let (name, seen) = (name.clone(), seen.clone());
+            let (name, seen) = (name.clone(), seen.to_vec());
             async move { node.remove_holders(&name, &seen).await }
         };
         Ok(self.poll(remove).await?.into_iter().flatten().max())

@@ -74,8 +74,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::Kind;
-    use crate::protocol::{OwnerId, Queueing, WaiterId};
+    use crate::protocol::Queueing;
 
     const ACQUIRE: Action = Action::Acquire {
         ttl: Duration::MAX,
@@ -94,13 +93,7 @@ mod tests {
     };
 
     fn decode(actions: &[Action], reply: Value) -> Vec<Outcome> {
-        let request = |&action| Request {
-            name: "a".into(),
-            kind: Kind::Exclusive,
-            owner: OwnerId(1),
-            waiter: WaiterId(1),
-            action,
-        };
+        let request = |&action| Request::plain("a", 1, action);
         outcomes(&Vec::from_iter(actions.iter().map(request)), Ok(reply))
     }
 

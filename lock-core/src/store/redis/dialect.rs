@@ -27,6 +27,15 @@ impl Dialect {
         Ok(())
     }
 
+    pub(crate) fn check_can_change(self, call: &str) -> Result<()> {
+        if self == Self::Redisson {
+            return Err(Error::invalid(format!(
+                "`{call}` cannot be used with `redisson_compatible`: Redisson's RLock has nothing like it"
+            )));
+        }
+        Ok(())
+    }
+
     pub(crate) fn check_quorum(self) -> Result<()> {
         if self == Self::Redisson {
             return Err(Error::invalid(

@@ -8,9 +8,9 @@ use super::dialect::NOBODY;
 use super::keys::Layout;
 use super::push::stored_secret;
 use super::script::{BATCH, Script};
-use crate::model::{Dialect, Kind};
+use crate::model::{DetachedHold, Dialect, Kind, Name};
 use crate::protocol::{Action, EntryId, QueueEntry, Queueing, Request};
-use crate::util::Timestamp;
+use crate::util::{Timestamp, escape};
 
 /// Whose clock orders the queues.
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +42,7 @@ impl QueueClock {
     }
 }
 
-/// Whether releases declare their queue.
+/// Whether releases and downgrades declare their queue.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Queues {
     Declared,
@@ -69,12 +69,15 @@ impl Encoder {
         }
     }
 
-    /// A call of a script whose keys are one lock and its queue, and whose last argument names the client.
-    pub(super) fn about(&self, script: &Script, name: &str, arguments: &[&[u8]]) -> Cmd {
-        let (layout, mut queue) = (&self.layout, Vec::new());
-        layout.write_queue(&mut queue, layout.shard_of(name), name);
-        let mut call = redis::cmd("EVALSHA");
-        call.arg((&script.sha, 2, layout.key(name), queue));
+    /// A call of a script whose keys are locks and their queues, and whose last argument names the client.
+    pub(super) fn about(&self, script: &Script, names: &[Name], arguments: &[&[u8]]) -> Cmd {
+        let (layout, mut call) = (&self.layout, redis::cmd("EVALSHA"));
+        call.arg((&script.sha, 2 * names.len()));
+        for name in names {
+            let mut queue = Vec::new();
+            layout.write_queue(&mut queue, layout.shard_of(name), name);
+            call.arg((layout.key(name), queue));
+        }
         call.arg(arguments).arg(format!("{}:0:", self.client));
         call
     }
@@ -117,7 +120,7 @@ impl Encoder {
         let shard = shard.unwrap_or_default();
         let has_queue = |request: &Request| match request.action {
             Action::Acquire { .. } | Action::Join { .. } => true,
-            Action::Release { .. } => queues == Queues::Declared,
+            Action::Release { .. } | Action::Downgrade { .. } => queues == Queues::Declared,
             Action::Count { .. } | Action::Renew { .. } => false,
         };
         let needs_counter = requests.iter().any(|request| match request.action {
@@ -164,10 +167,7 @@ impl Encoder {
             }
             previous = form;
             push(&|text| {
-                text.extend_from_slice(self.client.as_bytes());
-                text.push(b':');
-                write_number(text, request.owner.0);
-                text.push(b':');
+                self.write_owner(text, request);
                 if let (Form::PlainRelease, Action::Release { token, .. }) = (form, request.action)
                 {
                     write_number(text, token.unwrap_or_default());
@@ -176,13 +176,27 @@ impl Encoder {
         }
     }
 
+    fn write_owner(&self, text: &mut Vec<u8>, request: &Request) {
+        text.extend_from_slice(self.client.as_bytes());
+        text.push(b':');
+        write_number(text, request.owner.0);
+        if request.weight > 1 {
+            text.push(b'*');
+            write_number(text, request.weight.into());
+        }
+        if let Some(note) = &request.note {
+            text.extend(format!("~{}", escape(note)).as_bytes());
+        }
+        text.push(b':');
+    }
+
     fn form(&self, request: &Request, clock: QueueClock, queues: Queues) -> Form {
         // In a plain form, the owner's serial is the entry's id, and the server times its arrival.
         let is_plain = |id: EntryId| id.0 == request.owner.0 && matches!(clock, QueueClock::Server);
         match request.action {
             Action::Renew { ttl, tokens, .. } if tokens.is_none() => Form::Renew(request.kind, ttl),
             action if action.is_chained() => Form::Chained,
-            _ if request.kind != Kind::Exclusive => Form::Other,
+            _ if request.kind != Kind::Exclusive || request.note.is_some() => Form::Other,
             Action::Acquire {
                 ttl,
                 tokens,
@@ -226,6 +240,10 @@ impl Encoder {
             _ => {}
         }
         let kind = request.kind;
+        let variant = match queues {
+            Queues::Declared => "",
+            Queues::LeftOut => "-without-queue",
+        };
         match request.action {
             Action::Acquire {
                 ttl,
@@ -233,31 +251,41 @@ impl Encoder {
                 queueing,
                 ..
             } => {
+                let ttl = millis(ttl);
                 let (entry, oldest, arrival) = match queueing {
+                    Queueing::Resume(DetachedHold {
+                        client,
+                        owner,
+                        token,
+                    }) => {
+                        return format!("resume {ttl} {kind} {token} {client:016x}:{owner}");
+                    }
                     Queueing::Skip | Queueing::Chained { gives_way: false } => (0, 0, 0),
                     Queueing::GiveWay | Queueing::Chained { gives_way: true } => (0, 1, 0),
                     Queueing::Queue { entry, floor, .. } => {
                         (entry.id.0, floor.0, clock.arrival(entry))
                     }
                 };
-                let ttl = millis(ttl);
                 format!("acquire {ttl} {kind} {tokens} {entry} {oldest} {arrival}")
             }
             Action::Join { entry } => {
                 format!("join {kind} {} {}", entry.id.0, clock.arrival(entry))
             }
             Action::Count { count, ttl } => format!("count {} {kind} {count}", millis(ttl)),
+            Action::Downgrade { count, ttl } => {
+                format!("downgrade{variant} {} {count}", millis(ttl))
+            }
             Action::Renew { ttl, tokens, .. } => {
                 let (first, last) = tokens.map_or((0, 0), |tokens| (tokens.first, tokens.last()));
                 format!("renew {} {kind} {first} {last}", millis(ttl))
             }
             Action::Release { entry, keep, .. } => {
-                let name = match queues {
-                    Queues::Declared => "release",
-                    Queues::LeftOut => "release-without-queue",
-                };
                 let entry = entry.map_or(0, |entry| entry.0);
-                format!("{name} {kind} {entry} {} {}", millis(keep), self.others)
+                format!(
+                    "release{variant} {kind} {entry} {} {}",
+                    millis(keep),
+                    self.others
+                )
             }
         }
     }
@@ -312,18 +340,11 @@ pub(super) fn millis(duration: Duration) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::protocol::{OwnerId, WaiterId};
 
     const TTL: Duration = Duration::from_secs(30);
 
     fn request(name: &str, action: Action) -> Request {
-        Request {
-            name: name.into(),
-            kind: Kind::Exclusive,
-            owner: OwnerId(7),
-            waiter: WaiterId(7),
-            action,
-        }
+        Request::plain(name, 7, action)
     }
 
     fn ask(name: &str, tokens: u32, queueing: Queueing) -> Request {

@@ -8,8 +8,7 @@ use proptest::sample::select;
 use super::keys::Layout;
 use super::wire::Wire;
 use super::{direct, errors, inspect, push};
-use crate::model::Kind;
-use crate::protocol::{Action, Notice, Outcome, OwnerId, Queueing, Request, Tokens, WaiterId};
+use crate::protocol::{Action, Notice, Outcome, Queueing, Request, Tokens};
 use crate::util::fuzz::damaged;
 
 const REPLIES: &[&[u8]] = &[
@@ -57,13 +56,7 @@ proptest! {
         bytes in damaged(REPLIES, WORDS),
         actions in prop::collection::vec(select(ACTIONS), 1..3),
     ) {
-        let request = |&action| Request {
-            name: "a".into(),
-            kind: Kind::Exclusive,
-            owner: OwnerId(1),
-            waiter: WaiterId(1),
-            action,
-        };
+        let request = |&action| Request::plain("a", 1, action);
         let reply = direct::parse(&bytes).map_err(|error| errors::of(&error, "the server"));
         _ = reply.clone().map(|reply| inspect::read("a", reply));
         let outcomes = Wire::outcomes(&Vec::from_iter(actions.iter().map(request)), reply);

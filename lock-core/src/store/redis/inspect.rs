@@ -1,13 +1,15 @@
 //! Looking at a lock, and freeing it by force.
 
+use std::slice;
 use std::time::Duration;
 
 use redis::Value;
 
 use super::script::{FORCE_RELEASE, INSPECT};
 use super::{Redis, errors};
-use crate::model::{Holder, LockInfo, LockKind};
-use crate::protocol::{Displaced, StoreError};
+use crate::model::{Holder, LockInfo, LockKind, Name};
+use crate::protocol::{Displaced, Sighting, StoreError};
+use crate::util::unescape;
 
 /// The reply of `inspect.lua`: kind, holders, holder, hold count, PTTL, the time, waiters.
 type Reply = (String, u32, Vec<u8>, u32, i64, u64, u32);
@@ -20,23 +22,41 @@ pub(crate) struct SeenHolder {
     token: u64,
 }
 
+#[cfg(feature = "cli")]
+impl SeenHolder {
+    /// Stands for the holder that was granted `token`, and for no earlier one.
+    pub(crate) fn with_token(token: u64) -> Self {
+        let stored = token.to_string().into();
+        Self { stored, token }
+    }
+}
+
 impl Redis {
-    pub(crate) async fn inspect(&self, name: &str) -> Result<Option<LockInfo>, StoreError> {
-        Ok(self.look(name).await?.map(|(info, _)| info))
+    pub(crate) async fn inspect(
+        &self,
+        names: &[Name],
+    ) -> Result<Vec<Option<Sighting>>, StoreError> {
+        let call = self.encoder.about(&INSPECT, names, &[]);
+        let replies = self.run_for_each(&INSPECT, names, &call).await?;
+        let read = |(name, reply): (&Name, _)| read(name, reply);
+        names.iter().zip(replies).map(read).collect()
     }
 
     /// Looks first and deletes only what it saw, so that a repeated request hits no later holder.
-    pub(crate) async fn force_release(&self, name: &str) -> Result<Displaced, StoreError> {
+    pub(crate) async fn force_release(&self, name: &Name) -> Result<Displaced, StoreError> {
         let seen = self.latest_holder(name).await?;
         self.remove_holders(name, seen.as_slice()).await
     }
 
-    pub(crate) async fn latest_holder(&self, name: &str) -> Result<Option<SeenHolder>, StoreError> {
-        match self.look(name).await? {
-            Some((info, _)) if info.kind == LockKind::Foreign => Err(StoreError::not_a_lock()),
-            view => Ok(view.map(|(info, stored)| SeenHolder {
-                stored,
-                token: info.token.unwrap_or(0),
+    pub(crate) async fn latest_holder(
+        &self,
+        name: &Name,
+    ) -> Result<Option<SeenHolder>, StoreError> {
+        match self.inspect(slice::from_ref(name)).await?.pop().flatten() {
+            Some(seen) if seen.info.kind == LockKind::Foreign => Err(StoreError::not_a_lock()),
+            seen => Ok(seen.map(|seen| SeenHolder {
+                stored: seen.holder,
+                token: seen.info.token.unwrap_or(0),
             })),
         }
     }
@@ -44,7 +64,7 @@ impl Redis {
     /// Removes the `seen` holders, and the readers or permit holders that entered before them.
     pub(crate) async fn remove_holders(
         &self,
-        name: &str,
+        name: &Name,
         seen: &[SeenHolder],
     ) -> Result<Displaced, StoreError> {
         let Some(token) = seen.iter().map(|holder| holder.token).max() else {
@@ -52,23 +72,18 @@ impl Redis {
         };
         let mut arguments = vec![self.encoder.others.as_bytes()];
         arguments.extend(seen.iter().map(|holder| holder.stored.as_slice()));
-        let call = self.encoder.about(&FORCE_RELEASE, name, &arguments);
+        let call = self
+            .encoder
+            .about(&FORCE_RELEASE, slice::from_ref(name), &arguments);
         match self.run(&FORCE_RELEASE, name, &call).await? {
             Value::Int(removed) => Ok((removed > 0).then_some(token)),
             _ => Err(errors::garbled()),
         }
     }
-
-    async fn look(&self, name: &str) -> Result<Option<(LockInfo, Vec<u8>)>, StoreError> {
-        let reply = self
-            .run(&INSPECT, name, &self.encoder.about(&INSPECT, name, &[]))
-            .await?;
-        read(name, reply)
-    }
 }
 
-/// Reads the reply of `inspect.lua`. Also returns the holder as it is stored.
-pub(super) fn read(name: &str, reply: Value) -> Result<Option<(LockInfo, Vec<u8>)>, StoreError> {
+/// Reads what `inspect.lua` says of one lock.
+pub(crate) fn read(name: &str, reply: Value) -> Result<Option<Sighting>, StoreError> {
     let reply: Option<Reply> = redis::from_redis_value(reply).map_err(|_| errors::garbled())?;
     let Some((kind, holders, holder, hold_count, ttl, now, waiters)) = reply else {
         return Ok(None);
@@ -78,13 +93,14 @@ pub(super) fn read(name: &str, reply: Value) -> Result<Option<(LockInfo, Vec<u8>
         key: name.to_owned(),
         kind: parse_kind(&kind),
         holders,
-        token: ours.as_ref().map(|(_, token)| *token),
-        holder: ours.map(|(holder, _)| holder),
+        token: ours.as_ref().map(|(_, token, _)| *token),
+        note: ours.as_ref().and_then(|(.., note)| note.clone()),
+        holder: ours.map(|(holder, ..)| holder),
         hold_count,
         time_left: ttl.try_into().ok().map(Duration::from_millis),
         waiters,
     };
-    Ok(Some((info, holder)))
+    Ok(Some(Sighting { info, holder }))
 }
 
 fn parse_kind(kind: &str) -> LockKind {
@@ -96,10 +112,11 @@ fn parse_kind(kind: &str) -> LockKind {
     }
 }
 
-/// Reads `host:pid:client:serial:token`. A token is the server's time of the grant, in microseconds.
-fn parse_holder(field: &str, now: u64) -> Option<(Holder, u64)> {
+/// Reads `host:pid:client:serial:token`, and the note that may follow the serial. A token is the
+/// server's time of the grant, in microseconds.
+fn parse_holder(field: &str, now: u64) -> Option<(Holder, u64, Option<String>)> {
     let field = field.strip_prefix("kept ").unwrap_or(field);
-    let [host, pid, _, _, token] = field.split(':').collect::<Vec<_>>()[..] else {
+    let [host, pid, _, serial, token] = field.split(':').collect::<Vec<_>>()[..] else {
         return None;
     };
     let token = token.parse().ok()?;
@@ -111,5 +128,6 @@ fn parse_holder(field: &str, now: u64) -> Option<(Holder, u64)> {
             age,
         },
         token,
+        serial.split_once('~').and_then(|(_, note)| unescape(note)),
     ))
 }

@@ -47,7 +47,6 @@ impl Layout {
         })
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn prefix(&self) -> &str {
         &self.prefix
     }
@@ -88,6 +87,19 @@ impl Layout {
     pub(super) fn write_queue(&self, text: &mut Vec<u8>, shard: Shard, name: &str) {
         self.write_helper(text, b"\xffqueue:", shard);
         text.extend_from_slice(name.as_bytes());
+    }
+
+    /// It is in the slot of the lock of the same name.
+    pub(super) fn latch(&self, name: &str) -> Vec<u8> {
+        let mut key = Vec::new();
+        self.write_helper(&mut key, b"\xfflatch:", self.shard_of(name));
+        key.extend_from_slice(name.as_bytes());
+        key
+    }
+
+    /// Where every latch tells of its opening. No client's id is like it.
+    pub(crate) fn latch_channel(&self) -> String {
+        self.channel_start() + "latches"
     }
 
     /// A key for `connect` and health checks to try. It never outlasts a script call.

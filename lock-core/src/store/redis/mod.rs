@@ -9,12 +9,14 @@ mod errors;
 #[cfg(test)]
 mod fuzz;
 mod health;
-mod inspect;
+pub(crate) mod inspect;
 pub(crate) mod keys;
+pub(crate) mod latch;
 mod notices;
 mod probe;
 pub(crate) mod push;
 mod redirects;
+mod scan;
 pub(crate) mod script;
 mod sharded_notices;
 #[cfg(test)]
@@ -29,9 +31,10 @@ use self::connection::{Delivery, Deployment, Logins, Node};
 pub(crate) use self::direct::{DirectReply, DirectSocket, Receipt};
 use self::encode::Encoder;
 pub(crate) use self::encode::QueueClock;
+pub(crate) use self::inspect::SeenHolder;
 use self::keys::Layout;
 pub(crate) use self::notices::Notices;
-use self::notices::Subscriber;
+use self::notices::{Subscriber, Watched};
 use super::address::Target;
 use super::batcher::Shard;
 use super::shed::Shed;
@@ -46,12 +49,9 @@ pub(super) fn host_name() -> String {
         .replace(|c: char| c == ':' || c.is_whitespace(), "-")
 }
 
-pub(super) fn new_client_id() -> String {
-    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
-    format!("{}:{}:{:016x}", host_name(), std::process::id(), high ^ low)
-}
-
 pub(crate) struct Redis {
+    /// The random part of its id.
+    pub(super) client: u64,
     deployment: Arc<Deployment>,
     dialect: Dialect,
     encoder: Arc<Encoder>,
@@ -69,16 +69,18 @@ impl Redis {
         target: Target,
         settings: &Settings,
         logins: Option<&Arc<Logins>>,
-        client: &str,
+        client: u64,
         notices: Notices,
         log: &Log,
     ) -> Result<Arc<Self>> {
         let deployment = Arc::new(Deployment::new(target, settings, logins)?);
         let cluster = matches!(*deployment, Deployment::Cluster(_));
         let layout = Layout::new(settings.prefix(), cluster || settings.sharded_endpoint)?;
-        let channel = layout.channel_start() + client;
-        let encoder = Arc::new(Encoder::new(layout, client, settings.dialect));
+        let id = format!("{}:{}:{client:016x}", host_name(), std::process::id());
+        let channel = layout.channel_start() + &id;
+        let encoder = Arc::new(Encoder::new(layout, &id, settings.dialect));
         let redis = Arc::new(Self {
+            client,
             direct: match &*deployment {
                 Deployment::Single(node) => DirectSocket::new(node, &encoder, settings),
                 Deployment::Cluster(_) => None,
@@ -157,7 +159,7 @@ impl Redis {
     pub(super) fn watch(&self, name: &Name, watched: bool) {
         if let Some(channel) = self.dialect.release_channel(&self.encoder.layout.key(name)) {
             self.subscriber
-                .watch(channel, watched.then(|| name.clone()));
+                .watch(channel, watched.then(|| Watched::Lock(name.clone())));
         }
     }
 

@@ -25,12 +25,19 @@ const DENIED_RETRY: Duration = Duration::from_secs(10);
 
 pub(crate) type Notices = mpsc::UnboundedSender<Notice>;
 
+/// What a channel other than the client's own tells of.
+pub(super) enum Watched {
+    /// Another library's releases of this lock.
+    Lock(Name),
+    /// Each message is the name of a latch that has opened.
+    Latches,
+}
+
 pub(super) struct Subscriber {
     channel: String,
     notices: Notices,
     log: Log,
-    /// Another library's channels for the locks that are awaited here.
-    watched: Mutex<HashMap<String, Name>>,
+    watched: Mutex<HashMap<String, Watched>>,
     /// One for each open connection, to tell it which channel changed.
     sessions: Mutex<Vec<mpsc::UnboundedSender<String>>>,
     /// Whether the first attempt to subscribe is over.
@@ -55,9 +62,9 @@ impl Subscriber {
         let _ = self.tried.subscribe().wait_for(|tried| *tried).await;
     }
 
-    pub(super) fn watch(&self, channel: String, name: Option<Name>) {
-        match name {
-            Some(name) => locked(&self.watched).insert(channel.clone(), name),
+    pub(super) fn watch(&self, channel: String, watched: Option<Watched>) {
+        match watched {
+            Some(watched) => locked(&self.watched).insert(channel.clone(), watched),
             None => locked(&self.watched).remove(&channel),
         };
         locked(&self.sessions).retain(|session| session.send(channel.clone()).is_ok());
@@ -80,7 +87,7 @@ impl Subscriber {
     }
 
     pub(super) fn log_polling(&self, error: StoreError) {
-        let what = "for another library's releases";
+        let what = "for latches, or for another library's releases";
         (self.log)(ClientEvent::Polling { what, error });
     }
 
@@ -89,9 +96,19 @@ impl Subscriber {
         let _ = self.notices.send(notice);
     }
 
+    /// Says that a message on `channel` may have been missed.
     pub(super) fn notify_watcher(&self, channel: &str) {
-        if let Some(name) = locked(&self.watched).get(channel) {
-            self.notify(Notice::Free(name.clone()));
+        self.pass_on(channel, None);
+    }
+
+    fn pass_on(&self, channel: &str, message: Option<&[u8]>) {
+        match locked(&self.watched).get(channel) {
+            Some(Watched::Lock(name)) => self.notify(Notice::Free(name.clone())),
+            Some(Watched::Latches) => {
+                let latch = message.map(|name| Name::from(&*String::from_utf8_lossy(name)));
+                self.notify(Notice::Opened(latch));
+            }
+            None => {}
         }
     }
 
@@ -210,7 +227,10 @@ impl Subscriber {
         let hear = async {
             while let Some(message) = messages.next().await {
                 if message.get_channel_name() != self.channel {
-                    self.notify_watcher(message.get_channel_name());
+                    self.pass_on(
+                        message.get_channel_name(),
+                        Some(message.get_payload_bytes()),
+                    );
                 } else if let Some(notice) = push::notice(layout, message.get_payload_bytes()) {
                     self.notify(notice);
                 }

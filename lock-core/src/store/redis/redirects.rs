@@ -9,6 +9,7 @@ use super::connection::{Delivery, Deployment, Failure, Node};
 use super::encode::{QueueClock, Queues};
 use super::script::{BATCH, Script};
 use super::{Redis, decode, errors};
+use crate::model::Name;
 use crate::protocol::{Action, Outcome, Request, StoreError, all_failed};
 use crate::util::Timestamp;
 
@@ -41,6 +42,22 @@ impl Redis {
         call: &Cmd,
     ) -> Result<Value, StoreError> {
         self.run_on(&self.node_for(name)?, script, call).await
+    }
+
+    /// Runs a script that gives one reply for each of `names`.
+    pub(super) async fn run_for_each(
+        &self,
+        script: &Script,
+        names: &[Name],
+        call: &Cmd,
+    ) -> Result<Vec<Value>, StoreError> {
+        let Some(first) = names.first() else {
+            return Ok(Vec::new());
+        };
+        match self.run(script, first, call).await? {
+            Value::Array(replies) if replies.len() == names.len() => Ok(replies),
+            _ => Err(errors::garbled()),
+        }
     }
 
     pub(super) async fn run_on(
@@ -106,7 +123,11 @@ impl Redis {
             let alone = std::slice::from_ref(request);
             let send = |queues| self.send_together(node, alone, clock, queues, delivery);
             let mut result = send(Queues::Declared).await;
-            if result.is_err() && matches!(request.action, Action::Release { .. }) {
+            let needs_no_queue = matches!(
+                request.action,
+                Action::Release { .. } | Action::Downgrade { .. }
+            );
+            if result.is_err() && needs_no_queue {
                 result = send(Queues::LeftOut).await;
             }
             outcomes.extend(result.unwrap_or_else(|NotTogether(error)| all_failed(alone, error)));

@@ -7,7 +7,7 @@ use super::keys::Layout;
 use super::script::{FORCE_RELEASE, INSPECT};
 use super::{decode, errors, push};
 use crate::model::Settings;
-use crate::protocol::{Notice, Outcome, Request, StoreError};
+use crate::protocol::{CountDown, Notice, Outcome, Request, StoreError};
 
 pub(crate) struct Wire(Encoder);
 
@@ -36,11 +36,16 @@ impl Wire {
     }
 
     pub(crate) fn inspect(&self, name: &str) -> Cmd {
-        self.0.about(&INSPECT, name, &[])
+        self.0.about(&INSPECT, &[name.into()], &[])
+    }
+
+    pub(crate) fn count_down(&self, name: &str, count_down: &CountDown) -> Cmd {
+        super::latch::call(&self.0.layout, name, count_down)
     }
 
     pub(crate) fn force_release(&self, name: &str, holder: &[u8]) -> Cmd {
         let others = self.0.others.as_bytes();
-        self.0.about(&FORCE_RELEASE, name, &[others, holder])
+        self.0
+            .about(&FORCE_RELEASE, &[name.into()], &[others, holder])
     }
 }

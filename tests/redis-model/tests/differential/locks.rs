@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
-use lock_scripts::{BATCH, FORCE_RELEASE, HEALTH, INSPECT, PROBE};
+use lock_scripts::{BATCH, COUNT_DOWN, FORCE_RELEASE, HEALTH, INSPECT, PROBE};
 use redis::Value;
 
 use crate::twins::Twins;
@@ -39,7 +39,12 @@ struct Bid {
 
 impl Bid {
     fn owner(self) -> String {
-        format!("{}:{}:", self.client, self.serial)
+        let weight = if self.kind == "permits:3" && self.serial % 2 == 0 {
+            "*2~a%20note"
+        } else {
+            ""
+        };
+        format!("{}:{}{weight}:", self.client, self.serial)
     }
 
     fn field(self) -> String {
@@ -175,7 +180,7 @@ impl History<'_> {
         let (mut keys, mut arguments) = (Words::new(), vec!["general".to_owned()]);
         for bid in bids {
             let header = self.header(*bid);
-            let has_queue = ["acquire ", "join ", "release "]
+            let has_queue = ["acquire ", "join ", "release ", "resume ", "downgrade "]
                 .iter()
                 .any(|name| header.starts_with(name));
             keys.extend(bid.keys().into_iter().take(1 + usize::from(has_queue)));
@@ -194,6 +199,7 @@ impl History<'_> {
             ..
         }: Bid,
     ) -> String {
+        let holder = *self.bids.iter().max_by_key(|bid| bid.token).unwrap();
         let rng = &mut self.rng;
         let (ttl, tokens, keep) = (
             pick(rng, &TTLS),
@@ -206,7 +212,7 @@ impl History<'_> {
             &[0, 0, u128::from(self.twins.now.as_secs()) * 1_000_000],
         );
         let others = pick(rng, &["nobody", "nobody", "redisson"]);
-        match rng.u8(..16) {
+        match rng.u8(..18) {
             0..6 => format!(
                 "acquire {ttl} {kind} {tokens} {serial} {} {arrival}",
                 pick(rng, &[1, serial])
@@ -217,6 +223,13 @@ impl History<'_> {
             9 => format!("renew {ttl} {kind} 0 0"),
             10 if token > 0 => format!("renew {ttl} {kind} {} {}", token + 5, token + 9),
             11 => format!("release-without-queue {kind} {serial} {keep} {others}"),
+            12 if kind == "exclusive" => format!("downgrade {ttl} 1"),
+            13 => format!(
+                "resume {ttl} {kind} {} {}:{}",
+                holder.token,
+                &holder.client[4..],
+                holder.serial
+            ),
             _ => format!("release {kind} {serial} {keep} {others}"),
         }
     }
@@ -256,6 +269,7 @@ impl History<'_> {
         let seen = self
             .twins
             .script(INSPECT, &bid.keys(), &vec![owner.clone()]);
+        let seen = &seen.as_sequence().unwrap()[0];
         if let Some([_, _, Value::BulkString(holder), ..]) = seen.as_sequence()
             && self.rng.bool()
         {
@@ -292,7 +306,11 @@ impl History<'_> {
             2 if self.twins.real.is_modelled_version => {
                 _ = self.twins.script(PROBE, &probe, &vec![])
             }
-            3..6 => {
+            3 => {
+                let arguments = words(&format!("2 {} 900 latches x", bid.client));
+                self.twins.script(COUNT_DOWN, &words("latch"), &arguments);
+            }
+            4..7 => {
                 let write = pick(&mut self.rng, &["", " 7"]);
                 let arguments = words(&format!("{} {}{write}", bid.token, bid.owner()));
                 self.twins.script(REGISTER, &words("register"), &arguments);

@@ -95,7 +95,7 @@ fn count(sections: &[Section], level: Level) -> usize {
     findings.filter(|finding| finding.level == level).count()
 }
 
-fn print(sections: &[Section], format: Format) -> Result<(), Failure> {
+fn print(sections: &[Section], format: Format) -> Result<output::Reader, Failure> {
     if let Format::Json = format {
         let findings = sections.iter().flat_map(|section| {
             section.findings.iter().map(|finding| {

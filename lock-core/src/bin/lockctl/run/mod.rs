@@ -1,18 +1,19 @@
 //! `run`: a command under a lock, like flock(1) across machines.
 
 mod job;
+mod options;
 mod signals;
 mod terminal;
 
-use std::ffi::OsString;
 use std::time::Duration;
 
-use clap::Args;
-use lock_core::{Error, Guard};
+use lock_core::__private::release_token;
+use lock_core::{Client, Error, Guard};
 use rustix::process::Signal;
 use tokio::time::{sleep, timeout};
 
 use self::job::Job;
+pub use self::options::Options;
 use self::signals::Signals;
 use crate::connect::Target;
 use crate::exit::{Exit, Failure};
@@ -25,51 +26,10 @@ const KILL_PATIENCE: Duration = Duration::from_secs(5);
 /// How long a CONT that has already woken this process may take to be seen.
 const CONT_PATIENCE: Duration = Duration::from_secs(2);
 
-#[derive(Args)]
-pub struct Options {
-    /// The lock's name, without the prefix
-    key: String,
-
-    /// How long to wait for the lock: such as 90s or 5m, 0 for one attempt, or forever
-    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_wait)]
-    wait: Duration,
-
-    /// How long the lock outlives a dead holder. It is renewed while the command runs
-    #[arg(long, value_name = "DURATION", default_value = "30s")]
-    #[arg(value_parser = lock_duration::parse)]
-    lease: Duration,
-
-    /// Keep the lock taken for this long from the start, even if the command ends sooner
-    #[arg(long, value_name = "DURATION", default_value = "0s")]
-    #[arg(value_parser = lock_duration::parse)]
-    min_hold: Duration,
-
-    /// If the lock is lost, the time between TERM and KILL
-    #[arg(long, value_name = "DURATION", default_value = "5s")]
-    #[arg(value_parser = lock_duration::parse)]
-    kill_after: Duration,
-
-    /// The command and its arguments. It finds the fencing token in LOCK_TOKEN, and the hold's id in
-    /// LOCK_HOLD_ID
-    #[arg(last = true, required = true)]
-    command: Vec<OsString>,
-}
-
-fn parse_wait(text: &str) -> Result<Duration, String> {
-    if text.trim().eq_ignore_ascii_case("forever") {
-        return Ok(Duration::MAX);
-    }
-    lock_duration::parse(text)
-}
-
 pub async fn run(target: &Target, options: &Options) -> Result<Exit, Failure> {
     let client = target.client().await?;
     hint::about_pasted_name(target, &client, &options.key).await;
-    let lock = client
-        .lock(&options.key)
-        .wait(options.wait)
-        .lease(options.lease)
-        .min_hold(options.min_hold);
+    let lock = options.lock(&client);
     let mut signals = Signals::default();
     signals.catch(&signals::ENDING)?;
     let outcome = tokio::select! {
@@ -78,7 +38,13 @@ pub async fn run(target: &Target, options: &Options) -> Result<Exit, Failure> {
         guard = lock.acquire() => Ok(guard),
     };
     let result = match outcome {
-        Ok(Ok(guard)) => hold(guard, &mut signals, options).await,
+        Ok(Ok(guard)) => hold(&client, guard, &mut signals, options).await,
+        Ok(Err(busy @ Error::Busy { .. })) => {
+            if !options.quiet {
+                output::warn(busy);
+            }
+            Ok((options.conflict_exit_code).map_or(Exit::Busy, |code| Exit::Command(code.into())))
+        }
         Ok(Err(error)) => Err(error.into()),
         Err(interrupted) => Ok(interrupted),
     };
@@ -91,11 +57,29 @@ pub async fn run(target: &Target, options: &Options) -> Result<Exit, Failure> {
     result
 }
 
-async fn hold(guard: Guard, signals: &mut Signals, options: &Options) -> Result<Exit, Failure> {
+async fn hold(
+    client: &Client,
+    guard: Guard,
+    signals: &mut Signals,
+    options: &Options,
+) -> Result<Exit, Failure> {
     signals.catch(&signals::JOB_CONTROL)?;
     let mut exit = None;
     if guard.is_held() {
-        let mut job = Job::start(&options.command, &guard)?;
+        let mut job = match Job::start(&options.command, &guard) {
+            Ok(job) => job,
+            Err(failure) => {
+                // A release would leave the key taken, and keep the hosts out that can run it.
+                if !options.min_hold.is_zero()
+                    && let Err(error) = release_token(client, &options.key, guard.token()).await
+                {
+                    output::warn(format_args!(
+                        "the lock may stay taken until --min-hold ends: {error}"
+                    ));
+                }
+                return Err(failure);
+            }
+        };
         signals::unblock_essential();
         exit = supervise(&mut job, &guard, signals, options.kill_after).await;
         if exit.is_none() {

@@ -1,0 +1,47 @@
+//! Leaving a hold in the store for somebody else, and taking one over.
+
+use std::sync::Arc;
+
+use super::key_guard::KeyGuard;
+use super::one_key;
+use crate::engine::AcquireRequest;
+use crate::model::{DetachedHold, Error, Name, Result, Ticket};
+use crate::runtime::Driver;
+
+impl KeyGuard {
+    /// A renewal is all that the store sees. Until that is confirmed the hold is this guard's, so a
+    /// failure or a dropped future releases it, and no key is left that nobody has a ticket for.
+    pub(crate) async fn detach(self) -> Result<Ticket> {
+        let (name, id) = (&self.state().name, self.level.id);
+        let options = self.as_sole_guard("detach", |engine| engine.options(name, id))?;
+        self.renew("detach", options.lease).await?;
+        let left = self.as_sole_guard("detach", |engine| engine.detach(name, id))?;
+        Ok(Ticket {
+            prefix: self.driver().settings.prefix().to_owned(),
+            name: name.clone(),
+            hold: DetachedHold {
+                client: self.driver().store.client(),
+                owner: left.owner.0,
+                token: left.granted_token,
+            },
+            options: left.options,
+        })
+    }
+}
+
+/// Makes the one attempt of a `request` that resumes. No scope can hold what was detached.
+pub(crate) async fn resume(
+    driver: &Arc<Driver>,
+    name: &Name,
+    request: &AcquireRequest,
+) -> Result<KeyGuard> {
+    match one_key::acquire(driver, name, request).await {
+        Ok((guard, _)) => Ok(guard),
+        Err(Error::Busy { key, .. }) => Err(Error::Lost {
+            key,
+            body_finished: false,
+            reason: "its ticket has been used, or its lease has ended".to_owned(),
+        }),
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,101 @@
+//! Passing a lock from one process to another.
+
+use std::time::Duration;
+
+use super::blocking::block_for_store;
+use super::client::Client;
+use super::guard::Guard;
+use crate::engine::{AcquireRequest, Wait};
+use crate::model::{Error, Result, TaskId, Ticket};
+use crate::util::NonEmpty;
+
+const LABEL: &str = "resumed";
+
+impl Guard {
+    /// Ends the hold here, and leaves the key taken for one more lease, but not beyond `max_hold`.
+    /// Nothing renews it, and [`Client::close`] does not free it. With the ticket, any client can
+    /// [`resume`](Client::resume) it.
+    ///
+    /// If this fails or its future is dropped, the guard is dropped like any other.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> lock_core::Result<()> {
+    /// # let client = lock_core::Client::connect("memory://").await?;
+    /// let guard = client.lock("job:7").acquire().await?;
+    /// let message = guard.detach().await?.to_string();
+    ///
+    /// // In the worker that gets the message:
+    /// let guard = client.resume(&message.parse()?).await?;
+    /// guard.release().await?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] if the hold has other guards or several keys, on a quorum, and in Redisson
+    /// mode. [`Error::Lost`] if the hold has ended, and [`Error::Unavailable`] if Redis has not
+    /// confirmed within the client's `timeout`.
+    pub async fn detach(self) -> Result<Ticket> {
+        self.check_can_change("detach")?;
+        Box::pin(self.keys.first.detach()).await
+    }
+
+    /// [`detach`](Self::detach) for synchronous code.
+    ///
+    /// # Errors
+    ///
+    /// Those of `detach`.
+    pub fn blocking_detach(self) -> Result<Ticket> {
+        block_for_store(&self.driver().clone(), self.detach())
+    }
+}
+
+impl Client {
+    /// Takes over a hold that [`Guard::detach`] has left. The new hold has a greater token and its own
+    /// id. It keeps the kind, weight, note, lease and renewal, and what was left of `min_hold` and
+    /// `max_hold` at the detach.
+    ///
+    /// Of all calls with one ticket, only the first succeeds. A call that fails or is dropped after it
+    /// has reached Redis releases the lock, and the ticket is then used up.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Lost`] if the ticket has been used, or its lease has ended. [`Error::Invalid`] for a
+    /// ticket of another prefix, on a quorum, and in Redisson mode. [`Error::Unavailable`] if Redis
+    /// has not answered within the client's `timeout`.
+    pub async fn resume(&self, ticket: &Ticket) -> Result<Guard> {
+        let driver = &self.driver;
+        driver.check_process()?;
+        driver.store.check_can_change("resume", &driver.settings)?;
+        let (theirs, ours) = (&ticket.prefix, driver.settings.prefix());
+        if theirs != ours {
+            return Err(Error::invalid(format!(
+                "the ticket is for the prefix {theirs:?}, and this client has the prefix {ours:?}"
+            )));
+        }
+        #[cfg(feature = "metrics")]
+        driver.reporter.introduce(LABEL);
+        let started = driver.now();
+        let request = AcquireRequest {
+            hold_id: driver.hold_ids.next(),
+            options: ticket.options.clone(),
+            label: LABEL,
+            started,
+            wait: Wait::new(started, Duration::ZERO),
+            task: TaskId::current(),
+            unscoped: true,
+            resumes: Some(Box::new(ticket.hold)),
+        };
+        let key = Box::pin(crate::acquire::resume(driver, &ticket.name, &request)).await?;
+        Ok(Guard::new(NonEmpty::one(key), driver.settings.wait))
+    }
+
+    /// [`resume`](Self::resume) for synchronous code.
+    ///
+    /// # Errors
+    ///
+    /// Those of `resume`.
+    pub fn blocking_resume(&self, ticket: &Ticket) -> Result<Guard> {
+        block_for_store(&self.driver, self.resume(ticket))
+    }
+}

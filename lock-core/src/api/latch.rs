@@ -1,0 +1,205 @@
+//! Waiting until a number of workers are done.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+use super::blocking::{block_for_others, block_for_store};
+use super::client::Client;
+use crate::model::{Error, MAX_NAME_BYTES, Name, Result, check_lease};
+use crate::protocol::{CountDown, LatchState, StoreError, UnknownErrors};
+use crate::runtime::{Driver, Reading};
+
+const DEFAULT_TTL: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Describes a latch, which opens once a number of different members have counted down. Get one from
+/// [`Client::latch`]. It needs no set-up, and is no lock: a lock of the same name is unrelated.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// # #[tokio::main] async fn main() -> lock_core::Result<()> {
+/// # let client = lock_core::Client::connect("memory://").await?;
+/// let latch = client.latch("import:7", 2);
+/// assert_eq!(latch.count_down("europe").await?, 1);
+/// assert_eq!(latch.count_down("europe").await?, 1);
+/// assert_eq!(latch.count_down("asia").await?, 0);
+/// latch.wait(Duration::from_secs(60)).await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+#[must_use = "a latch does nothing until it is counted down or awaited"]
+pub struct Latch {
+    driver: Arc<Driver>,
+    name: Result<Name>,
+    count: u32,
+    ttl: Duration,
+}
+
+impl Client {
+    /// Describes the latch `name`, which `count` members open. All its users must give the same count.
+    /// This does no I/O, and a wrong name is reported when the latch is used.
+    pub fn latch(&self, name: impl Into<String>, count: u32) -> Latch {
+        Latch {
+            driver: self.driver.clone(),
+            name: Name::checked(&name.into()),
+            count,
+            ttl: DEFAULT_TTL,
+        }
+    }
+}
+
+impl Latch {
+    /// For how long the latch is kept after the last count, open or not: 10 ms to 365 days. The default
+    /// is 24 hours. After that it starts again from its full count.
+    pub fn ttl(mut self, ttl: Duration) -> Self {
+        self.ttl = ttl;
+        self
+    }
+
+    /// Counts `member`, a name of 1 to 4,096 bytes, and returns how many are still missing. Each member
+    /// counts once, so after an error or a dropped future, just call it again.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] if the latch has another count, and on a quorum. [`Error::Unavailable`] if
+    /// Redis has not confirmed within the client's `timeout`.
+    pub async fn count_down(&self, member: &str) -> Result<u32> {
+        let (driver, name) = (&self.driver, self.checked_name()?);
+        if !(1..=MAX_NAME_BYTES).contains(&member.len()) {
+            return Err(Error::invalid(format!(
+                "the member's name is {} bytes long; it must be 1 to 4,096",
+                member.len()
+            )));
+        }
+        let call = CountDown {
+            count: self.count,
+            member: member.to_owned(),
+            ttl: self.ttl,
+        };
+        let (gives_up, mut failures) = (driver.now() + driver.settings.timeout, 0);
+        let state = loop {
+            let (name, call) = (name.clone(), call.clone());
+            let attempt = driver.call_store(async move |shared| {
+                let state = shared.store.count_down(shared.now(), &name, &call).await?;
+                if state.members >= state.count {
+                    shared.latch_waits.hurry(Some(&name));
+                }
+                Ok(state)
+            });
+            let result = attempt.await?;
+            failures += 1;
+            let retry_at = driver.now() + driver.change(|engine| engine.backoff(failures));
+            match result {
+                Err(error) if error.is_retryable() && retry_at < gives_up => {
+                    driver.sleep_until(retry_at).await;
+                }
+                result => break result,
+            }
+        };
+        self.missing("count down", name, state.map(Some))
+    }
+
+    /// Waits up to `wait` for the latch to open, also if nobody has counted yet. A zero wait looks once.
+    /// It is cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Busy`] or [`Error::Unavailable`] when the wait ends. [`Error::Invalid`] if the latch
+    /// has another count, and on a quorum.
+    pub async fn wait(&self, wait: Duration) -> Result<()> {
+        let (driver, name) = (&self.driver, self.checked_name()?);
+        let (started, count) = (driver.now(), self.count);
+        let (timeout, outage_wait) = (driver.settings.timeout, driver.settings.outage_wait);
+
+        let (record, mut latest) = watch::channel(None);
+        let (mut unknown_errors, mut last_answer) = (UnknownErrors::default(), started);
+        let mut news = driver.listen(name, move |reading: &Reading<LatchState>, now| {
+            record.send_replace(Some(reading.clone()));
+            let is_final = unknown_errors.are_final(reading.as_ref().err(), now, timeout);
+            let Ok(state) = reading else {
+                return is_final || now - last_answer >= outage_wait;
+            };
+            last_answer = now;
+            state.map_or(count == 0, |state| {
+                state.count != count || state.members >= count
+            })
+        });
+        driver.store.listen_for_latches();
+        driver.latch_waits.hurry(Some(name));
+
+        let reading = match driver.before(started.checked_add(wait), &mut news).await {
+            Some(reading) => reading.ok(),
+            // As for a lock, the first answer may take `timeout`.
+            None => {
+                let first = async { latest.wait_for(Option::is_some).await.ok()?.clone() };
+                let first = driver.before(Some(started + timeout), first).await;
+                first.unwrap_or_else(|| Some(Err(StoreError::timeout(timeout))))
+            }
+        };
+        let reading = reading.ok_or_else(|| driver.why_unanswered())?;
+        match self.missing("wait for", name, reading)? {
+            0 => Ok(()),
+            missing => Err(Error::Busy {
+                key: name.to_string(),
+                reason: format!(
+                    "the latch still lacked {missing} of its {count} members when the wait ended"
+                ),
+            }),
+        }
+    }
+
+    /// [`count_down`](Self::count_down) for synchronous code.
+    ///
+    /// # Errors
+    ///
+    /// Those of `count_down`.
+    pub fn blocking_count_down(&self, member: &str) -> Result<u32> {
+        block_for_store(&self.driver, self.count_down(member))
+    }
+
+    /// [`wait`](Self::wait) for synchronous code. Inside a runtime it waits as
+    /// [`Lock::blocking_acquire`](crate::Lock::blocking_acquire) does.
+    ///
+    /// # Errors
+    ///
+    /// Those of `wait`.
+    pub fn blocking_wait(&self, wait: Duration) -> Result<()> {
+        block_for_others(&self.driver, wait, self.wait(wait))
+    }
+
+    fn checked_name(&self) -> Result<&Name> {
+        let name = self.name.as_ref().map_err(Error::clone)?;
+        check_lease("ttl", self.ttl)?;
+        self.driver.check_open()?;
+        Ok(name)
+    }
+
+    /// How many members `reading` lacks, for somebody who tried to `verb` the latch.
+    fn missing(&self, verb: &str, name: &Name, reading: Reading<LatchState>) -> Result<u32> {
+        let context = format!("cannot {verb} latch {name:?}");
+        match reading.map_err(|error| error.error_while(&context))? {
+            None => Ok(self.count),
+            Some(LatchState { count, members }) if count == self.count => {
+                Ok(count.saturating_sub(members))
+            }
+            Some(LatchState { count, .. }) => Err(Error::invalid(format!(
+                "{context}: its count is {count}, not {}; every user of a latch must give the same count",
+                self.count
+            ))),
+        }
+    }
+}
+
+impl fmt::Debug for Latch {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Latch")
+            .field("name", &self.name)
+            .field("count", &self.count)
+            .field("ttl", &self.ttl)
+            .finish()
+    }
+}

@@ -1,0 +1,115 @@
+//! Following who holds a lock.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use super::blocking::block_for_others;
+use super::client::Client;
+use super::inspect::with_local_facts;
+use crate::model::{LockInfo, Name, Result};
+use crate::protocol::{Sighting, UnknownErrors};
+use crate::runtime::{Driver, Reading};
+
+/// Follows the holders of one lock, without waiting for it. Get one from [`Client::watch`].
+///
+/// ```
+/// # #[tokio::main] async fn main() -> lock_core::Result<()> {
+/// # let client = lock_core::Client::connect("memory://").await?;
+/// let mut watch = client.watch("leader");
+/// assert_eq!(watch.next().await?, None);
+///
+/// let _office = client.lock("leader").note("10.0.0.5:8080").acquire().await?;
+/// let address = watch.next().await?.and_then(|leader| leader.note);
+/// assert_eq!(address.as_deref(), Some("10.0.0.5:8080"));
+/// # Ok(()) }
+/// ```
+#[must_use = "a watch does nothing until `next` is called"]
+pub struct Watch {
+    driver: Arc<Driver>,
+    name: Result<Name>,
+    /// What `next` last gave, if it has given anything.
+    known: Option<Option<Sighting>>,
+    /// It outlasts a dropped `next`, so that even a caller who never waits long gets the news.
+    news: Option<oneshot::Receiver<Reading<Sighting>>>,
+}
+
+impl Client {
+    /// Starts to follow the lock `name`. This does no I/O, and a wrong name is reported by
+    /// [`Watch::next`].
+    pub fn watch(&self, name: &str) -> Watch {
+        Watch {
+            driver: self.driver.clone(),
+            name: Name::checked(name),
+            known: None,
+            news: None,
+        }
+    }
+}
+
+impl Watch {
+    /// The first call gives the lock as it is, or `None` if it is free. Each later call waits until its
+    /// holders have changed, and finds that out within about a second. Briefer holds may be skipped.
+    ///
+    /// A renewal, a re-entry or a new waiter is no change. It waits through outages, and is cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// [`Invalid`](crate::Error::Invalid) for a wrong name, [`Rejected`](crate::Error::Rejected),
+    /// [`Closed`](crate::Error::Closed), and [`Unavailable`](crate::Error::Unavailable) for an unknown
+    /// error that has repeated for the client's `timeout`. A later call tries again.
+    pub async fn next(&mut self) -> Result<Option<LockInfo>> {
+        let (driver, name) = (&self.driver, self.name.clone()?);
+        driver.check_open()?;
+        let news = self
+            .news
+            .get_or_insert_with(|| listen(driver, &name, self.known.clone()));
+        let reading = news.await;
+        self.news = None;
+        let reading = reading.map_err(|_| driver.why_unanswered())?;
+        let seen = reading.map_err(|error| error.to_error("watch", &name))?;
+        let seen = self.known.insert(seen).as_ref();
+        Ok(seen.map(|seen| with_local_facts(driver, &name, seen)))
+    }
+
+    /// [`next`](Self::next) for synchronous code. Inside a runtime it waits as
+    /// [`Lock::blocking_acquire`](crate::Lock::blocking_acquire) does.
+    ///
+    /// # Errors
+    ///
+    /// Those of `next`.
+    pub fn blocking_next(&mut self) -> Result<Option<LockInfo>> {
+        block_for_others(&self.driver.clone(), Duration::MAX, self.next())
+    }
+}
+
+fn listen(
+    driver: &Driver,
+    name: &Name,
+    known: Option<Option<Sighting>>,
+) -> oneshot::Receiver<Reading<Sighting>> {
+    let (is_first, timeout) = (known.is_none(), driver.settings.timeout);
+    let mut unknown_errors = UnknownErrors::default();
+    let news = driver.listen(name, move |reading, now| {
+        unknown_errors.are_final(reading.as_ref().err(), now, timeout)
+            || match (reading, &known) {
+                (Err(_), _) | (Ok(None), Some(None)) => false,
+                (Ok(Some(seen)), Some(Some(known))) => !known.has_same_holders(seen),
+                _ => true,
+            }
+    });
+    // A later call waits for the next round, or a busy lock would be read without pause.
+    if is_first {
+        driver.watches.hurry(Some(name));
+    }
+    news
+}
+
+impl fmt::Debug for Watch {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("Watch");
+        fields.field("key", &self.name).finish_non_exhaustive()
+    }
+}

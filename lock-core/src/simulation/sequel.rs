@@ -1,0 +1,144 @@
+//! Callers that downgrade a hold or pass it on, and the rules about tickets.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::caller;
+use super::host::sleep;
+use super::job::{Job, Sequel};
+use super::link::Link;
+use super::plan::{chance, pick, up_to};
+use super::record::Record;
+use super::rules::holds::at_least;
+use super::rules::visit::Visit;
+use super::tasks::Role;
+use crate::api::Guard;
+use crate::model::{Error, Result, Ticket};
+
+/// A ticket on its way to its takers.
+struct Parcel {
+    text: String,
+    from: Rc<Visit>,
+    token: u64,
+    good_until: Duration,
+    /// The calls of `resume` that have begun, less those that were told `Lost`.
+    claims: Cell<u8>,
+    is_taken: Cell<bool>,
+}
+
+/// Returns the guard, if the caller still has one.
+pub(super) async fn follow(
+    record: &Record<'_>,
+    sequel: Sequel,
+    guard: Guard,
+) -> Result<Option<Guard>> {
+    let (world, visit) = (&record.link.world, &record.visit);
+    match sequel {
+        Sequel::Downgrade => {
+            world.keys.borrow_mut()[visit.job.keys[0]]
+                .holds
+                .downgrade(visit);
+            let reader = guard.downgrade().await?;
+            world.count("downgrades");
+            Ok(Some(reader))
+        }
+        Sequel::PassOn(takers) => {
+            let parcel = Rc::new(detach(record, guard).await?);
+            for _ in 0..takers {
+                let process = world.draw(|dice| pick(dice, &world.processes.borrow()));
+                let (world, parcel) = (world.clone(), parcel.clone());
+                Link { world, process }
+                    .spawn(Role::Caller, async move |link| take(&link, &parcel).await);
+            }
+            Ok(None)
+        }
+    }
+}
+
+async fn detach(record: &Record<'_>, guard: Guard) -> Result<Parcel> {
+    let (world, visit) = (&record.link.world, &record.visit);
+    let (options, token) = (&visit.job.options, guard.token());
+    let cap = options
+        .max_hold
+        .map(|max_hold| visit.asked + at_least(max_hold));
+    let good_until = (world.now() + at_least(options.lease)).min(cap.unwrap_or(Duration::MAX));
+    let text = guard.detach().await?.to_string();
+    world.note(|| format!("{visit} has detached"));
+
+    let key = &mut world.keys.borrow_mut()[visit.job.keys[0]];
+    key.waits.detach(world.now(), &world.plan);
+    let owner = key.holds.keep(visit, good_until);
+    world.excuses.borrow_mut().detached.extend(owner);
+    Ok(Parcel {
+        text,
+        from: visit.clone(),
+        token,
+        good_until,
+        claims: Cell::new(0),
+        is_taken: Cell::new(false),
+    })
+}
+
+async fn take(link: &Link, parcel: &Parcel) {
+    let world = &link.world;
+    let longest = [2 * world.plan.latency, 2 * parcel.from.job.options.lease];
+    let delay = world.draw(|dice| {
+        let is_late = chance(dice, 10);
+        up_to(dice, longest[usize::from(is_late)])
+    });
+    sleep(delay).await;
+    if world.draw(|dice| chance(dice, world.plan.cancels)) {
+        caller::cancel_midway(link, resume(link, parcel)).await;
+    } else {
+        resume(link, parcel).await;
+    }
+}
+
+async fn resume(link: &Link, parcel: &Parcel) {
+    let (world, from) = (&link.world, &parcel.from);
+    let (key, ticket) = (from.job.keys[0], parcel.text.parse::<Ticket>().unwrap());
+    let job = Job {
+        options: ticket.options.clone(),
+        wait: Duration::ZERO,
+        sequel: None,
+        resumes: true,
+        ..from.job.clone()
+    };
+    let mut record = Record::begin(link, job);
+    let visit = record.visit.clone();
+    // From here on the lock may be released, by a call that is dropped or fails.
+    world.keys.borrow_mut()[key]
+        .holds
+        .keep(from, Duration::ZERO);
+    parcel.claims.update(|claims| claims + 1);
+
+    let result = link.process.client.resume(&ticket).await;
+    let is_calm = [&visit, from]
+        .iter()
+        .all(|visit| world.excuses.borrow().is_calm_for(visit));
+    let guard = match result {
+        Ok(guard) => guard,
+        Err(Error::Lost { .. }) => {
+            parcel.claims.update(|claims| claims - 1);
+            let is_due = parcel.claims.get() == 0 && world.now() < parcel.good_until;
+            return assert!(!(is_due && is_calm), "ticket: nobody gets that of {from}");
+        }
+        Err(error) => return record.end_wait(Some(&error)),
+    };
+    if !world.excuses.borrow().has_lost_writes {
+        assert!(
+            !parcel.is_taken.replace(true),
+            "ticket: that of {from} is used twice"
+        );
+        assert!(
+            !world.keys.borrow()[key]
+                .holds
+                .has_rival_after(ticket.options.kind, parcel.token),
+            "ticket: somebody has held the lock between {from} and {visit}"
+        );
+    }
+    world.count("resumes");
+    record.begin_hold(&guard);
+    caller::hold(&record, guard).await;
+}

@@ -1,0 +1,367 @@
+//! The store behind `memory://`. Its one client's local queues keep the order, so it has none.
+
+mod glob;
+mod latches;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use self::latches::Latches;
+use super::redis::host_name;
+use crate::model::{DetachedHold, Holder, Kind, LockInfo, LockKind, Name, Note};
+use crate::protocol::{
+    Action, Busy, CountDown, Displaced, LatchState, Outcome, OwnerId, Queueing, Request, Sighting,
+    StoreError, Tokens, all_failed,
+};
+use crate::util::{Timestamp, locked, random_id};
+
+#[derive(Debug)]
+pub(crate) struct Memory {
+    /// Tells this store's tickets from those of another.
+    pub(super) client: u64,
+    world: Mutex<World>,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        let (client, world) = (random_id(), Mutex::default());
+        Self { client, world }
+    }
+}
+
+#[derive(Debug, Default)]
+struct World {
+    locks: HashMap<Name, Taken>,
+    /// When each holder's lease ends, earliest first.
+    expiries: BTreeMap<(Timestamp, OwnerId), Name>,
+    last_token: u64,
+    latches: Latches,
+    /// Keys that a test has made busy.
+    occupied: HashSet<Name>,
+    unavailable: bool,
+}
+
+#[derive(Debug)]
+struct Taken {
+    kind: Kind,
+    holders: BTreeMap<OwnerId, Lease>,
+    /// The sum of their weights.
+    weight: u32,
+    /// When their leases end, earliest first.
+    ends: BTreeSet<(Timestamp, OwnerId)>,
+}
+
+#[derive(Clone, Debug)]
+struct Lease {
+    weight: u32,
+    note: Option<Note>,
+    token: u64,
+    /// 0 for the placeholder that `min_hold` leaves.
+    count: u32,
+    since: Timestamp,
+    ends: Timestamp,
+}
+
+impl Memory {
+    pub(crate) fn execute_at(&self, now: Timestamp, requests: &[Request]) -> Vec<Outcome> {
+        let outcomes = self.visit(now, |world| {
+            requests
+                .iter()
+                .map(|request| world.run(now, self.client, request))
+                .collect()
+        });
+        outcomes.unwrap_or_else(|error| all_failed(requests, error))
+    }
+
+    #[cfg(test)]
+    pub(crate) fn is_empty_at(&self, now: Timestamp) -> bool {
+        self.visit(now, |world| world.locks.is_empty())
+            .is_ok_and(|empty| empty)
+    }
+
+    pub(crate) fn check_health(&self) -> Result<(), StoreError> {
+        self.visit(Timestamp::START, |_| ())
+    }
+
+    pub(crate) fn inspect(
+        &self,
+        now: Timestamp,
+        names: &[Name],
+    ) -> Result<Vec<Option<Sighting>>, StoreError> {
+        let with_holder = |info: LockInfo| Sighting {
+            holder: info.token.unwrap_or(0).to_be_bytes().into(),
+            info,
+        };
+        self.visit(now, |world| {
+            let infos = names.iter().map(|name| world.describe(now, name));
+            infos.map(|info| info.map(with_holder)).collect()
+        })
+    }
+
+    pub(crate) fn names(&self, now: Timestamp, pattern: &str) -> Result<Vec<Name>, StoreError> {
+        let matches = |name: &&Name| glob::matches(pattern.as_bytes(), name.as_bytes());
+        self.visit(now, |world| {
+            let names = world.locks.keys().chain(&world.occupied);
+            names.filter(matches).cloned().collect()
+        })
+    }
+
+    pub(crate) fn count_down(
+        &self,
+        now: Timestamp,
+        name: &Name,
+        call: &CountDown,
+    ) -> Result<LatchState, StoreError> {
+        self.visit(now, |world| world.latches.count_down(now, name, call))
+    }
+
+    pub(crate) fn read_latches(
+        &self,
+        now: Timestamp,
+        names: &[Name],
+    ) -> Result<Vec<Option<LatchState>>, StoreError> {
+        self.visit(now, |world| {
+            names.iter().map(|name| world.latches.read(name)).collect()
+        })
+    }
+
+    pub(crate) fn force_release(
+        &self,
+        now: Timestamp,
+        name: &Name,
+    ) -> Result<Displaced, StoreError> {
+        self.visit(now, |world| {
+            world
+                .evict(name)
+                .or(world.occupied.remove(name).then_some(0))
+        })
+    }
+
+    /// Drops a key's holders, even while the store plays unavailable.
+    pub(crate) fn evict(&self, name: &Name) -> Displaced {
+        locked(&self.world).evict(name)
+    }
+
+    pub(crate) fn set_occupied(&self, name: Name, occupied: bool) {
+        let mut world = locked(&self.world);
+        if occupied {
+            world.occupied.insert(name);
+        } else {
+            world.occupied.remove(&name);
+        }
+    }
+
+    pub(crate) fn set_unavailable(&self, unavailable: bool) {
+        locked(&self.world).unavailable = unavailable;
+    }
+
+    fn visit<T>(
+        &self,
+        now: Timestamp,
+        visit: impl FnOnce(&mut World) -> T,
+    ) -> Result<T, StoreError> {
+        let mut world = locked(&self.world);
+        if world.unavailable {
+            return Err(StoreError::transient(
+                "the simulator has made the store unavailable",
+            ));
+        }
+        while let Some(due) = world
+            .expiries
+            .first_entry()
+            .filter(|entry| entry.key().0 <= now)
+        {
+            let ((_, owner), name) = due.remove_entry();
+            world.remove(&name, owner);
+        }
+        world.latches.expire(now);
+        Ok(visit(&mut world))
+    }
+}
+
+impl World {
+    fn run(&mut self, now: Timestamp, client: u64, request: &Request) -> Outcome {
+        let (name, owner) = (&request.name, request.owner);
+        let Some((mut kind, mut lease)) = self.hold_of(name, owner) else {
+            return match request.action {
+                Action::Acquire {
+                    ttl,
+                    tokens,
+                    queueing,
+                    ..
+                } => {
+                    let refusal = match queueing {
+                        Queueing::Resume(detached) => self.end_detached(name, client, detached),
+                        _ => self.refusal(now, request),
+                    };
+                    refusal.unwrap_or_else(|| self.grant(now, request, ttl, tokens))
+                }
+                Action::Join { .. } => Outcome::Done,
+                _ => Outcome::Gone,
+            };
+        };
+        let mut outcome = Outcome::Done;
+        let ttl = match request.action {
+            Action::Join { .. } => return outcome,
+            Action::Acquire { ttl, .. } => {
+                outcome = Outcome::Granted(Tokens {
+                    first: lease.token,
+                    count: 1,
+                });
+                ttl
+            }
+            Action::Count { count, ttl } => {
+                lease.count = count;
+                ttl
+            }
+            Action::Downgrade { count, ttl } => {
+                (kind, lease.count) = (Kind::Shared, count);
+                ttl
+            }
+            Action::Renew { ttl, .. } => ttl,
+            Action::Release { keep, .. } => {
+                (lease.count, lease.ends) = (0, now);
+                keep
+            }
+        };
+        lease.ends = lease.ends.max(now + ttl);
+        self.remove(name, owner);
+        if lease.ends > now {
+            self.insert(name, kind, owner, lease);
+        }
+        outcome
+    }
+
+    fn hold_of(&self, name: &Name, owner: OwnerId) -> Option<(Kind, Lease)> {
+        let taken = self.locks.get(name)?;
+        let lease = taken.holders.get(&owner).filter(|lease| lease.count > 0)?;
+        Some((taken.kind, lease.clone()))
+    }
+
+    fn grant(&mut self, now: Timestamp, request: &Request, ttl: Duration, count: u32) -> Outcome {
+        let first = self.last_token + 1;
+        let lease = Lease {
+            weight: request.weight,
+            note: request.note.clone(),
+            token: first,
+            count: 1,
+            since: now,
+            ends: now + ttl,
+        };
+        self.insert(&request.name, request.kind, request.owner, lease);
+        self.last_token += u64::from(count);
+        Outcome::Granted(Tokens { first, count })
+    }
+
+    /// Makes room for whoever resumes it, or gives the refusal.
+    fn end_detached(
+        &mut self,
+        name: &Name,
+        client: u64,
+        detached: DetachedHold,
+    ) -> Option<Outcome> {
+        let owner = OwnerId(detached.owner);
+        if detached.client != client || self.hold_of(name, owner).is_none() {
+            return busy(Duration::ZERO);
+        }
+        self.remove(name, owner);
+        None
+    }
+
+    /// Why `request` cannot enter, if it cannot.
+    fn refusal(&self, now: Timestamp, request: &Request) -> Option<Outcome> {
+        if self.occupied.contains(&request.name) {
+            return busy(Duration::MAX);
+        }
+        let taken = self.locks.get(&request.name)?;
+        match (taken.kind, request.kind) {
+            (Kind::Shared, Kind::Shared) => None,
+            (Kind::Permits(theirs), Kind::Permits(ours)) if theirs != ours => {
+                Some(Outcome::Failed(StoreError::other_permits(theirs)))
+            }
+            (Kind::Permits(limit), Kind::Permits(_)) if request.weight <= limit - taken.weight => {
+                None
+            }
+            (Kind::Permits(_), Kind::Permits(_)) => busy(taken.ends.first()?.0 - now),
+            _ => busy(taken.ends.last()?.0 - now),
+        }
+    }
+
+    fn insert(&mut self, name: &Name, kind: Kind, owner: OwnerId, lease: Lease) {
+        let taken = self.locks.entry(name.clone()).or_insert(Taken {
+            kind,
+            holders: BTreeMap::new(),
+            weight: 0,
+            ends: BTreeSet::new(),
+        });
+        taken.weight += lease.weight;
+        taken.ends.insert((lease.ends, owner));
+        self.expiries.insert((lease.ends, owner), name.clone());
+        taken.holders.insert(owner, lease);
+    }
+
+    fn remove(&mut self, name: &Name, owner: OwnerId) {
+        let Some(taken) = self.locks.get_mut(name) else {
+            return;
+        };
+        if let Some(lease) = taken.holders.remove(&owner) {
+            taken.weight -= lease.weight;
+            taken.ends.remove(&(lease.ends, owner));
+            self.expiries.remove(&(lease.ends, owner));
+        }
+        if taken.holders.is_empty() {
+            self.locks.remove(name);
+        }
+    }
+
+    fn evict(&mut self, name: &Name) -> Displaced {
+        for end in self.locks.remove(name)?.ends {
+            self.expiries.remove(&end);
+        }
+        Some(self.last_token)
+    }
+
+    fn describe(&self, now: Timestamp, name: &Name) -> Option<LockInfo> {
+        let outsider = LockInfo {
+            key: name.to_string(),
+            kind: LockKind::Exclusive,
+            holders: 1,
+            holder: None,
+            hold_count: 1,
+            token: None,
+            time_left: None,
+            waiters: 0,
+            note: None,
+        };
+        let Some(taken) = self.locks.get(name) else {
+            return self.occupied.contains(name).then_some(outsider);
+        };
+        let latest = taken.holders.values().max_by_key(|lease| lease.token)?;
+        Some(LockInfo {
+            kind: match taken.kind {
+                Kind::Exclusive => LockKind::Exclusive,
+                Kind::Shared => LockKind::Shared,
+                Kind::Permits(limit) => LockKind::Permits(limit),
+            },
+            holders: taken.weight,
+            note: latest.note.as_deref().map(str::to_owned),
+            holder: Some(Holder {
+                host: host_name(),
+                pid: std::process::id(),
+                age: now - latest.since,
+            }),
+            hold_count: latest.count,
+            token: Some(latest.token),
+            time_left: taken.ends.last().map(|(end, _)| *end - now),
+            ..outsider
+        })
+    }
+}
+
+fn busy(free_in: Duration) -> Option<Outcome> {
+    Some(Outcome::Busy(Busy {
+        free_in: Some(free_in),
+        partly_granted: false,
+    }))
+}

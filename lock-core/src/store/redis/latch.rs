@@ -1,0 +1,66 @@
+//! Counting and reading latches. `scripts/count_down.lua` describes what is stored.
+
+use redis::{Cmd, Value};
+
+use super::connection::Delivery;
+use super::encode::millis;
+use super::keys::Layout;
+use super::notices::Watched;
+use super::script::{COUNT_DOWN, READ_LATCHES};
+use super::{Redis, errors};
+use crate::model::Name;
+use crate::protocol::{CountDown, LatchState, StoreError};
+
+impl Redis {
+    pub(crate) async fn count_down(
+        &self,
+        name: &str,
+        count_down: &CountDown,
+    ) -> Result<LatchState, StoreError> {
+        let delivery = Delivery {
+            replicas: self.replicas,
+            ..Delivery::plain(self.timeout)
+        };
+        let (node, call) = (
+            self.node_for(name)?,
+            call(&self.encoder.layout, name, count_down),
+        );
+        read(self.run_with(&node, &COUNT_DOWN, &call, delivery).await?)
+    }
+
+    /// `names` must be able to share a batch.
+    pub(crate) async fn read_latches(
+        &self,
+        names: &[Name],
+    ) -> Result<Vec<Option<LatchState>>, StoreError> {
+        let mut call = redis::cmd("EVALSHA");
+        call.arg((&READ_LATCHES.sha, names.len()));
+        for name in names {
+            call.arg(self.encoder.layout.latch(name));
+        }
+        let replies = self.run_for_each(&READ_LATCHES, names, &call).await?;
+        let state = |reply| (reply != Value::Nil).then(|| read(reply)).transpose();
+        replies.into_iter().map(state).collect()
+    }
+
+    /// Subscribes for good, since the least ACL has no `UNSUBSCRIBE`.
+    pub(crate) fn listen_for_latches(&self) {
+        let channel = self.encoder.layout.latch_channel();
+        if !self.subscriber.is_watched(&channel) {
+            self.subscriber.watch(channel, Some(Watched::Latches));
+        }
+    }
+}
+
+pub(super) fn call(layout: &Layout, name: &str, count_down: &CountDown) -> Cmd {
+    let CountDown { count, member, ttl } = count_down;
+    let mut call = redis::cmd("EVALSHA");
+    call.arg((&COUNT_DOWN.sha, 1, layout.latch(name)));
+    call.arg((count, member, millis(*ttl), layout.latch_channel(), name));
+    call
+}
+
+pub(crate) fn read(reply: Value) -> Result<LatchState, StoreError> {
+    let (count, members) = redis::from_redis_value(reply).map_err(|_| errors::garbled())?;
+    Ok(LatchState { count, members })
+}

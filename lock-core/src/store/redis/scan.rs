@@ -1,0 +1,61 @@
+//! Finding the names of locks, on every primary.
+
+use futures_util::future::try_join_all;
+
+use super::Redis;
+use super::connection::{Accept, Node, Server};
+use crate::model::Name;
+use crate::protocol::StoreError;
+
+/// Keys that one SCAN looks at: few enough not to delay a renewal.
+const PAGE: u32 = 1000;
+
+impl Redis {
+    /// The names that match the glob `pattern`, some of them twice. It fails rather than leave out a
+    /// primary's share.
+    pub(crate) async fn names(&self, pattern: &str) -> Result<Vec<Name>, StoreError> {
+        let primaries = self.deployment.discover().await?;
+        let scans = Vec::from_iter(primaries.iter().map(|node| self.names_on(node, pattern)));
+        Ok(try_join_all(scans).await?.concat())
+    }
+
+    async fn names_on(&self, node: &Node, pattern: &str) -> Result<Vec<Name>, StoreError> {
+        // A connection of its own, since a proxy without SCAN hangs up, and locks must not notice.
+        let server = node.dialer.server().await?;
+        let open = |server: Server| async move { server.connect().await };
+        let (mut connection, _login) = server.log_in(Accept::Unexpired, open).await?;
+
+        let layout = &self.encoder.layout;
+        let glob = literal(layout.prefix()) + pattern;
+        // With no prefix the whole database matches, so leave out the types that no lock has.
+        let filters: &[&[&str]] = match layout.prefix() {
+            "" => &[&["TYPE", "hash"], &["TYPE", "zset"]],
+            _ => &[&[]],
+        };
+        let mut names = Vec::new();
+        for filter in filters {
+            let mut cursor = 0_u64;
+            loop {
+                let mut scan = redis::cmd("SCAN");
+                scan.arg((cursor, "MATCH", &glob, "COUNT", PAGE, filter));
+                let page = server.within(scan.query_async(&mut connection));
+                let (next, keys): (u64, Vec<Vec<u8>>) = page.await?;
+                let found = keys.iter().filter_map(|key| layout.name(key));
+                names.extend(found.filter(|name| Name::checked(name).is_ok()));
+                if next == 0 {
+                    break;
+                }
+                cursor = next;
+            }
+        }
+        Ok(names)
+    }
+}
+
+/// The glob that matches only `text`.
+fn literal(text: &str) -> String {
+    let escape = |c| matches!(c, '*' | '?' | '[' | ']' | '\\').then_some('\\');
+    text.chars()
+        .flat_map(|c| escape(c).into_iter().chain([c]))
+        .collect()
+}

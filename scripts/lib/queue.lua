@@ -55,7 +55,8 @@ local function enqueue(queue, kind, entry_id, arrival, secret)
     clock = clock + 1
     redis.call('ZADD', queue, 'NX', decimal(clock), entry)
   else
-    redis.call('ZADD', queue, arrival, entry)
+    -- A drifting clock gives a later time with each request.
+    redis.call('ZADD', queue, 'LT', arrival, entry)
   end
   if secret and secret ~= '0' then
     redis.call('ZADD', queue, '-' .. secret, secret_name(entry))

@@ -14,6 +14,7 @@ macro_rules! cases {
     )+};
 }
 
+mod arrivals;
 mod bad_neighbours;
 mod blocking;
 mod burst;

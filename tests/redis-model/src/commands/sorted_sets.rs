@@ -16,6 +16,7 @@ struct Conditions {
     only_new: bool,
     only_old: bool,
     only_greater: bool,
+    only_less: bool,
 }
 
 pub(super) fn zadd(server: &mut Server, arguments: &[&[u8]]) -> Reply {
@@ -25,7 +26,8 @@ pub(super) fn zadd(server: &mut Server, arguments: &[&[u8]]) -> Reply {
             _ if is(option, "nx") => conditions.only_new = true,
             _ if is(option, "xx") => conditions.only_old = true,
             _ if is(option, "gt") => conditions.only_greater = true,
-            _ if ["lt", "ch", "incr"].iter().any(|name| is(option, name)) => {
+            _ if is(option, "lt") => conditions.only_less = true,
+            _ if ["ch", "incr"].iter().any(|name| is(option, name)) => {
                 lacks(&[b"ZADD with ", *option].concat())
             }
             _ => break,
@@ -40,7 +42,13 @@ pub(super) fn zadd(server: &mut Server, arguments: &[&[u8]]) -> Reply {
             "ERR XX and NX options at the same time are not compatible",
         ));
     }
-    if conditions.only_new && conditions.only_greater {
+    let Conditions {
+        only_new,
+        only_greater,
+        only_less,
+        ..
+    } = conditions;
+    if only_new && (only_greater || only_less) || only_greater && only_less {
         return Err(Error::new(
             "ERR GT, LT, and/or NX options at the same time are not compatible",
         ));
@@ -65,6 +73,7 @@ fn put(set: &mut SortedSet, score: f64, member: &[u8], conditions: &Conditions) 
         None => member.to_vec(),
         Some(_) if conditions.only_new => return,
         Some(old) if conditions.only_greater && score <= set[old].0 => return,
+        Some(old) if conditions.only_less && score >= set[old].0 => return,
         Some(old) => set.remove(old).1,
     };
     // Adding zero turns minus zero into zero, as storing it in a small set does.

@@ -90,7 +90,7 @@ fn fill(word: &'static str, rng: &mut Rng) -> String {
         "score" => &["inf", "-inf", "+inf", "nan", "x", "1e3", "+2"],
         "bound" => return format!("{}{}", pick(rng, &["", "("]), fill("score", rng)),
         "set-option" => &["NX", "XX", "xx", "GET"],
-        "zadd-option" => &["NX", "XX", "GT", "gt"],
+        "zadd-option" => &["NX", "XX", "GT", "gt", "LT"],
         _ => &[word],
     };
     pick(rng, choices).into()

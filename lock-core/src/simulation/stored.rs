@@ -8,7 +8,7 @@ use redis_model::{Scripts, Server};
 use super::message::words;
 use crate::protocol::{OwnerId, Sighting};
 use crate::store::redis::inspect;
-use crate::store::redis::script::scripts;
+use crate::store::redis::script::{COUNT_DOWN, scripts};
 use crate::store::redis::wire::Wire;
 
 pub(super) fn is_counter(key: &[u8]) -> bool {
@@ -22,8 +22,8 @@ pub(super) fn is_latch(key: &[u8]) -> bool {
 thread_local! {
     static SCRIPTS: Scripts = {
         let loaded = Scripts::new();
-        for text in scripts().map(|script| script.text).into_iter().chain([lock_scripts::COUNT_DOWN]) {
-            loaded.load(text);
+        for script in scripts().into_iter().chain([&*COUNT_DOWN]) {
+            loaded.load(script.text);
         }
         loaded
     };

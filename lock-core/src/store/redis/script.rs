@@ -21,7 +21,7 @@ pub(super) static INSPECT: LazyLock<Script> = LazyLock::new(|| Script::new(lock_
 pub(super) static FORCE_RELEASE: LazyLock<Script> =
     LazyLock::new(|| Script::new(lock_scripts::FORCE_RELEASE));
 pub(super) static PROBE: LazyLock<Script> = LazyLock::new(|| Script::new(lock_scripts::PROBE));
-pub(super) static COUNT_DOWN: LazyLock<Script> =
+pub(crate) static COUNT_DOWN: LazyLock<Script> =
     LazyLock::new(|| Script::new(lock_scripts::COUNT_DOWN));
 pub(super) static READ_LATCHES: LazyLock<Script> =
     LazyLock::new(|| Script::new(lock_scripts::READ_LATCHES));

@@ -9,7 +9,8 @@ local POLL_MS = 1000
 
 -- Calls `visit(client, kind, ms left of its heartbeat, entry)` for live entries in order, until it
 -- returns true. Drops dead entries on the way, and the caller's own with an id below `oldest_id`.
--- Returns nil, or why it gave up early to keep the script short: 'live' or 'dead'.
+-- Returns nil, or why it gave up early to keep the script short: 'live' or 'dead'; and whether it
+-- dropped any.
 local function each_waiter(queue, oldest_id, visit)
   -- A caller that is queued shows by this call that it lives.
   local left, live, dead, page = { [CLIENT] = oldest_id > 0 and HEARTBEAT_MS }, 0, 0, 2
@@ -24,17 +25,17 @@ local function each_waiter(queue, oldest_id, visit)
         remove_entry(queue, entry)
         dead = dead + 1
       elseif visit(client, kind, left[client], entry) then
-        return nil
+        return nil, dead > 0
       else
         live = live + 1
       end
     end
     if #entries < page then
-      return nil
+      return nil, dead > 0
     end
     page = 32
   end
-  return live < 64 and 'dead' or 'live'
+  return live < 64 and 'dead' or 'live', dead > 0
 end
 
 -- How many more of `kind` fit, when `holders` hold the lock as `held`.

@@ -26,10 +26,10 @@
 
 -- Returns nil if the waiters ahead leave room for one more `kind`, or else the ms until they may.
 -- A client's entries are interchangeable: its own queue decides who uses the first.
-local function waiters_ahead(queue, kind, room, queued, oldest_id)
+local function waiters_ahead(key, queue, kind, room, queued, oldest_id)
   local delay
   oldest_id = queued and tonumber(oldest_id) or 0
-  local gave_up = each_waiter(queue, oldest_id, function(client, their_kind, alive_for, entry)
+  local gave_up, has_dropped = each_waiter(queue, oldest_id, function(client, their_kind, alive_for, entry)
     if queued and client == CLIENT then
       return true
     end
@@ -39,6 +39,10 @@ local function waiters_ahead(queue, kind, room, queued, oldest_id)
       return true
     end
   end)
+  if delay and has_dropped then
+    -- The new head would otherwise wait for its next poll.
+    to_wake[queue] = key
+  end
   return delay or (gave_up == 'dead' and 0) or (gave_up and HEARTBEAT_MS)
 end
 
@@ -70,10 +74,10 @@ local function contend(key, queue, owner, ttl, kind, entry_id, oldest_id, arriva
       -- Its own time may put it ahead of those whom it would otherwise wait for.
       enqueue(queue, kind, entry_id, arrival)
     end
-    delay = waiters_ahead(queue, kind, room, queued, oldest_id)
+    delay = waiters_ahead(key, queue, kind, room, queued, oldest_id)
   elseif kind ~= 'exclusive' then
     -- Passing a waiter of another kind, or one for several permits, could keep it out for ever.
-    delay = waiters_ahead(queue, kind, math.huge)
+    delay = waiters_ahead(key, queue, kind, math.huge)
   end
   if delay then
     if queued then

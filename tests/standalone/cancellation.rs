@@ -15,6 +15,8 @@ cases!(EVERY_KIND, ANY_TRAFFIC =>
     a_storm_of_cancellations_leaves_nothing,
 );
 
+cases!(PLAIN, IDLE => a_wait_that_begins_again_after_a_late_grant_still_ends_on_time);
+
 /// Polls `future` up to `polls` times, each after it was woken, and drops it.
 /// Says whether it finished.
 pub async fn drop_after(polls: u32, future: impl Future) -> bool {
@@ -124,6 +126,20 @@ async fn a_grant_that_arrives_past_its_lease_is_never_delivered(rig: Rig) {
     let lock = rig.lock().lease(MOMENT).wait(ZERO);
     assert_error!(promptly(lock.acquire()).await, Unavailable);
     rig.becomes_empty().await;
+}
+
+async fn a_wait_that_begins_again_after_a_late_grant_still_ends_on_time(rig: Rig) {
+    let builder = Client::builder().timeout(MINUTE);
+    let client = builder.connect(&rig.server.url()).await.unwrap();
+    let (proxy, before) = (rig.proxy(), rig.proxy().count("evalsha"));
+    proxy.delay_replies(MOMENT * 2);
+    let waiter = spawn_acquire(client.lock(KEY).lease(MOMENT).wait(LEASE));
+    eventually("the grant is undone", || {
+        proxy.count("evalsha") > before + 1
+    })
+    .await;
+    proxy.silence();
+    assert_error!(promptly(waiter).await.unwrap(), Unavailable);
 }
 
 async fn a_release_just_after_a_failed_attempt_is_not_missed(rig: Rig) {

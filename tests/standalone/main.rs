@@ -14,7 +14,6 @@ macro_rules! cases {
     )+};
 }
 
-mod arrivals;
 mod bad_neighbours;
 mod blocking;
 mod burst;
@@ -33,6 +32,7 @@ mod pushed_grants;
 mod replay;
 mod rig;
 mod runtimes;
+mod stalled_queues;
 mod stored_form;
 mod token_counter;
 mod traffic;

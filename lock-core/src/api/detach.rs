@@ -84,6 +84,7 @@ impl Client {
             wait: Wait::new(started, Duration::ZERO),
             task: TaskId::current(),
             unscoped: true,
+            is_repeated: false,
             resumes: Some(Box::new(ticket.hold)),
         };
         let key = Box::pin(crate::acquire::resume(driver, &ticket.name, &request)).await?;

@@ -205,6 +205,7 @@ impl Lock {
             wait: Wait::new(started, wait),
             task: TaskId::current(),
             unscoped,
+            is_repeated: false,
             resumes: None,
         };
         let span = tracing::debug_span!(target: "lock_core", "lock.wait", key = &*names.first, label = self.label);

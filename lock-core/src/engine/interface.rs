@@ -37,8 +37,19 @@ pub(crate) struct AcquireRequest {
     pub(crate) task: TaskId,
     /// The guard will not be a scope, so a second acquire by its task would wait for it.
     pub(crate) unscoped: bool,
+    /// A grant came too late, so it has had its first answer.
+    pub(crate) is_repeated: bool,
     /// The hold to take over, in an attempt.
     pub(crate) resumes: Option<Box<DetachedHold>>,
+}
+
+impl AcquireRequest {
+    pub(crate) fn repeated(&self) -> Self {
+        Self {
+            is_repeated: true,
+            ..self.clone()
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use crate::protocol::{Action, Batch, Request};
 use crate::util::Timestamp;
 
 /// Few enough requests per script call that Redis is never blocked for long.
-const MAX_BATCH: usize = 64;
+pub(crate) const MAX_BATCH: usize = 64;
 /// A chain gets longer calls, since a zero wait must send them one after the other.
 pub(crate) const MAX_CHAIN: usize = 500;
 

@@ -14,6 +14,8 @@ use std::sync::Arc;
 #[cfg(feature = "cli")]
 pub(crate) use self::address::Target;
 pub(crate) use self::address::{Address, ClockSource, Remarks};
+#[cfg(test)]
+pub(crate) use self::batcher::MAX_BATCH;
 pub(crate) use self::batcher::{Batcher, MAX_CHAIN, Shard};
 pub(crate) use self::memory::Memory;
 use self::quorum::Quorum;

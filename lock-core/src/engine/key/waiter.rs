@@ -298,7 +298,7 @@ impl Waiter {
         if self.bid.paused_until().is_some_and(|at| cx.now >= at) {
             self.bid.advance(Stage::Idle, Traces::None);
         }
-        let first_answer_too = waited >= cx.config.timeout;
+        let first_answer_too = self.request.is_repeated || waited >= cx.config.timeout;
         let timeout = match self.phase {
             Phase::Overdue => first_answer_too.then_some(Timeout::FirstAnswer),
             Phase::Waiting => self.request.wait.is_over(cx.now).then(|| {

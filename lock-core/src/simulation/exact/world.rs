@@ -120,6 +120,7 @@ impl World {
                     wait: engine::Wait::new(self.now, wait),
                     task: TaskId::current(),
                     unscoped: false,
+                    is_repeated: false,
                     resumes: None,
                 };
                 let caller = self.new_caller();

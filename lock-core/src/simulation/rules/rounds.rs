@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::model::Name;
 use crate::protocol::{Action, Batch, OwnerId, Request};
+use crate::store::MAX_BATCH;
 
 /// What one process has sent.
 #[derive(Default)]
@@ -41,8 +42,15 @@ impl Rounds {
             }
             self.newest_owner = self.newest_owner.max(owner.0);
         }
-        self.in_flight
-            .extend(in_rounds(batch).map(|request| request.name.clone()));
+        // A round that fills a batch goes on in the next.
+        let names = || in_rounds(batch).map(|request| request.name.clone());
+        if names()
+            .filter(|name| *name == batch.requests[0].name)
+            .count()
+            < MAX_BATCH
+        {
+            self.in_flight.extend(names());
+        }
     }
 
     pub(crate) fn answer(&mut self, batch: &Batch) {

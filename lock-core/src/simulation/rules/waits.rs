@@ -82,7 +82,9 @@ impl Waits {
             // A request reaches Redis after the round in flight, and after its own way there.
             let was_queued = other.asked + 4 * plan.latency < winner.asked;
             // Without local waiters there are no hand-overs and no shared entries.
-            let is_strict = plan.callers_each == 1 && !matches!(plan.shape, Shape::Quorum(_));
+            let is_strict = plan.callers_each == 1
+                && plan.sequels == 0
+                && !matches!(plan.shape, Shape::Quorum(_));
             let is_fair = was_queued
                 && (options.fair && other.job.options.fair || is_strict && winner.queues());
             let is_local = other.host.id == winner.host.id && winner.queues();

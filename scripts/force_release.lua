@@ -19,9 +19,10 @@ for index = 2, #ARGV - 1 do
   local is_token = string.find(holder, '^%d+$')
   if kind == 'exclusive' then
     if is_token then
-      holder = string.match(redis.call('HRANDFIELD', key) or '', '^.*:%x+:%d[^:]*:' .. holder .. '$') or ''
+      local field = redis.call('HLEN', key) == 1 and redis.call('HRANDFIELD', key)
+      holder = string.match(field or '', '^.*:%x+:%d[^:]*:' .. holder .. '$')
     end
-    if redis.call('HEXISTS', key, holder) + redis.call('HEXISTS', key, 'kept ' .. holder) > 0 then
+    if holder and redis.call('HEXISTS', key, holder) + redis.call('HEXISTS', key, 'kept ' .. holder) > 0 then
       redis.call('UNLINK', key)
       removed = true
     end

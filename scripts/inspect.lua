@@ -1,13 +1,26 @@
--- The entry point that describes locks. Of a group's holders it shows the one with the highest token.
+-- The entry point that describes locks. Of a group's holders it shows the live one with the
+-- highest token.
 --
 -- Keys     each lock and its queue
 -- Args     any owner of the caller's
 -- Reply    for each lock, nil if free, or: kind, holders, '<owner><token>' or '', hold count, PTTL, the
 --          time in microseconds, and the other clients' entries in the queue (at most 1,000 are read)
--- Uses     lib/common.lua: now_us decimal
+-- Uses     lib/common.lua: now_us now_ms decimal
 --          lib/queue.lua: CLIENT heartbeat_left
 --          lib/weights.lua: is_further_entry
 --          lib/holders.lua: read_lock
+
+-- The owner and its token. A dead holder stays in its group until a later one enters.
+local function latest_of_group(key)
+  local members = redis.call('ZRANGE', key, '0', '63', 'WITHSCORES')
+  for index = 1, #members, 2 do
+    local owner = string.match(members[index], '^token (.+)$')
+    local is_last = not string.find(members[index + 2] or '', '^token ')
+    if owner and (is_last or tonumber(redis.call('ZSCORE', key, owner) or 0) > now_ms()) then
+      return owner, decimal(-members[index + 1])
+    end
+  end
+end
 
 local function describe(key, queue)
   local kind, holders = read_lock(key)
@@ -27,10 +40,9 @@ local function describe(key, queue)
       kind = 'foreign'
     end
   elseif kind ~= 'foreign' then
-    local newest = redis.call('ZRANGE', key, '0', '0', 'WITHSCORES')
-    local owner = string.match(newest[1] or '', '^token (.+)$')
+    local owner, token = latest_of_group(key)
     if owner then
-      holder = owner .. decimal(-newest[2])
+      holder = owner .. token
       holds = string.find(owner, '^kept ') and 0 or -(redis.call('ZSCORE', key, 'count ' .. owner) or -1)
     end
   end

@@ -13,6 +13,7 @@ contract!(&[Kind::Exclusive] =>
     a_fixed_lease_and_max_hold_still_end_it,
     min_hold_and_the_note_go_with_it,
     a_hold_that_was_handed_over_can_be_detached,
+    the_other_keys_of_an_ended_lock_all_stay_held,
     wrong_uses_are_refused_and_change_nothing,
     the_blocking_twins_pass_a_hold_on,
 );
@@ -137,6 +138,15 @@ async fn a_hold_that_was_handed_over_can_be_detached(world: World) {
     let ticket = guard.detach().await.unwrap();
     world.assert_taken().await;
     assert!(world.b.resume(&ticket).await.unwrap().token() > token);
+}
+
+async fn the_other_keys_of_an_ended_lock_all_stay_held(world: World) {
+    let both = take(&world.a.lock_all([KEY, TWIN])).await;
+    let one = both.scope(take(&world.lock())).await;
+    let other = both.scope(take(&world.a.lock(TWIN))).await;
+    both.release().await.unwrap();
+    _ = one.detach().await;
+    other.release().await.unwrap();
 }
 
 async fn wrong_uses_are_refused_and_change_nothing(world: World) {

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 contract!(EVERY_KIND => any_text_comes_back_as_it_was);
-contract!(&[Kind::Exclusive] => each_holder_shows_its_own_note, a_long_note_is_refused);
+contract!(&[Kind::Exclusive] => each_holder_shows_its_own_note, a_dead_readers_note_is_not_shown, a_long_note_is_refused);
 
 async fn any_text_comes_back_as_it_was(world: World) {
     for text in [
@@ -34,6 +34,16 @@ async fn each_holder_shows_its_own_note(world: World) {
         assert_eq!(shown.as_deref(), *note);
     }))
     .await;
+}
+
+async fn a_dead_readers_note_is_not_shown(world: World) {
+    let lock = world.a.lock(KEY).shared();
+    let _live = take(&lock.clone().note("live")).await;
+    let dying = take(&lock.note("dead").lease(LEASE)).await;
+    // Neither renewed nor released, unless this is a quorum.
+    _ = dying.detach().await;
+    eventually_async("one is left", async || world.info().await.holders == 1).await;
+    assert_eq!(world.info().await.note.unwrap(), "live");
 }
 
 async fn a_long_note_is_refused(world: World) {

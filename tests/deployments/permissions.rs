@@ -135,6 +135,31 @@ async fn the_documented_acl_is_enough_for_redisson_in_a_cluster() {
     the_documented_acl_is_enough_for_redisson(Kind::Cluster, &purposes).await;
 }
 
+#[tokio::test]
+async fn the_documented_acl_is_enough_for_coordination() {
+    let (server, url) = with_rules(&[]);
+    let client = connect(&url).await;
+    let ticket = hold(&client, NAME).await.detach().await.unwrap();
+    let _reader = client
+        .resume(&ticket)
+        .await
+        .unwrap()
+        .downgrade()
+        .await
+        .unwrap();
+    assert!(client.watch(NAME).next().await.unwrap().is_some());
+    let latch = client.latch(NAME, 1);
+    tokio::try_join!(latch.wait(LONG_LEASE), latch.count_down("one")).unwrap();
+    eventually("it listens", || {
+        server.channels("lock:wake:latches").len() == 1
+    })
+    .await;
+
+    assert_error!(client.list("*").await, Rejected);
+    server.run((least_acl(), addition_for("`list`")));
+    assert_eq!(client.list("*").await.unwrap().len(), 1);
+}
+
 #[test]
 fn the_manual_prints_no_acl_that_the_tests_do_not_run() {
     let tested = [
@@ -143,6 +168,7 @@ fn the_manual_prints_no_acl_that_the_tests_do_not_run() {
         "A database",
         "Cluster",
         "`replicas(n)`",
+        "`list`",
         REDISSON,
         SHARDED_CHANNELS,
         QUIET_LOG,

@@ -36,6 +36,18 @@ async fn a_grant_is_on_the_replica_when_it_is_delivered() {
 }
 
 #[tokio::test]
+async fn a_resume_whose_confirmation_fails_once_keeps_the_lock() {
+    let group = Replicated::start(Route::Proxied, 1);
+    let client = builder().replicas(1).timeout(lock_tests::SLACK);
+    let client = client.connect(&group.url()).await.unwrap();
+    let ticket = hold(&client, NAME).await.detach().await.unwrap();
+    let proxy = group.primary().proxy();
+    let trap = proxy.swallow_reply("WAIT", lock_tests::Aftermath::Reset);
+    let guard = client.resume(&ticket).await.unwrap();
+    assert!(trap.has_sprung() && guard.is_held());
+}
+
+#[tokio::test]
 async fn a_grant_that_falls_short_is_undone() {
     let group = Replicated::start(Route::Direct, 1);
     let client = requiring(1, &group).await;

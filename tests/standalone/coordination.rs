@@ -14,6 +14,8 @@ cases!(PLAIN, IDLE =>
     a_renewal_that_crosses_a_downgrade_finds_no_loss,
     a_watch_and_a_latch_wait_outlast_an_outage,
     a_notice_opens_a_latch_and_admits_readers_sooner_than_polling_would,
+    a_latch_wait_looks_once_more_at_its_end,
+    a_downgrade_that_a_failover_has_lost_is_stored_again,
     ten_thousand_watches_and_latch_waits_share_their_requests,
 );
 
@@ -153,6 +155,29 @@ async fn a_notice_opens_a_latch_and_admits_readers_sooner_than_polling_would(rig
         }
     })
     .await;
+}
+
+async fn a_latch_wait_looks_once_more_at_its_end(rig: Rig) {
+    let latch = rig.a.latch(KEY, 2);
+    latch.count_down("one").await.unwrap();
+    let (mut wait, before) = (Box::pin(latch.wait(MOMENT)), calls(&rig));
+    poll_once(&mut wait).await;
+    eventually("it has looked", || calls(&rig) > before).await;
+    // With no notice.
+    rig.server
+        .run(("HSET", b"lock:\xFFlatch:report", "member two", 1));
+    wait.await.unwrap();
+}
+
+async fn a_downgrade_that_a_failover_has_lost_is_stored_again(rig: Rig) {
+    let writer = take(&rig.lock()).await;
+    let snapshot: Vec<u8> = rig.server.query(("DUMP", STORED_KEY));
+    let reader = writer.downgrade().await.unwrap();
+    rig.server
+        .run(("RESTORE", STORED_KEY, 30_000, snapshot, "REPLACE"));
+    rig.proxy().cut();
+    let _other = take(&rig.rival().shared()).await;
+    assert!(reader.is_held());
 }
 
 /// As many lock waits ask once a second, 64 keys to a call.

@@ -73,7 +73,7 @@ impl<'a> Chain<'a> {
                 self.start(names, request);
             }
         }
-        one_key::acquire(self.driver, names[0], request).await
+        one_key::acquire(self.driver, names[0], &Arc::new(request.clone())).await
     }
 
     fn start(&mut self, names: &[&'a Name], request: &AcquireRequest) {

@@ -33,7 +33,7 @@ impl KeyGuard {
 pub(crate) async fn resume(
     driver: &Arc<Driver>,
     name: &Name,
-    request: &AcquireRequest,
+    request: &Arc<AcquireRequest>,
 ) -> Result<KeyGuard> {
     match one_key::acquire(driver, name, request).await {
         Ok((guard, _)) => Ok(guard),

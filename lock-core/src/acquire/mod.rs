@@ -23,7 +23,7 @@ use crate::util::NonEmpty;
 pub(crate) async fn acquire(
     driver: &Arc<Driver>,
     names: &NonEmpty<Name>,
-    request: &AcquireRequest,
+    request: &Arc<AcquireRequest>,
 ) -> Result<NonEmpty<KeyGuard>> {
     // The rarer ways are boxed, to keep the future of every plain waiter small.
     if !names.is_one() {

@@ -86,7 +86,7 @@ impl Drop for Waiting<'_> {
 pub(super) async fn acquire(
     driver: &Arc<Driver>,
     name: &Name,
-    request: &AcquireRequest,
+    request: &Arc<AcquireRequest>,
 ) -> Result<(KeyGuard, bool)> {
     let (id, mut answer) = driver.acquire(name, request)?;
     let mut waiting = Waiting::new(driver, name, request, id);

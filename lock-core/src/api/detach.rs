@@ -1,5 +1,6 @@
 //! Passing a lock from one process to another.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::blocking::block_for_store;
@@ -13,6 +14,7 @@ const LABEL: &str = "resumed";
 
 impl Guard {
     /// Ends the hold here, and leaves the key taken for one more lease, but not beyond `max_hold`.
+    /// What `min_hold` or `extend` has promised beyond that stays.
     /// Nothing renews it, and [`Client::close`] does not free it. With the ticket, any client can
     /// [`resume`](Client::resume) it.
     ///
@@ -76,7 +78,7 @@ impl Client {
         #[cfg(feature = "metrics")]
         driver.reporter.introduce(LABEL);
         let started = driver.now();
-        let request = AcquireRequest {
+        let request = Arc::new(AcquireRequest {
             hold_id: driver.hold_ids.next(),
             options: ticket.options.clone(),
             label: LABEL,
@@ -86,7 +88,7 @@ impl Client {
             unscoped: true,
             is_repeated: false,
             resumes: Some(Box::new(ticket.hold)),
-        };
+        });
         let key = Box::pin(crate::acquire::resume(driver, &ticket.name, &request)).await?;
         Ok(Guard::new(NonEmpty::one(key), driver.settings.wait))
     }

@@ -4,13 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::oneshot;
 
 use super::blocking::{block_for_others, block_for_store};
 use super::client::Client;
 use crate::model::{Error, MAX_NAME_BYTES, Name, Result, check_lease};
 use crate::protocol::{CountDown, LatchState, StoreError, UnknownErrors};
 use crate::runtime::{Driver, Reading};
+use crate::util::Timestamp;
 
 const DEFAULT_TTL: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -102,8 +103,8 @@ impl Latch {
         self.missing("count down", name, state.map(Some))
     }
 
-    /// Waits up to `wait` for the latch to open, also if nobody has counted yet. A zero wait looks once.
-    /// It is cancel safe.
+    /// Waits up to `wait` for the latch to open, also if nobody has counted yet. When that is over it
+    /// looks once more, which may take the client's `timeout`. It is cancel safe.
     ///
     /// # Errors
     ///
@@ -111,35 +112,22 @@ impl Latch {
     /// has another count, and on a quorum.
     pub async fn wait(&self, wait: Duration) -> Result<()> {
         let (driver, name) = (&self.driver, self.checked_name()?);
-        let (started, count) = (driver.now(), self.count);
-        let (timeout, outage_wait) = (driver.settings.timeout, driver.settings.outage_wait);
-
-        let (record, mut latest) = watch::channel(None);
-        let (mut unknown_errors, mut last_answer) = (UnknownErrors::default(), started);
-        let mut news = driver.listen(name, move |reading: &Reading<LatchState>, now| {
-            record.send_replace(Some(reading.clone()));
-            let is_final = unknown_errors.are_final(reading.as_ref().err(), now, timeout);
-            let Ok(state) = reading else {
-                return is_final || now - last_answer >= outage_wait;
-            };
-            last_answer = now;
-            state.map_or(count == 0, |state| {
-                state.count != count || state.members >= count
-            })
-        });
-        driver.store.listen_for_latches();
-        driver.latch_waits.hurry(Some(name));
-
-        let reading = match driver.before(started.checked_add(wait), &mut news).await {
-            Some(reading) => reading.ok(),
-            // As for a lock, the first answer may take `timeout`.
-            None => {
-                let first = async { latest.wait_for(Option::is_some).await.ok()?.clone() };
-                let first = driver.before(Some(started + timeout), first).await;
-                first.unwrap_or_else(|| Some(Err(StoreError::timeout(timeout))))
-            }
-        };
-        let reading = reading.ok_or_else(|| driver.why_unanswered())?;
+        let (count, timeout) = (self.count, driver.settings.timeout);
+        let mut news = None;
+        if !wait.is_zero() {
+            let deadline = driver.now().checked_add(wait);
+            driver.store.listen_for_latches();
+            news = driver
+                .before(deadline, self.listen(name, self.ends_a_wait()))
+                .await;
+        }
+        if news.is_none() {
+            // A notice may have been lost, and the last poll can be a second old.
+            let look = self.listen(name, |_, _| true);
+            news = driver.before(Some(driver.now() + timeout), look).await;
+        }
+        let reading = news.unwrap_or_else(|| Ok(Err(StoreError::timeout(timeout))));
+        let reading = reading.map_err(|_| driver.why_unanswered())?;
         match self.missing("wait for", name, reading)? {
             0 => Ok(()),
             missing => Err(Error::Busy {
@@ -168,6 +156,32 @@ impl Latch {
     /// Those of `wait`.
     pub fn blocking_wait(&self, wait: Duration) -> Result<()> {
         block_for_others(&self.driver, wait, self.wait(wait))
+    }
+
+    fn listen(
+        &self,
+        name: &Name,
+        is_news: impl FnMut(&Reading<LatchState>, Timestamp) -> bool + Send + 'static,
+    ) -> oneshot::Receiver<Reading<LatchState>> {
+        let news = self.driver.listen(name, is_news);
+        self.driver.latch_waits.greet(name);
+        news
+    }
+
+    fn ends_a_wait(&self) -> impl FnMut(&Reading<LatchState>, Timestamp) -> bool + use<> {
+        let (count, settings) = (self.count, &self.driver.settings);
+        let (timeout, outage_wait) = (settings.timeout, settings.outage_wait);
+        let (mut unknown_errors, mut failing_since) = (UnknownErrors::default(), None);
+        move |reading, now| {
+            let is_final = unknown_errors.are_final(reading.as_ref().err(), now, timeout);
+            let Ok(state) = reading else {
+                return is_final || now - *failing_since.get_or_insert(now) >= outage_wait;
+            };
+            failing_since = None;
+            state.map_or(count == 0, |state| {
+                state.count != count || state.members >= count
+            })
+        }
     }
 
     fn checked_name(&self) -> Result<&Name> {

@@ -197,7 +197,7 @@ impl Lock {
         #[cfg(feature = "metrics")]
         self.driver.reporter.introduce(self.label);
         let started = self.driver.now();
-        let request = AcquireRequest {
+        let request = Arc::new(AcquireRequest {
             hold_id: self.driver.hold_ids.next(),
             options: self.options.clone(),
             label: self.label,
@@ -207,7 +207,7 @@ impl Lock {
             unscoped,
             is_repeated: false,
             resumes: None,
-        };
+        });
         let span = tracing::debug_span!(target: "lock_core", "lock.wait", key = &*names.first, label = self.label);
         let keys = crate::acquire::acquire(&self.driver, names, &request)
             .instrument(span)

@@ -102,7 +102,7 @@ fn listen(
     });
     // A later call waits for the next round, or a busy lock would be read without pause.
     if is_first {
-        driver.watches.hurry(Some(name));
+        driver.watches.greet(name);
     }
     news
 }

@@ -30,7 +30,7 @@ pub(super) fn lengthen(
     let id = WaiterId(cx.next_id());
     if chain.is_empty() {
         cx.draw_secret();
-        key.arrive(cx, id, request, caller);
+        key.arrive(cx, id, request.into(), caller);
         key.take_round(cx, chain);
     } else {
         let gives_way = request.wait != Wait::OneAttempt || request.options.fair;

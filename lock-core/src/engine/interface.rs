@@ -27,6 +27,7 @@ pub(crate) struct Config {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Caller(pub(crate) usize);
 
+/// The engine shares it with the caller's future, to keep a waiter small.
 #[derive(Clone, Debug)]
 pub(crate) struct AcquireRequest {
     pub(crate) hold_id: HoldId,
@@ -44,11 +45,11 @@ pub(crate) struct AcquireRequest {
 }
 
 impl AcquireRequest {
-    pub(crate) fn repeated(&self) -> Self {
-        Self {
+    pub(crate) fn repeated(&self) -> Arc<Self> {
+        Arc::new(Self {
             is_repeated: true,
             ..self.clone()
-        }
+        })
     }
 }
 

@@ -49,6 +49,7 @@ mod footprint;
 mod interface;
 mod key;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 #[cfg(test)]
@@ -88,7 +89,7 @@ impl Engine {
     pub(crate) fn acquire(
         &mut self,
         name: &Name,
-        request: AcquireRequest,
+        request: Arc<AcquireRequest>,
         caller: Caller,
     ) -> Result<WaiterId> {
         self.check_open()?;

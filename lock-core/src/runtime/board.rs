@@ -2,6 +2,7 @@
 //!
 //! One reading of a name serves all who wait for it, and wakes only those for whom it is news.
 
+use std::ops::Range;
 use std::sync::Mutex;
 
 use tokio::sync::{Notify, oneshot};
@@ -31,16 +32,26 @@ struct State<T> {
 
 struct Topic<T> {
     listeners: Vec<(Judge<T>, oneshot::Sender<Reading<T>>)>,
-    is_due: bool,
-    /// While it is being read, how many of the listeners came before that began.
-    read_for: Option<usize>,
+    /// How many of them have had a reading. The rest are newcomers.
+    informed: usize,
+    due_for: Option<Audience>,
+    /// While it is being read, the listeners that this is for. None came after it began.
+    read_for: Option<Range<usize>>,
+}
+
+/// Whom a reading is for. A crowd that gathers on one name must not be judged anew for each newcomer.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Audience {
+    Newcomers,
+    Everybody,
 }
 
 impl<T> Topic<T> {
-    fn make_due(&mut self, name: &Name, due: &mut Vec<Name>) {
-        if !std::mem::replace(&mut self.is_due, true) && self.read_for.is_none() {
+    fn make_due(&mut self, name: &Name, audience: Audience, due: &mut Vec<Name>) {
+        if self.due_for.is_none() && self.read_for.is_none() {
             due.push(name.clone());
         }
+        self.due_for = self.due_for.max(Some(audience));
     }
 }
 
@@ -71,7 +82,8 @@ impl<T: Clone> Board<T> {
         let ((sender, news), mut state) = (oneshot::channel(), locked(&self.state));
         let topic = state.topics.entry(name.clone()).or_insert(Topic {
             listeners: Vec::with_capacity(1),
-            is_due: false,
+            informed: 0,
+            due_for: None,
             read_for: None,
         });
         topic.listeners.push((judge, sender));
@@ -80,11 +92,25 @@ impl<T: Clone> Board<T> {
 
     /// Has `name` read now, or with `None` every name, if anybody listens.
     pub(crate) fn hurry(&self, name: Option<&Name>) {
+        self.make_due(name, Audience::Everybody);
+    }
+
+    /// Has `name` read now, for those who have had no reading yet.
+    pub(crate) fn greet(&self, name: &Name) {
+        self.make_due(Some(name), Audience::Newcomers);
+    }
+
+    fn make_due(&self, name: Option<&Name>, audience: Audience) {
         {
             let State { topics, due, .. } = &mut *locked(&self.state);
             match name {
-                Some(name) => _ = topics.get_mut(name).map(|topic| topic.make_due(name, due)),
-                None => (topics.iter_mut()).for_each(|(name, topic)| topic.make_due(name, due)),
+                Some(name) => {
+                    _ = topics
+                        .get_mut(name)
+                        .map(|topic| topic.make_due(name, audience, due))
+                }
+                None => (topics.iter_mut())
+                    .for_each(|(name, topic)| topic.make_due(name, audience, due)),
             }
         }
         self.has_work.notify_one();
@@ -98,8 +124,11 @@ impl<T: Clone> Board<T> {
             let Some(topic) = state.topics.get_mut(name) else {
                 return false;
             };
-            topic.listeners.retain(|(_, sender)| !sender.is_closed());
-            (topic.is_due, topic.read_for) = (false, Some(topic.listeners.len()));
+            if topic.due_for.take() == Some(Audience::Everybody) {
+                topic.listeners.retain(|(_, sender)| !sender.is_closed());
+                topic.informed = 0;
+            }
+            topic.read_for = Some(topic.informed..topic.listeners.len());
             !topic.listeners.is_empty() || state.topics.remove(name).is_none()
         });
         if state.topics.is_empty() {
@@ -115,14 +144,15 @@ impl<T: Clone> Board<T> {
         let Some(topic) = topics.get_mut(name) else {
             return;
         };
-        let earlier = ..topic.read_for.take().unwrap_or(0);
+        let audience = topic.read_for.take().unwrap_or_default();
         let told = topic
             .listeners
-            .extract_if(earlier, |(judge, _)| judge(reading, now));
+            .extract_if(audience.clone(), |(judge, _)| judge(reading, now));
         let told = Vec::from_iter(told);
+        topic.informed = audience.end - told.len();
         if topic.listeners.is_empty() {
             topics.remove(name);
-        } else if topic.is_due {
+        } else if topic.due_for.is_some() {
             due.push(name.clone());
             self.has_work.notify_one();
         }

@@ -28,7 +28,7 @@ impl Shared {
     pub(crate) fn acquire(
         self: &Arc<Self>,
         name: &Name,
-        request: &AcquireRequest,
+        request: &Arc<AcquireRequest>,
     ) -> Result<(WaiterId, Answer<'_, Result<Grant>>)> {
         let (id, answer) = self.call(name, |State { engine, waits, .. }| {
             let id = engine.acquire(name, request.clone(), waits.next());

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all};
 use futures_util::stream::{self, StreamExt};
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::task::JoinSet;
 
 use super::board::{Board, Reading};
@@ -17,8 +17,8 @@ use crate::protocol::{LatchState, Severity, Sighting, StoreError};
 use crate::util::Timestamp;
 
 const PERIOD: Duration = Duration::from_secs(1);
-/// More would only wait in the server's buffers, with their timeouts running.
-const MAX_CALLS: usize = 256;
+/// How many names are read at once. More would keep renewals waiting behind them.
+const IN_FLIGHT: usize = 256;
 
 type Readings<'a, T> = BoxFuture<'a, Result<Vec<Option<T>>, StoreError>>;
 
@@ -108,8 +108,9 @@ impl<T: Polled> Drop for Poller<T> {
 
 async fn read_all<T: Polled>(shared: Arc<Shared>, names: Vec<Name>) {
     let groups = shared.store.batcher().group(names);
-    let shared = &*shared;
+    let (shared, room) = (&*shared, &Semaphore::new(IN_FLIGHT));
     let read_group = |names: Vec<Name>| async move {
+        let _room = room.acquire_many(names.len() as u32).await;
         let readings = read::<T>(shared, &names).await;
         let now = shared.now();
         for (name, reading) in names.iter().zip(readings) {
@@ -117,7 +118,7 @@ async fn read_all<T: Polled>(shared: Arc<Shared>, names: Vec<Name>) {
         }
     };
     let groups = stream::iter(groups);
-    groups.for_each_concurrent(MAX_CALLS, read_group).await;
+    groups.for_each_concurrent(IN_FLIGHT, read_group).await;
 }
 
 async fn read<T: Polled>(shared: &Shared, names: &[Name]) -> Vec<Reading<T>> {

@@ -4,18 +4,19 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
 use std::task::Poll;
+use std::time::Duration;
 
 use tokio::sync::oneshot;
 
 use super::host::sleep;
-use super::job::{Extra, Job, Work, name_of};
+use super::job::{Extra, Job, Sequel, Work, name_of};
 use super::link::Link;
 use super::message::{Body, Message};
 use super::plan::{chance, pick, up_to};
 use super::record::Record;
 use super::rules::holds::Term;
 use super::rules::visit::Visit;
-use super::sequel;
+use super::sequel::{self, Parcel};
 use super::tasks::Role;
 use super::world::World;
 use crate::api::{Guard, Held};
@@ -38,18 +39,17 @@ async fn follow_waves(link: Link) {
         sleep(rest + world.draw(|dice| up_to(dice, 4 * plan.latency))).await;
         for _ in 0..world.draw(|dice| dice.usize(1..=plan.jobs_per_wave)) {
             let job = perform(&link, world.draw(|dice| plan.draw_job(dice)));
-            if world.draw(|dice| chance(dice, plan.cancels)) {
-                cancel_midway(&link, job).await;
-            } else {
-                job.await;
-            }
+            maybe_cancel(&link, job).await;
         }
     }
 }
 
-/// Drops `job` after some time, or when it is woken and before it has seen why.
-pub(super) async fn cancel_midway(link: &Link, job: impl Future<Output = ()>) {
+/// May drop `job` after some time, or when it is woken and before it has seen why.
+async fn maybe_cancel(link: &Link, job: impl Future<Output = ()>) {
     let (world, mut job) = (&link.world, pin!(job));
+    if !world.draw(|dice| chance(dice, world.plan.cancels)) {
+        return job.await;
+    }
     let longest = world.draw(|dice| pick(dice, &[2, 10, 2000])) * world.plan.latency;
     let (limit, mut polls) = world.draw(|dice| (up_to(dice, longest), 0..dice.u8(1..6)));
     let job = poll_fn(|cx| {
@@ -73,7 +73,7 @@ pub(super) async fn perform(link: &Link, job: Job) {
 }
 
 /// All that a job does between its grant and its release.
-pub(super) async fn hold(record: &Record<'_>, mut guard: Guard) {
+async fn hold(record: &Record<'_>, mut guard: Guard) {
     let (link, world, visit) = (record.link, &record.link.world, record.visit.clone());
     let mut term = Term::new(world.now(), &visit, &world.excuses.borrow());
 
@@ -104,14 +104,23 @@ pub(super) async fn hold(record: &Record<'_>, mut guard: Guard) {
     let check = |is_held| term.check(world.now(), &visit, is_held, &world.excuses.borrow());
     check(guard.is_held());
     let held = Held::clone(&guard);
-    if let Some(sequel) = visit.job.sequel {
-        match Box::pin(sequel::follow(record, sequel, guard)).await {
-            Ok(Some(reader)) => guard = reader,
-            Ok(None) => return assert!(!held.is_held(), "{visit} holds what it has detached"),
-            Err(_) => return check(false),
+    match visit.job.sequel {
+        None => {}
+        Some(Sequel::Downgrade) => {
+            let Ok(reader) = Box::pin(sequel::downgrade(record, guard)).await else {
+                return check(false);
+            };
+            guard = reader;
+            work(link, visit.job.work).await;
+            check(guard.is_held());
         }
-        work(link, visit.job.work).await;
-        check(guard.is_held());
+        Some(Sequel::PassOn(takers)) => {
+            let Ok(parcel) = Box::pin(sequel::detach(record, guard)).await else {
+                return check(false);
+            };
+            assert!(!held.is_held(), "{visit} holds what it has detached");
+            return deliver(world, Rc::new(parcel), takers, visit.job.options.lease);
+        }
     }
     for guard in [Some(guard), second_guard].into_iter().flatten() {
         if visit.job.drops_guard {
@@ -121,6 +130,33 @@ pub(super) async fn hold(record: &Record<'_>, mut guard: Guard) {
         }
     }
     assert!(!held.is_held(), "{visit} still holds after its release");
+}
+
+/// Has callers in any processes try the ticket: most at once, and some too late.
+fn deliver(world: &Rc<World>, parcel: Rc<Parcel>, takers: u8, lease: Duration) {
+    for _ in 0..takers {
+        let (process, delay) = world.draw(|dice| {
+            let longest = if chance(dice, 10) {
+                lease
+            } else {
+                world.plan.latency
+            };
+            (
+                pick(dice, &world.processes.borrow()),
+                up_to(dice, 2 * longest),
+            )
+        });
+        let (world, parcel) = (world.clone(), parcel.clone());
+        Link { world, process }.spawn(Role::Caller, async move |link| {
+            sleep(delay).await;
+            let job = async {
+                if let Some((record, guard)) = sequel::resume(&link, &parcel).await {
+                    hold(&record, guard).await;
+                }
+            };
+            maybe_cancel(&link, job).await;
+        });
+    }
 }
 
 async fn work(link: &Link, work: Work) {

@@ -4,20 +4,16 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::caller;
-use super::host::sleep;
-use super::job::{Job, Sequel};
+use super::job::Job;
 use super::link::Link;
-use super::plan::{chance, pick, up_to};
 use super::record::Record;
 use super::rules::holds::at_least;
 use super::rules::visit::Visit;
-use super::tasks::Role;
 use crate::api::Guard;
 use crate::model::{Error, Result, Ticket};
 
 /// A ticket on its way to its takers.
-struct Parcel {
+pub(super) struct Parcel {
     text: String,
     from: Rc<Visit>,
     token: u64,
@@ -27,36 +23,18 @@ struct Parcel {
     is_taken: Cell<bool>,
 }
 
-/// Returns the guard, if the caller still has one.
-pub(super) async fn follow(
-    record: &Record<'_>,
-    sequel: Sequel,
-    guard: Guard,
-) -> Result<Option<Guard>> {
+pub(super) async fn downgrade(record: &Record<'_>, guard: Guard) -> Result<Guard> {
     let (world, visit) = (&record.link.world, &record.visit);
-    match sequel {
-        Sequel::Downgrade => {
-            world.keys.borrow_mut()[visit.job.keys[0]]
-                .holds
-                .downgrade(visit);
-            let reader = guard.downgrade().await?;
-            world.count("downgrades");
-            Ok(Some(reader))
-        }
-        Sequel::PassOn(takers) => {
-            let parcel = Rc::new(detach(record, guard).await?);
-            for _ in 0..takers {
-                let process = world.draw(|dice| pick(dice, &world.processes.borrow()));
-                let (world, parcel) = (world.clone(), parcel.clone());
-                Link { world, process }
-                    .spawn(Role::Caller, async move |link| take(&link, &parcel).await);
-            }
-            Ok(None)
-        }
-    }
+    world.keys.borrow_mut()[visit.job.keys[0]]
+        .holds
+        .downgrade(visit);
+    guard
+        .downgrade()
+        .await
+        .inspect(|_| world.count("downgrades"))
 }
 
-async fn detach(record: &Record<'_>, guard: Guard) -> Result<Parcel> {
+pub(super) async fn detach(record: &Record<'_>, guard: Guard) -> Result<Parcel> {
     let (world, visit) = (&record.link.world, &record.visit);
     let (options, token) = (&visit.job.options, guard.token());
     let cap = options
@@ -80,22 +58,7 @@ async fn detach(record: &Record<'_>, guard: Guard) -> Result<Parcel> {
     })
 }
 
-async fn take(link: &Link, parcel: &Parcel) {
-    let world = &link.world;
-    let longest = [2 * world.plan.latency, 2 * parcel.from.job.options.lease];
-    let delay = world.draw(|dice| {
-        let is_late = chance(dice, 10);
-        up_to(dice, longest[usize::from(is_late)])
-    });
-    sleep(delay).await;
-    if world.draw(|dice| chance(dice, world.plan.cancels)) {
-        caller::cancel_midway(link, resume(link, parcel)).await;
-    } else {
-        resume(link, parcel).await;
-    }
-}
-
-async fn resume(link: &Link, parcel: &Parcel) {
+pub(super) async fn resume<'a>(link: &'a Link, parcel: &Parcel) -> Option<(Record<'a>, Guard)> {
     let (world, from) = (&link.world, &parcel.from);
     let (key, ticket) = (from.job.keys[0], parcel.text.parse::<Ticket>().unwrap());
     let job = Job {
@@ -122,9 +85,13 @@ async fn resume(link: &Link, parcel: &Parcel) {
         Err(Error::Lost { .. }) => {
             parcel.claims.update(|claims| claims - 1);
             let is_due = parcel.claims.get() == 0 && world.now() < parcel.good_until;
-            return assert!(!(is_due && is_calm), "ticket: nobody gets that of {from}");
+            assert!(!(is_due && is_calm), "ticket: nobody gets that of {from}");
+            return None;
         }
-        Err(error) => return record.end_wait(Some(&error)),
+        Err(error) => {
+            record.end_wait(Some(&error));
+            return None;
+        }
     };
     if !world.excuses.borrow().has_lost_writes {
         assert!(
@@ -134,11 +101,11 @@ async fn resume(link: &Link, parcel: &Parcel) {
         assert!(
             !world.keys.borrow()[key]
                 .holds
-                .has_rival_after(ticket.options.kind, parcel.token),
+                .has_had_rival(ticket.options.kind, parcel.token + 1..guard.token()),
             "ticket: somebody has held the lock between {from} and {visit}"
         );
     }
     world.count("resumes");
     record.begin_hold(&guard);
-    caller::hold(&record, guard).await;
+    Some((record, guard))
 }

@@ -146,6 +146,14 @@ async fn a_token_frees_only_its_own_hold(kind: Kind) {
 }
 
 #[tokio::test]
+async fn a_token_frees_nothing_that_is_no_lock() {
+    let (ctl, server, _) = Ctl::standalone().await;
+    server.run(("HSET", ctl.key("user"), "", "x", "a:1:ab:2:5", "1"));
+    ctl.call(&["release", "user", "--token", "5"]).exits(1);
+    assert!(server.exists(&ctl.key("user")));
+}
+
+#[tokio::test]
 async fn watch_prints_each_change_of_holder() {
     let (ctl, _, client) = Ctl::standalone().await;
     let (text, json) = (

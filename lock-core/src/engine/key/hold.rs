@@ -40,7 +40,7 @@ struct Holder {
     unscoped_task: Option<TaskId>,
     since: Timestamp,
     warn_at: Option<Timestamp>,
-    followers: Vec<Follower>,
+    followers: Box<[Follower]>,
 }
 
 /// How the hold count in the store stands to the local one.
@@ -89,7 +89,7 @@ impl Holder {
             unscoped_task: request.unscoped.then_some(request.task),
             since: cx.now,
             warn_at: cx.now.checked_add(cx.config.warn_hold),
-            followers: Vec::new(),
+            followers: Box::default(),
         }
     }
 }
@@ -152,9 +152,9 @@ impl Hold {
             cx.effects.push(Effect::HoldEnded(state.clone()));
         }
         self.answer_callers(cx, &Confirmation::HoldEnded, |_| true);
-        if reason != EndReason::Released {
+        if !matches!(reason, EndReason::Released | EndReason::Detached) {
             self.stored.expect_no_key();
-            cx.doomed.append(&mut self.holder.followers);
+            cx.doomed.extend(std::mem::take(&mut self.holder.followers));
         }
         reason
     }
@@ -228,8 +228,9 @@ impl Hold {
             warn_at,
             ..
         } = &mut self.holder;
-        followers.retain(|(_, state)| state.end(cx.now).is_none());
-        followers.push(group.follower);
+        let earlier = std::mem::take(followers).into_iter();
+        let standing = earlier.filter(|(_, state)| state.end(cx.now).is_none());
+        *followers = standing.chain([group.follower]).collect();
         if let Some(options) = group.timed {
             (*since, *warn_at) = (cx.now, warn_at.and(cx.now.checked_add(cx.config.warn_hold)));
             self.cap = options.max_hold.map(|max_hold| cx.now + max_hold);
@@ -440,6 +441,10 @@ impl Hold {
 impl Hold {
     pub(super) fn id(&self) -> WaiterId {
         self.stored.waiter
+    }
+
+    pub(super) fn is_downgraded(&self) -> bool {
+        self.stored.is_downgraded
     }
 
     pub(super) fn owner(&self) -> OwnerId {

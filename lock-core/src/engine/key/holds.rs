@@ -126,6 +126,11 @@ impl Holds {
 
     pub(super) fn verify(&mut self, cx: &mut Context) {
         self.by_id.values_mut().for_each(|hold| hold.verify(cx));
+        // A new primary may still have it as a writer.
+        let downgraded = self.by_id.values().filter(|hold| hold.is_downgraded());
+        for id in Vec::from_iter(downgraded.map(Hold::id)) {
+            self.change(cx, id, |hold, cx| hold.update(cx, Update::Count, None));
+        }
     }
 
     pub(super) fn has_work(&self) -> bool {
@@ -153,15 +158,12 @@ impl Holds {
     /// What this client's own holds put in the way of `request`.
     pub(super) fn obstacle(&self, request: &AcquireRequest) -> Option<Obstacle> {
         let held = self.by_id.first()?.options().kind;
-        let wanted = self.by_id.len() + request.options.weight as usize;
-        let full = matches!(held, Kind::Permits(limit) if wanted > limit as usize);
         // Only a hint, so it is not worth a search through thousands of readers.
-        let is_own = || {
-            self.by_id
-                .values()
-                .take(16)
-                .any(|hold| hold.is_unscoped_in(request.task))
-        };
+        let some = || self.by_id.values().take(16);
+        let further: u32 = some().map(|hold| hold.options().weight - 1).sum();
+        let wanted = self.by_id.len() + (further + request.options.weight) as usize;
+        let full = matches!(held, Kind::Permits(limit) if wanted > limit as usize);
+        let is_own = || some().any(|hold| hold.is_unscoped_in(request.task));
         (full || held.excludes(request.options.kind)).then(|| {
             if is_own() {
                 Obstacle::ThisTask

@@ -65,7 +65,7 @@ impl Key {
         &mut self,
         cx: &mut Context,
         id: WaiterId,
-        request: AcquireRequest,
+        request: Arc<AcquireRequest>,
         caller: Caller,
     ) {
         let mut refusal = None;
@@ -96,7 +96,12 @@ impl Key {
         queueing: Queueing,
     ) -> Request {
         let wait = Wait::OneAttempt;
-        let mut waiter = Waiter::new(cx.now, id, AcquireRequest { wait, ..request }, caller);
+        let mut waiter = Waiter::new(
+            cx.now,
+            id,
+            AcquireRequest { wait, ..request }.into(),
+            caller,
+        );
         let attempt = waiter.ask(cx, 1, queueing);
         self.waiters.add(cx, waiter);
         self.round = Round::InFlight(1);
@@ -251,7 +256,6 @@ impl Key {
         let was = self.holds.get(id)?.options().kind;
         if was == Kind::Exclusive {
             self.holds.change(cx, id, |hold, cx| hold.downgrade(cx));
-            self.on_notice(cx);
         }
         Some(was)
     }
@@ -302,6 +306,9 @@ impl Key {
                 });
             }
             Action::Count { .. } | Action::Downgrade { .. } => {
+                if matches!(request.action, Action::Downgrade { .. }) {
+                    self.on_notice(cx);
+                }
                 self.holds.change(cx, request.waiter, |hold, cx| {
                     hold.on_count_reply(cx, outcome)
                 });

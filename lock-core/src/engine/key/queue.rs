@@ -102,7 +102,10 @@ impl LocalQueue {
             _ if attempt.resumes.is_some() => false,
             Kind::Exclusive => options.fair,
             Kind::Permits(_) if options.fair => true,
-            kind => ends.any(|waiter| waiter.options().kind != kind || waiter.options().weight > 1),
+            kind => ends.any(|waiter| {
+                let theirs = waiter.options();
+                theirs.kind != kind || (theirs.weight > 1 && waiter.bid().may_be_queued())
+            }),
         }
     }
 

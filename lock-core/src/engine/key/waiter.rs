@@ -1,5 +1,7 @@
 //! One task's wait for a key: its requests, what their replies mean for it, and when it ends.
 
+use std::sync::Arc;
+
 use super::bid::{Bid, Stage};
 use crate::engine::context::{Alarm, Context, Timer};
 use crate::engine::footprint::{Footprint, Traces};
@@ -12,7 +14,7 @@ use crate::util::{Timestamp, earliest};
 pub(super) struct Waiter {
     id: WaiterId,
     caller: Caller,
-    request: AcquireRequest,
+    request: Arc<AcquireRequest>,
     arrived: Timestamp,
     bid: Bid,
     phase: Phase,
@@ -90,7 +92,7 @@ pub(super) enum Term {
 /// A waiter on its way to becoming a holder.
 pub(super) struct Winner {
     pub(super) caller: Caller,
-    pub(super) request: AcquireRequest,
+    pub(super) request: Arc<AcquireRequest>,
     pub(super) footprint: Footprint,
     pub(super) contended: bool,
 }
@@ -99,7 +101,7 @@ impl Waiter {
     pub(super) fn new(
         now: Timestamp,
         id: WaiterId,
-        request: AcquireRequest,
+        request: Arc<AcquireRequest>,
         caller: Caller,
     ) -> Box<Self> {
         Box::new(Self {
@@ -214,7 +216,7 @@ impl Waiter {
         }
     }
 
-    /// A resume that has lost its reply must ask again, since giving up would free the lock.
+    /// A resume that has lost its reply or its confirmation must ask again, since giving up would free the lock.
     fn on_failure(&mut self, cx: &mut Context, error: &StoreError) -> Verdict {
         if self.request.resumes.is_some() && error.is_retryable() {
             let retry_at = cx.now + cx.backoff(3);
@@ -239,6 +241,9 @@ impl Waiter {
         };
         let error = match outcome {
             Outcome::Done => return self.accept(cx, tokens, granted, sent),
+            Outcome::Failed(error) if self.request.resumes.is_some() => {
+                return self.on_failure(cx, error);
+            }
             Outcome::Failed(error) => error.clone(),
             _ => StoreError::transient("the grant was gone before it could be confirmed"),
         };

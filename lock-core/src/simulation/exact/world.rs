@@ -126,7 +126,7 @@ impl World {
                 let caller = self.new_caller();
                 let name = Name::from(key);
                 let id = self.engines[client]
-                    .acquire(&name, request.clone(), caller)
+                    .acquire(&name, request.clone().into(), caller)
                     .unwrap();
                 self.waits.push(Waiter {
                     client,

@@ -1,5 +1,6 @@
 //! The rules about holds: exclusion, the order of tokens, and how long a hold lasts.
 
+use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -154,10 +155,10 @@ impl Holds {
         Some(hold.owner)
     }
 
-    /// Whether a hold that excludes `kind` has begun since the one with `token`.
-    pub(crate) fn has_rival_after(&self, kind: Kind, token: u64) -> bool {
+    /// Whether a hold that excludes `kind` has begun with one of these `tokens`.
+    pub(crate) fn has_had_rival(&self, kind: Kind, tokens: Range<u64>) -> bool {
         let mut highest = self.highest_tokens.iter();
-        highest.any(|&(other, highest)| kind.excludes(other) && highest > token)
+        highest.any(|&(other, highest)| kind.excludes(other) && tokens.contains(&highest))
     }
 
     pub(crate) fn end(&mut self, visit: &Visit) {

@@ -39,7 +39,7 @@ struct Bid {
 
 impl Bid {
     fn owner(self) -> String {
-        let weight = if self.kind == "permits:3" && self.serial % 2 == 0 {
+        let weight = if self.kind == "permits:3" && self.serial.is_multiple_of(2) {
             "*2~a%20note"
         } else {
             ""
@@ -269,8 +269,8 @@ impl History<'_> {
         let seen = self
             .twins
             .script(INSPECT, &bid.keys(), &vec![owner.clone()]);
-        let seen = &seen.as_sequence().unwrap()[0];
-        if let Some([_, _, Value::BulkString(holder), ..]) = seen.as_sequence()
+        if let Some([seen]) = seen.as_sequence()
+            && let Some([_, _, Value::BulkString(holder), ..]) = seen.as_sequence()
             && self.rng.bool()
         {
             let arguments = vec![b"redisson".into(), holder.clone(), owner];

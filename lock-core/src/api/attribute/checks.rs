@@ -23,7 +23,7 @@ impl<T, E: From<Error>> CarriesLockError for Result<T, E> {
     }
 }
 
-/// What a body returned. A method that doesn't apply to its type falls back to [`AnyOutput`].
+/// What a body returned. A method that doesn't apply to its type falls back to `AnyOutput`.
 #[derive(Debug)]
 pub struct Output<'a, T>(pub &'a T);
 

@@ -4,6 +4,7 @@ use crate::prelude::*;
 
 cases!(PLAIN, IDLE =>
     free_keys_take_one_call_for_every_five_hundred,
+    held_keys_are_re_entered_together,
     no_key_after_a_busy_one_is_touched,
     keys_won_in_other_slots_are_given_back_during_the_wait,
     a_zero_wait_goes_from_slot_to_slot,
@@ -34,6 +35,15 @@ async fn free_keys_take_one_call_for_every_five_hundred(rig: Rig) {
             guard.release().await.unwrap();
         }
     }
+}
+
+async fn held_keys_are_re_entered_together(rig: Rig) {
+    let lock = rig.a.lock_all(names(200)).lease(MINUTE * 10);
+    let outer = take(&lock).await;
+    // One round trip for each would outlast `take`.
+    rig.proxy().delay_replies(MOMENT);
+    let _inner = outer.scope(take(&lock)).await;
+    assert_eq!(rig.b.inspect("0199").await.unwrap().unwrap().hold_count, 2);
 }
 
 async fn no_key_after_a_busy_one_is_touched(rig: Rig) {

@@ -41,18 +41,24 @@ impl KeyGuard {
 
     /// One more guard beside this one.
     pub(crate) async fn duplicate(&self, wait: Wait) -> Result<Self> {
-        Self::reenter(self.level.clone(), wait).await
+        let guard = Self::enter(self.level.clone())?;
+        guard.confirm_entry(wait).await?;
+        Ok(guard)
     }
 
-    /// Adds one to the hold count. Transient errors are retried until `wait` or `outage_wait` ends.
-    pub(super) async fn reenter(level: Arc<Level>, wait: Wait) -> Result<Self> {
+    /// Adds one to the hold count here. The store has yet to [confirm](Self::confirm_entry) that.
+    pub(super) fn enter(level: Arc<Level>) -> Result<Self> {
         let driver = &level.driver;
         driver.check_process()?;
         driver.change(|engine| engine.enter(&level.state.name, level.id));
+        Ok(Self::new(level))
+    }
+
+    /// Transient errors are retried until `wait` or `outage_wait` ends.
+    pub(super) async fn confirm_entry(&self, wait: Wait) -> Result<()> {
+        let driver = self.driver();
         let wait = wait.at_most(driver.now(), driver.settings.outage_wait);
-        let guard = Self::new(level);
-        guard.confirm("re-enter", Update::Count, None, wait).await?;
-        Ok(guard)
+        self.confirm("re-enter", Update::Count, None, wait).await
     }
 
     /// Has the store leave the key at least `ttl`.

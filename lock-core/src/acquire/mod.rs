@@ -30,7 +30,11 @@ pub(crate) async fn acquire(
         return Box::pin(several_keys::acquire(driver, names, request)).await;
     }
     let guard = match scope::find(driver, &names.first) {
-        Some(outer) => Box::pin(one_key::reenter(driver, &outer, request)).await?,
+        Some(outer) => {
+            let guard = Box::pin(one_key::reenter(driver, &outer, request)).await?;
+            Box::pin(guard.confirm_entry(request.wait)).await?;
+            guard
+        }
         None => one_key::acquire(driver, &names.first, request).await?.0,
     };
     Ok(NonEmpty::one(guard))

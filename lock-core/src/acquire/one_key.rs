@@ -111,7 +111,8 @@ pub(super) async fn acquire(
     Err(waiting.fail(error))
 }
 
-/// Re-enters the hold of a scope, once its other futures have let this one in.
+/// Re-enters the hold of a scope, once its other futures have let this one in. The caller must have
+/// the entry confirmed.
 pub(super) async fn reenter(
     driver: &Arc<Driver>,
     outer: &Arc<Level>,
@@ -136,7 +137,7 @@ pub(super) async fn reenter(
         Obstacle::Sibling
     };
     let level = level.ok_or_else(|| Error::busy(name, obstacle))?;
-    let guard = KeyGuard::reenter(level, request.wait).await?;
+    let guard = KeyGuard::enter(level)?;
     // Until it was counted, the hold could be downgraded.
     outer.admit(&request.options)?;
     Ok(guard)

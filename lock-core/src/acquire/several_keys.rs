@@ -22,6 +22,19 @@ struct Part {
     new: bool,
 }
 
+impl Part {
+    /// What the store has yet to hear, once all keys are taken.
+    async fn confirm(&self, request: &AcquireRequest) -> Result<()> {
+        if !self.new {
+            self.guard.confirm_entry(request.wait).await
+        } else if request.options.is_timed() {
+            self.guard.extend(request.options.first_ttl()).await
+        } else {
+            Ok(())
+        }
+    }
+}
+
 /// Takes the keys in sorted order: a wait for one holds none of the later ones. As everybody does so,
 /// nobody waits in a circle.
 pub(super) async fn acquire(
@@ -139,19 +152,16 @@ impl<'a> Pulse<'a> {
     }
 }
 
-/// Starts the timed options of the new holds, and makes the loss of any key end them all.
+/// Confirms the re-entries, starts the timed options of the new holds, and makes the loss of any key end them all.
 async fn unite(driver: &Driver, parts: &[Part], request: &AcquireRequest) -> Result<()> {
     let new: Vec<_> = parts
         .iter()
         .filter(|part| part.new)
         .map(|part| &part.guard)
         .collect();
-    if request.options.is_timed() {
-        let extensions: Vec<_> = new
-            .iter()
-            .map(|guard| guard.extend(request.options.first_ttl()))
-            .collect();
-        try_join_all(extensions).await?;
+    if request.options.is_timed() || new.len() < parts.len() {
+        let confirmations = Vec::from_iter(parts.iter().map(|part| part.confirm(request)));
+        try_join_all(confirmations).await?;
     }
     driver.change(|engine| {
         for state in parts.iter().map(|part| &part.guard.level.state) {

@@ -12,7 +12,8 @@ use futures_util::future::LocalBoxFuture;
 use slab::Slab;
 
 use super::host::Host;
-use crate::util::{locked, made_up_clock};
+use crate::util::locked;
+use crate::util::made_up_clock::{self, Sleep};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
@@ -30,6 +31,8 @@ struct Task {
     host: Rc<Host>,
     role: Role,
     alarm: Option<Duration>,
+    /// A large `join_all` polls only those of its futures that were woken.
+    sleeps: Vec<Sleep>,
 }
 
 type Ready = Arc<Mutex<VecDeque<usize>>>;
@@ -77,6 +80,7 @@ impl Tasks {
             host: host.clone(),
             role,
             alarm: None,
+            sleeps: Vec::new(),
         }));
         self.unfinished
             .update(|count| count + usize::from(role != Role::Daemon));
@@ -146,12 +150,21 @@ impl Tasks {
             Some(blocked_until)
         } else {
             host.has_run.set(true);
+            let reading = host.read(now);
+            // Those with the task's own waker are all polled again.
+            task.sleeps
+                .retain(|(_, waker)| !waker.will_wake(&task.waker));
+            for (_, waker) in task.sleeps.extract_if(.., |(end, _)| *end <= reading) {
+                waker.wake();
+            }
             let context = &mut Context::from_waker(&task.waker);
             let poll = || task.future.as_mut().poll(context);
-            let (poll, alarm) = made_up_clock::at(host.read(now), poll);
+            let (poll, sleeps) = made_up_clock::at(reading, poll);
             if poll.is_ready() {
                 return self.remove(slot, task);
             }
+            task.sleeps.extend(sleeps);
+            let alarm = task.sleeps.iter().map(|(end, _)| *end).min();
             alarm.map(|reading| host.clock.get().when(reading))
         };
         if std::mem::replace(&mut task.alarm, alarm) != alarm {

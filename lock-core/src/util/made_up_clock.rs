@@ -1,43 +1,37 @@
 //! A clock that a simulation sets for its own thread. While it is set, the library reads no other.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
-use std::task::Poll;
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
-#[derive(Clone, Copy)]
-struct Setting {
-    reading: Duration,
-    /// The earliest reading that a pending sleep waits for.
-    alarm: Option<Duration>,
-}
+/// A pending sleep: the reading that it waits for, and whom to wake then.
+pub(crate) type Sleep = (Duration, Waker);
 
 thread_local! {
-    static SETTING: Cell<Option<Setting>> = const { Cell::new(None) };
+    static READING: Cell<Option<Duration>> = const { Cell::new(None) };
+    static SLEEPS: RefCell<Vec<Sleep>> = const { RefCell::new(Vec::new()) };
 }
 
 pub(crate) fn read() -> Option<Duration> {
-    SETTING.get().map(|setting| setting.reading)
+    READING.get()
 }
 
-/// Runs `work` with the clock at `reading`. Also returns when the sleeps that it polled want to be
-/// polled again, for they wake nobody.
-pub(crate) fn at<T>(reading: Duration, work: impl FnOnce() -> T) -> (T, Option<Duration>) {
-    let alarm = None;
-    let outer = SETTING.replace(Some(Setting { reading, alarm }));
+/// Runs `work` with the clock at `reading`. Also returns the sleeps that it has left pending, for the
+/// caller to wake.
+pub(crate) fn at<T>(reading: Duration, work: impl FnOnce() -> T) -> (T, Vec<Sleep>) {
+    let (outer, outer_sleeps) = (READING.replace(Some(reading)), SLEEPS.take());
     let result = work();
-    let inner = SETTING.replace(outer);
-    (result, inner.and_then(|setting| setting.alarm))
+    READING.set(outer);
+    (result, SLEEPS.replace(outer_sleeps))
 }
 
 pub(crate) async fn sleep_until(end: Duration) {
-    poll_fn(|_| {
-        let Setting { reading, alarm } = SETTING.get().expect("the clock is set");
-        if reading >= end {
+    poll_fn(|cx| {
+        if read().expect("the clock is set") >= end {
             return Poll::Ready(());
         }
-        let alarm = Some(alarm.map_or(end, |alarm| alarm.min(end)));
-        SETTING.set(Some(Setting { reading, alarm }));
+        SLEEPS.with_borrow_mut(|sleeps| sleeps.push((end, cx.waker().clone())));
         Poll::Pending
     })
     .await;

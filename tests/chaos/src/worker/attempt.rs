@@ -70,6 +70,8 @@ impl<'a> Attempt<'a> {
         let dwell = match role.key {
             Key::Hot(_) | Key::Baton => Duration::ZERO,
             Key::Slow => worker.briefing.lease.mul_f32(1.3 * rng.f32().powi(2)),
+            // Long enough that the permits run out on a busy machine too.
+            Key::Pool => Duration::from_millis(rng.u64(10..60)),
             _ if rng.u16(..400) == 0 => worker.briefing.lease.mul_f32(rng.f32()),
             _ => Duration::from_millis(rng.u64(..4)),
         };

@@ -130,6 +130,16 @@ fn each_layer_uses_only_those_before_it() {
 }
 
 #[test]
+fn the_store_and_the_engine_meet_only_in_the_protocol() {
+    for (module, targets) in imports().iter().filter(|(module, _)| module[0] == "store") {
+        assert!(
+            targets.iter().all(|target| target[0] != "engine"),
+            "{module:?}"
+        );
+    }
+}
+
+#[test]
 fn no_modules_import_each_other_in_a_circle() {
     let mut left = imports();
     while let Some(leaf) = left

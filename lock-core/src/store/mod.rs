@@ -239,7 +239,7 @@ impl Store {
     /// Removes only the holder that Redis granted `token`, and returns whether there was one.
     #[cfg(feature = "cli")]
     pub(crate) async fn release_token(&self, name: &Name, token: u64) -> Result<bool, StoreError> {
-        let holder = [self::redis::SeenHolder::with_token(token)];
+        let holder = [self::redis::inspect::SeenHolder::with_token(token)];
         let removed = match self {
             Self::Redis(redis) => redis.remove_holders(name, &holder).await?,
             Self::Quorum(quorum) => quorum.remove_holders(name, &holder).await?,

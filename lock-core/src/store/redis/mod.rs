@@ -31,7 +31,6 @@ use self::connection::{Delivery, Deployment, Logins, Node};
 pub(crate) use self::direct::{DirectReply, DirectSocket, Receipt};
 use self::encode::Encoder;
 pub(crate) use self::encode::QueueClock;
-pub(crate) use self::inspect::SeenHolder;
 use self::keys::Layout;
 pub(crate) use self::notices::Notices;
 use self::notices::{Subscriber, Watched};

@@ -12,7 +12,8 @@ PACKAGE_redis-6.2 := redis-server=6.2
 PACKAGE_redis-8 := redis-server=8
 PACKAGE_valkey := valkey-server
 
-.PHONY: bench chaos demo quick test test-servers lint lint-bench server
+.PHONY: api bench chaos defects demo fuzz interop lint lint-bench package quick server simulate
+.PHONY: test test-on-kvrocks test-on-proxies test-servers upgrade walk
 
 # Make's own "Leaving directory" must not follow the demo's last line.
 MAKEFLAGS += --no-print-directory
@@ -31,7 +32,6 @@ quick: server
 test: server
 	tools/test-in-lanes.sh $(EVERYTHING)
 
-.PHONY: simulate walk defects fuzz
 # The optimised build takes minutes. PROFILE=dev shares the other tests' build, and runs far more slowly.
 SIMULATOR = cargo test --quiet --lib \
     $(if $(filter dev,$(PROFILE)),$(EVERYTHING),--locked --package lock-core --profile simulate)
@@ -55,7 +55,6 @@ fuzz:
 	$(SIMULATOR) ::fuzz::
 	cargo test --quiet --lib --locked --package lock-macros ::fuzz::
 
-.PHONY: interop package
 REDISSON_VERSIONS := 3.52.0 4.8.0
 
 ## Runs each version of Redisson against the library. Needs a JDK (17 or newer) and Maven.
@@ -65,7 +64,6 @@ interop: server
 	    REDISSON_VERSION=$$version cargo test $(EVERYTHING) --test interop -- --test-threads 4; \
 	done
 
-.PHONY: api upgrade
 # The release that today's code must stay compatible with. See docs/compatibility.md.
 RELEASE := 067e193f72800224815a7605e7525751b2dec578
 

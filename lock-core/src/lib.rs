@@ -25,6 +25,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `tls` | `rediss` URLs, through rustls |
+//! | `tls-no-provider` | The same, with the cryptography provider that your program installs |
 //! | `metrics` | Counters and histograms, through the `metrics` crate |
 //! | `cli` | The `lockctl` program |
 

@@ -9,6 +9,7 @@ use crate::arguments::{Arguments, Options, Value};
 use crate::function::{Form, Function};
 use crate::lookalike;
 
+// The limits of lock-core's `model/options.rs`, which checks values that are no literals.
 const MIN_LEASE: Duration = Duration::from_millis(10);
 const MAX_LEASE: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 const MAX_WEIGHT: u32 = 64;

@@ -32,11 +32,6 @@ async fn timed<T>(future: impl Future<Output = T>) -> (T, Duration) {
     (future.await, start.elapsed())
 }
 
-/// Runs `work` on a plain thread, while this one is blocked.
-fn elsewhere<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    thread::scope(|scope| scope.spawn(work).join().unwrap())
-}
-
 /// How far paused time goes by itself while the runtime waits for a real thread.
 async fn drift_while_idle() -> Duration {
     let (done, is_done) = oneshot::channel();

@@ -37,7 +37,7 @@ async fn a_writable_replica_that_a_sentinel_names_is_refused() {
         Server::start_with(&["--sentinel"]),
     );
     let port = group.replicas()[0].port();
-    sentinel.run(("SENTINEL", "MONITOR", "locks", "127.0.0.1", port, 1));
+    sentinel.monitor(port);
     let url = format!("redis+sentinel://{}/locks", sentinel.address());
     assert_error!(refusal(builder(), &url).await, Unavailable, "replica");
 }

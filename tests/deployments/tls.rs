@@ -167,14 +167,7 @@ async fn sentinels_work_over_tls() {
     let primary = TlsServer::start();
     let args = ["--tls-auth-clients", "no", "--sentinel"];
     let sentinel = TlsServer::start_with(Authority::generate(), &args);
-    sentinel.server().run((
-        "SENTINEL",
-        "MONITOR",
-        "locks",
-        "127.0.0.1",
-        primary.port(),
-        1,
-    ));
+    sentinel.server().monitor(primary.port());
     let bundle = primary.authority().pem() + &sentinel.authority().pem();
     let url = format!("rediss+sentinel://127.0.0.1:{}/locks", sentinel.port());
     assert_works(|| builder().root_certificates(bundle.clone()), &url).await;

@@ -55,15 +55,7 @@ async fn a_name_that_cannot_be_used_is_invalid() {
 async fn it_holds_for_sentinels_and_their_primary() {
     let authority = Authority::generate();
     let [primary, sentinel] = [&[][..], &["--sentinel"]].map(|args| named_server(&authority, args));
-    let monitor = (
-        "SENTINEL",
-        "MONITOR",
-        "locks",
-        "127.0.0.1",
-        primary.port(),
-        1,
-    );
-    sentinel.server().run(monitor);
+    sentinel.server().monitor(primary.port());
     let url = format!("rediss+sentinel://127.0.0.1:{}/locks", sentinel.port());
     assert_works(
         member_of(&authority).tls_server_name("redis.test"),

@@ -88,14 +88,7 @@ async fn plain_sentinels_can_watch_a_server_with_tls() {
     let args = ["--tls-replication", "yes", "--sentinel"];
     let sentinel = TlsServer::start_with(authority.clone(), &args);
     let plain = sentinel.server();
-    plain.run((
-        "SENTINEL",
-        "MONITOR",
-        "locks",
-        "127.0.0.1",
-        primary.port(),
-        1,
-    ));
+    plain.monitor(primary.port());
     let url = format!(
         "rediss+sentinel://{}/locks?sentinel_tls=false",
         plain.address()
@@ -108,15 +101,7 @@ async fn plain_sentinels_can_watch_a_server_with_tls() {
 async fn sentinels_with_tls_can_watch_a_plain_server() {
     let primary = Server::start();
     let sentinel = TlsServer::start_with(Authority::generate(), &["--sentinel"]);
-    let monitor = (
-        "SENTINEL",
-        "MONITOR",
-        "locks",
-        "127.0.0.1",
-        primary.port(),
-        1,
-    );
-    sentinel.server().run(monitor);
+    sentinel.server().monitor(primary.port());
     let port = sentinel.port();
     let url = format!("redis+sentinel://127.0.0.1:{port}/locks?sentinel_tls=true");
     assert_works(member_of(sentinel.authority()), &url, "vault").await;

@@ -26,11 +26,6 @@ cases!(EVERY_KIND, IDLE => another_executor_can_do_everything_without_the_direct
 // With dense traffic it is the caller's own runtime that wakes it.
 cases!(PLAIN, IDLE => a_waker_that_panics_stops_no_renewal);
 
-/// Runs `work` on a thread that knows nothing of Tokio.
-fn elsewhere<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    thread::scope(|scope| scope.spawn(work).join().unwrap())
-}
-
 struct Unpark(Thread);
 
 impl Wake for Unpark {

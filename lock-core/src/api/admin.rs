@@ -21,10 +21,9 @@ use crate::store::{Address, Target};
 
 /// The name and the SHA-1 of each script.
 pub fn script_hashes() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let hashes = scripts().map(|script| script.sha.as_str());
-    ["batch", "inspect", "force_release"]
+    scripts()
         .into_iter()
-        .zip(hashes)
+        .map(|(name, script)| (name, script.sha.as_str()))
 }
 
 /// Removes the holder or the placeholder that Redis granted `token`. Returns whether there was one.

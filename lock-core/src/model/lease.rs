@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::util::Timestamp;
 
 /// The longest that a waiter goes without asking.
-const POLL: Duration = Duration::from_secs(1);
+pub(crate) const POLL: Duration = Duration::from_secs(1);
 
 /// For how long after a request the store takes its sender for alive. `scripts/lib/queue.lua` says so too.
 pub(crate) const HEARTBEAT: Duration = Duration::from_millis(2500);

@@ -64,6 +64,7 @@ impl Hasher for AlreadyHashed {
     }
 }
 
+// lock-macros checks templates against copies of these limits.
 pub(crate) const MAX_NAME_BYTES: usize = 4096;
 const MAX_KEYS: usize = 1000;
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::error::{Error, Result};
 use super::note::Note;
 
+// lock-macros checks literals against copies of these limits.
 /// Each permit is a member in Redis, which every renewal writes.
 const MAX_WEIGHT: u32 = 64;
 pub(crate) const MIN_LEASE: Duration = Duration::from_millis(10);

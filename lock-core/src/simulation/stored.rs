@@ -22,7 +22,7 @@ pub(super) fn is_latch(key: &[u8]) -> bool {
 thread_local! {
     static SCRIPTS: Scripts = {
         let loaded = Scripts::new();
-        for script in scripts().into_iter().chain([&*COUNT_DOWN]) {
+        for (_, script) in scripts().into_iter().chain([("count_down", &*COUNT_DOWN)]) {
             loaded.load(script.text);
         }
         loaded

@@ -1,16 +1,12 @@
 //! Whether the servers would grant a lock now.
 
-use std::sync::LazyLock;
-
 use futures_util::future::try_join_all;
 use redis::Value;
 
 use super::connection::{Delivery, Deployment};
-use super::script::Script;
+use super::script::HEALTH;
 use super::{Redis, errors};
 use crate::protocol::StoreError;
-
-static HEALTH: LazyLock<Script> = LazyLock::new(|| Script::new(lock_scripts::HEALTH));
 
 impl Redis {
     /// Writes on every primary, and has the replicas confirm it if a grant would need that.

@@ -150,7 +150,10 @@ async fn prepare(node: &Node) -> Result<Option<String>, StoreError> {
         }
         _ => {}
     }
-    let scripts = script::scripts().into_iter().chain([&*PROBE]);
+    let scripts = script::scripts()
+        .map(|(_, script)| script)
+        .into_iter()
+        .chain([&*PROBE]);
     let loads = scripts.map(|script| script.text).collect::<Vec<_>>();
     let loads = loads.into_iter().map(|text| async move {
         let mut load = redis::cmd("SCRIPT");

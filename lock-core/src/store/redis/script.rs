@@ -25,10 +25,15 @@ pub(crate) static COUNT_DOWN: LazyLock<Script> =
     LazyLock::new(|| Script::new(lock_scripts::COUNT_DOWN));
 pub(super) static READ_LATCHES: LazyLock<Script> =
     LazyLock::new(|| Script::new(lock_scripts::READ_LATCHES));
+pub(super) static HEALTH: LazyLock<Script> = LazyLock::new(|| Script::new(lock_scripts::HEALTH));
 
-/// Those that work on locks.
-pub(crate) fn scripts() -> [&'static Script; 3] {
-    [&BATCH, &INSPECT, &FORCE_RELEASE]
+/// Those that work on locks, with their names.
+pub(crate) fn scripts() -> [(&'static str, &'static Script); 3] {
+    [
+        ("batch", &BATCH),
+        ("inspect", &INSPECT),
+        ("force_release", &FORCE_RELEASE),
+    ]
 }
 
 /// The same call with the script's text, for a node that has not cached it.
@@ -41,4 +46,18 @@ pub(super) fn with_text(script: &Script, evalsha: &Cmd) -> Cmd {
         }
     }
     eval
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::model::lease::{HEARTBEAT, POLL};
+
+    /// A pushed grant's deadline relies on it.
+    #[test]
+    fn the_scripts_and_the_client_agree_on_times() {
+        for (name, time) in [("HEARTBEAT_MS", HEARTBEAT), ("POLL_MS", POLL)] {
+            let line = format!("local {name} = {}\n", time.as_millis());
+            assert!(lock_scripts::BATCH.contains(&line), "{line}");
+        }
+    }
 }

@@ -21,7 +21,7 @@
 --          lib/queue.lua: HEARTBEAT_MS CLIENT entry_name first_entries enqueue dequeue
 --          lib/weights.lua: weight_of is_further_entry add_further_entries remove_further_entries
 --          lib/holders.lua: read_lock find_hold token_of extend_lease add_to_group
---          lib/waiters.lua: each_waiter room_for time_to_room has_room_soon
+--          lib/waiters.lua: each_waiter room_for time_to_room has_room_soon wake
 --          lib/call.lua: take_tokens to_wake
 
 -- Returns nil if the waiters ahead leave room for one more `kind`, or else the ms until they may.
@@ -40,8 +40,8 @@ local function waiters_ahead(key, queue, kind, room, queued, oldest_id)
     end
   end)
   if delay and has_dropped then
-    -- The new head would otherwise wait for its next poll.
-    to_wake[queue] = key
+    -- The new head would otherwise wait for its next poll. It may be a left-over too, so it gets no grant.
+    pcall(wake, key, queue)
   end
   return delay or (gave_up == 'dead' and 0) or (gave_up and HEARTBEAT_MS)
 end

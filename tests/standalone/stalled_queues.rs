@@ -29,7 +29,7 @@ fn a_waiter_never_loses_its_place_by_asking_again() {
 fn a_client_that_drops_its_left_over_entry_wakes_the_next() {
     let server = Server::start();
     let ask = |client: &str, entry: u32| {
-        let header = format!("acquire 60000 exclusive 1 {entry} {entry} 0");
+        let header = format!("plain-acquire 60000 1 {}", 1u64 << 52);
         let script = ("EVAL", lock_scripts::BATCH, KEYS.len(), &KEYS[..]);
         server.run((
             script,
@@ -44,4 +44,6 @@ fn a_client_that_drops_its_left_over_entry_wakes_the_next() {
     server.run(("DEL", KEYS[0]));
     ask("a", 2);
     assert_eq!(server.command_count("publish"), 1);
+    // That entry may be a left-over too, and nobody would release a grant that was pushed to it.
+    assert!(!server.exists("lock:a"));
 }

@@ -5,6 +5,7 @@ use crate::prelude::*;
 cases!(PLAIN, IDLE =>
     free_keys_take_one_call_for_every_five_hundred,
     held_keys_are_re_entered_together,
+    a_fixed_lease_starts_after_the_re_entries,
     no_key_after_a_busy_one_is_touched,
     keys_won_in_other_slots_are_given_back_during_the_wait,
     a_zero_wait_goes_from_slot_to_slot,
@@ -44,6 +45,17 @@ async fn held_keys_are_re_entered_together(rig: Rig) {
     rig.proxy().delay_replies(MOMENT);
     let _inner = outer.scope(take(&lock)).await;
     assert_eq!(rig.b.inspect("0199").await.unwrap().unwrap().hold_count, 2);
+}
+
+async fn a_fixed_lease_starts_after_the_re_entries(rig: Rig) {
+    let outer = take(&rig.a.lock("0000")).await;
+    let lock = rig.a.lock_all(names(2)).lease(MINUTE).renew(false);
+    rig.proxy().delay_replies(MOMENT * 2);
+    let start = std::time::Instant::now();
+    let _inner = outer.scope(take(&lock)).await;
+    let left = Duration::from_millis(rig.server.query(("PTTL", "lock:0001")));
+    // The acquire and the re-entry each took two moments.
+    assert!(start.elapsed() + left > MINUTE + MOMENT * 3);
 }
 
 async fn no_key_after_a_busy_one_is_touched(rig: Rig) {

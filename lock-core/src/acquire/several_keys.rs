@@ -22,19 +22,6 @@ struct Part {
     new: bool,
 }
 
-impl Part {
-    /// What the store has yet to hear, once all keys are taken.
-    async fn confirm(&self, request: &AcquireRequest) -> Result<()> {
-        if !self.new {
-            self.guard.confirm_entry(request.wait).await
-        } else if request.options.is_timed() {
-            self.guard.extend(request.options.first_ttl()).await
-        } else {
-            Ok(())
-        }
-    }
-}
-
 /// Takes the keys in sorted order: a wait for one holds none of the later ones. As everybody does so,
 /// nobody waits in a circle.
 pub(super) async fn acquire(
@@ -159,9 +146,13 @@ async fn unite(driver: &Driver, parts: &[Part], request: &AcquireRequest) -> Res
         .filter(|part| part.new)
         .map(|part| &part.guard)
         .collect();
-    if request.options.is_timed() || new.len() < parts.len() {
-        let confirmations = Vec::from_iter(parts.iter().map(|part| part.confirm(request)));
-        try_join_all(confirmations).await?;
+    let reentered = parts.iter().filter(|part| !part.new);
+    let entries = Vec::from_iter(reentered.map(|part| part.guard.confirm_entry(request.wait)));
+    try_join_all(entries).await?;
+    // Last, or a slow re-entry would use up part of a fixed lease.
+    if request.options.is_timed() {
+        let ttl = request.options.first_ttl();
+        try_join_all(Vec::from_iter(new.iter().map(|guard| guard.extend(ttl)))).await?;
     }
     driver.change(|engine| {
         for state in parts.iter().map(|part| &part.guard.level.state) {

@@ -322,6 +322,19 @@ fn a_guard_can_be_given_to_a_task_while_the_runtime_shuts_down() {
 }
 
 #[test]
+fn a_guard_can_be_given_to_a_task_while_another_runtime_shuts_down() {
+    let origin = paused_runtime();
+    let client = origin.block_on(connect());
+    let [kept, given] = [KEY, TWIN].map(|key| origin.block_on(client.lock(key).acquire()).unwrap());
+    let other = paused_runtime().handle().clone();
+    let inside = other.enter();
+    drop(tokio::spawn(given.release()));
+    drop(inside);
+    assert!(kept.is_held());
+    drop(client.lock(TWIN).blocking_acquire().unwrap());
+}
+
+#[test]
 fn connecting_needs_a_runtime_with_timers() {
     assert_error!(Client::blocking_connect(URL), Invalid, "is in none");
     assert_error!(Client::builder().connect_lazy(URL), Invalid, "is in none");

@@ -1,6 +1,6 @@
 //! The clock of one Tokio runtime, which a test may have paused.
 
-use std::panic::catch_unwind;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
@@ -27,13 +27,13 @@ impl TokioClock {
         Ok(Self { runtime, start })
     }
 
-    /// The same on every thread. `None` on one that is ending, where Tokio would panic.
+    /// The same on every thread. `None` where Tokio can't tell it: on one that is ending, and
+    /// in the drop of a future that another runtime's `tokio::spawn` has turned away.
     pub(crate) fn now(&self) -> Option<Timestamp> {
         let _inside = match Handle::try_current() {
             Err(error) if error.is_thread_local_destroyed() => return None,
-            // Entering panics in the drop of a future that `tokio::spawn` has turned away.
             Ok(current) if current.id() == self.runtime.id() => None,
-            _ => Some(self.runtime.enter()),
+            _ => Some(catch_unwind(AssertUnwindSafe(|| self.runtime.enter())).ok()?),
         };
         Some(Timestamp::START + self.start.elapsed())
     }

@@ -131,15 +131,21 @@ async fn a_grant_that_arrives_past_its_lease_is_never_delivered(rig: Rig) {
 async fn a_wait_that_begins_again_after_a_late_grant_still_ends_on_time(rig: Rig) {
     let builder = Client::builder().timeout(MINUTE);
     let client = builder.connect(&rig.server.url()).await.unwrap();
-    let (proxy, before) = (rig.proxy(), rig.proxy().count("evalsha"));
-    proxy.delay_replies(MOMENT * 2);
-    let waiter = spawn_acquire(client.lock(KEY).lease(MOMENT).wait(LEASE));
-    eventually("the grant is undone", || {
-        proxy.count("evalsha") > before + 1
-    })
+    let lock = client.lock(KEY).lease(LEASE).wait(LEASE * 3);
+    let mut acquire = Box::pin(lock.acquire());
+    // Or the first poll could already find the grant.
+    rig.proxy().delay_replies(MOMENT);
+    assert!(poll_once(&mut acquire).await.is_none());
+    promptly(eventually("it is granted", || {
+        rig.server.exists(STORED_KEY)
+    }))
     .await;
-    proxy.silence();
-    assert_error!(promptly(waiter).await.unwrap(), Unavailable);
+    rig.becomes_empty().await;
+    rig.proxy().silence();
+    let outcome = promptly(acquire).await;
+    // Dropping the client waits for its releases.
+    rig.proxy().heal();
+    assert_error!(outcome, Unavailable);
 }
 
 async fn a_release_just_after_a_failed_attempt_is_not_missed(rig: Rig) {

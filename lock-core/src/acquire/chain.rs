@@ -8,7 +8,7 @@ use super::one_key::{self, Waiting};
 use crate::engine::{AcquireRequest, Grant, Wait};
 use crate::model::{Error, Interest, Name, Result};
 use crate::protocol::WaiterId;
-use crate::runtime::{Answer, Driver};
+use crate::runtime::{Answer, Driver, WaitResult};
 use crate::store::MAX_CHAIN;
 
 /// How many keys are tried after a refusal. Each grant adds one, so that the keys which are taken
@@ -18,7 +18,7 @@ const REACH_AFTER_REFUSAL: usize = 4;
 /// The waits whose answers are still to be read. Dropping it gives back what they were granted.
 pub(super) struct Chain<'a> {
     driver: &'a Arc<Driver>,
-    waits: VecDeque<(&'a Name, WaiterId, Answer<'a, Result<Grant>>)>,
+    waits: VecDeque<(&'a Name, WaiterId, Answer<'a, WaitResult>)>,
     reach: usize,
 }
 
@@ -65,7 +65,7 @@ impl<'a> Chain<'a> {
                     }
                     return Ok((waiting.succeed(now, state), contended));
                 }
-                Some(Err(error)) if is_final(&error) => return Err(waiting.fail(error)),
+                Some(Err(error)) if is_final(&error) => return Err(waiting.fail(*error)),
                 _ => waiting.forget(),
             }
             self.break_off();

@@ -93,7 +93,7 @@ pub(super) async fn acquire(
     let error = loop {
         let Grant { state, contended } = match (&mut answer).await {
             Some(Ok(grant)) => grant,
-            Some(Err(error)) => break error,
+            Some(Err(error)) => break *error,
             None => break driver.why_unanswered(),
         };
         // The caller may have been too busy to see the grant in time. The engine has then released it.

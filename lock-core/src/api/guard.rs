@@ -54,8 +54,14 @@ impl Guard {
     /// confirmed within the client's `timeout`; the release is then retried in the background.
     pub async fn release(self) -> Result<()> {
         if self.keys.is_one() {
-            return self.keys.first.release().await;
+            self.keys.first.release().await
+        } else {
+            // Boxed, since a waiter's future also has room for its release.
+            Box::pin(self.release_several()).await
         }
+    }
+
+    async fn release_several(self) -> Result<()> {
         let loss = self.held.loss(true);
         let errors = join_all(self.keys.into_iter().map(KeyGuard::release))
             .await

@@ -10,8 +10,8 @@ use std::task::{Context, Poll, Waker};
 use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
 
-use super::shared::{Shared, State};
-use crate::engine::{AcquireRequest, Confirmation, Exit, Grant, Update};
+use super::shared::{Shared, State, WaitResult};
+use crate::engine::{AcquireRequest, Confirmation, Exit, Update};
 use crate::model::{Error, Name, Result};
 use crate::protocol::{Batch, StoreError, WaiterId};
 use crate::store::{DirectReply, Receipt};
@@ -29,7 +29,7 @@ impl Shared {
         self: &Arc<Self>,
         name: &Name,
         request: &Arc<AcquireRequest>,
-    ) -> Result<(WaiterId, Answer<'_, Result<Grant>>)> {
+    ) -> Result<(WaiterId, Answer<'_, WaitResult>)> {
         let (id, answer) = self.call(name, |State { engine, waits, .. }| {
             let id = engine.acquire(name, request.clone(), waits.next());
             let receiver = id.is_ok().then(|| waits.add());
@@ -43,7 +43,7 @@ impl Shared {
         self: &Arc<Self>,
         names: &[&Name],
         request: &AcquireRequest,
-    ) -> Vec<(WaiterId, Answer<'_, Result<Grant>>)> {
+    ) -> Vec<(WaiterId, Answer<'_, WaitResult>)> {
         let mut answers = Vec::new();
         let (ids, deferred) = self.change_state(|State { engine, waits, .. }| {
             engine.acquire_chain(names, request, || {

@@ -20,4 +20,4 @@ pub(crate) use self::calls::Answer;
 pub(crate) use self::clock::Clock;
 pub(crate) use self::driver::Driver;
 pub(crate) use self::reporter::Reporter;
-pub(crate) use self::shared::Shared;
+pub(crate) use self::shared::{Shared, WaitResult};

@@ -24,6 +24,9 @@ use crate::util::{
 /// The driver wakes at least this often, so that setting a later timer never has to wake it.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
+/// How a wait ended. Every waiter has room for one, so the error is boxed.
+pub(crate) type WaitResult = Result<Grant, Box<Error>>;
+
 pub(crate) struct Shared {
     pub(crate) settings: Settings,
     pub(crate) store: Store,
@@ -47,7 +50,7 @@ pub(crate) struct Shared {
 
 pub(super) struct State {
     pub(super) engine: Engine,
-    pub(super) waits: Callers<Result<Grant>>,
+    pub(super) waits: Callers<WaitResult>,
     pub(super) updates: Callers<Confirmation>,
     /// When the driver next looks at the engine by itself.
     alarm: Timestamp,
@@ -64,7 +67,7 @@ pub(super) struct Deferred {
 }
 
 enum Delivery {
-    EndWait(oneshot::Sender<Result<Grant>>, Result<Grant>),
+    EndWait(oneshot::Sender<WaitResult>, WaitResult),
     Confirm(oneshot::Sender<Confirmation>, Confirmation),
     AnnounceEnd(Arc<HoldState>),
     Report(Name, Label, LockEvent),
@@ -233,9 +236,10 @@ impl Shared {
         } = state;
         self.answer_from_memory(engine);
         let delivery = |effect| match effect {
-            Effect::WaitEnded(caller, result) => {
-                Some(Delivery::EndWait(waits.remove(caller)?, result))
-            }
+            Effect::WaitEnded(caller, result) => Some(Delivery::EndWait(
+                waits.remove(caller)?,
+                result.map_err(Box::new),
+            )),
             Effect::Confirmed(caller, result) => {
                 Some(Delivery::Confirm(updates.remove(caller)?, result))
             }

@@ -5,10 +5,12 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-mkdir -p "${CARGO_TARGET_DIR:-target}"
-CARGO_TARGET_DIR=$(cd "${CARGO_TARGET_DIR:-target}" && pwd)
-export CARGO_TARGET_DIR SEED=0 RUNS=${RUNS:-3000}
-copy=$CARGO_TARGET_DIR/defects
+folder=${CARGO_TARGET_DIR:-target}/defects
+mkdir -p "$folder"
+folder=$(cd "$folder" && pwd)
+copy=$folder/source
+# In a shared build folder, Cargo would take the patched build for the library's own.
+export CARGO_TARGET_DIR=$folder/build SEED=0 RUNS=${RUNS:-3000}
 
 defects=("$@")
 if ((${#defects[@]} == 0)); then

@@ -408,6 +408,15 @@ impl Engine {
         self.keys.get(name)?.owner_of(token)
     }
 
+    /// When the hold of this owner ends, if there is one and nothing more is confirmed.
+    pub(crate) fn deadline_of(
+        &self,
+        name: &Name,
+        owner: crate::protocol::OwnerId,
+    ) -> Option<Timestamp> {
+        self.keys.get(name)?.deadline_of(owner)
+    }
+
     /// Checks the invariants 2 to 7, and returns the callers that have yet to be answered. Whoever
     /// carries the requests and effects can see the other two.
     pub(crate) fn check_invariants(&self) -> Vec<Caller> {

@@ -11,6 +11,7 @@ use super::host::sleep;
 use super::message::{Body, Message, Reply};
 use super::plan::Shape;
 use super::process::Process;
+use super::rules::deadlines;
 use super::stored;
 use super::tasks::Role;
 use super::world::World;
@@ -65,9 +66,11 @@ impl Link {
         self.spawn(Role::Errand, async move |link| {
             let outcomes = link.execute(&batch.requests).await;
             link.process.rounds.borrow_mut().answer(&batch);
-            link.process
-                .driver()
-                .change(|engine| engine.handle_replies(&batch, outcomes));
+            let refused = deadlines::refused_renewals(&batch.requests, &outcomes);
+            link.process.driver().change(|engine| {
+                engine.handle_replies(&batch, outcomes);
+                deadlines::check_told(engine, &refused);
+            });
         });
     }
 

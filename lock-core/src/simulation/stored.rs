@@ -66,31 +66,34 @@ pub(super) struct Lease {
 }
 
 pub(super) fn leases(server: &mut Server) -> Vec<Lease> {
-    let (mut leases, now) = (Vec::new(), now_in_millis(server));
-    for key in server.keys().iter().filter(|key| !key.contains(&0xff)) {
-        let left: i64 = query(server, &[b"PTTL", key]);
-        let mut holders: Vec<(String, i64)>;
-        if query::<String>(server, &[b"TYPE", key]) == "hash" {
-            holders = query(server, &[b"HGETALL", key]);
-            holders.iter_mut().for_each(|(_, end)| *end = now + left);
-        } else {
-            holders = query(server, &[b"ZRANGE", key, b"0", b"-1", b"WITHSCORES"]);
-        }
-        for (holder, end) in holders.into_iter().filter(|(_, end)| *end >= now) {
-            let serial = holder
-                .split([':', '*', '~'])
-                .nth(3)
-                .unwrap()
-                .parse()
-                .unwrap();
-            leases.push(Lease {
-                owner: Owner(process_in(&holder).unwrap(), OwnerId(serial)),
-                is_placeholder: holder.contains("kept "),
-                millis_left: left.min(end - now),
-            });
-        }
+    let keys = server.keys();
+    let locks = keys.iter().filter(|key| !key.contains(&0xff));
+    locks.flat_map(|key| leases_at(server, key)).collect()
+}
+
+pub(super) fn leases_at(server: &mut Server, key: &[u8]) -> Vec<Lease> {
+    let now = now_in_millis(server);
+    let left: i64 = query(server, &[b"PTTL", key]);
+    let mut holders: Vec<(String, i64)>;
+    if query::<String>(server, &[b"TYPE", key]) == "hash" {
+        holders = query(server, &[b"HGETALL", key]);
+        holders.iter_mut().for_each(|(_, end)| *end = now + left);
+    } else {
+        holders = query(server, &[b"ZRANGE", key, b"0", b"-1", b"WITHSCORES"]);
     }
-    leases
+    let lease = |(holder, end): (String, i64)| {
+        let serial = holder.split([':', '*', '~']).nth(3).unwrap();
+        Lease {
+            owner: Owner(
+                process_in(&holder).unwrap(),
+                OwnerId(serial.parse().unwrap()),
+            ),
+            is_placeholder: holder.contains("kept "),
+            millis_left: left.min(end - now),
+        }
+    };
+    let running = holders.into_iter().filter(|(_, end)| *end >= now);
+    running.map(lease).collect()
 }
 
 /// The owners that would take a pushed grant, and the milliseconds that it would last.

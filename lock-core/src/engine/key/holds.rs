@@ -219,6 +219,12 @@ impl Holds {
     }
 
     #[cfg(test)]
+    pub(super) fn deadline_of(&self, owner: crate::protocol::OwnerId) -> Option<Timestamp> {
+        let hold = self.by_id.values().find(|hold| hold.owner() == owner);
+        hold.map(|hold| hold.state().deadline())
+    }
+
+    #[cfg(test)]
     pub(super) fn check_invariants(&self, census: &mut crate::engine::context::Census) {
         let kinds = Vec::from_iter(self.by_id.values().map(|hold| hold.options().kind));
         assert!(

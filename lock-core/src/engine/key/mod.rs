@@ -434,6 +434,11 @@ impl Key {
     }
 
     #[cfg(test)]
+    pub(super) fn deadline_of(&self, owner: crate::protocol::OwnerId) -> Option<Timestamp> {
+        self.holds.deadline_of(owner)
+    }
+
+    #[cfg(test)]
     pub(super) fn check_invariants(&self, census: &mut super::context::Census) {
         self.waiters.check_invariants(census);
         self.holds.check_invariants(census);

@@ -408,13 +408,12 @@ impl Engine {
         self.keys.get(name)?.owner_of(token)
     }
 
-    /// When the hold of this owner ends, if there is one and nothing more is confirmed.
-    pub(crate) fn deadline_of(
+    pub(crate) fn state_of(
         &self,
         name: &Name,
         owner: crate::protocol::OwnerId,
-    ) -> Option<Timestamp> {
-        self.keys.get(name)?.deadline_of(owner)
+    ) -> Option<Arc<crate::model::HoldState>> {
+        self.keys.get(name)?.state_of(owner)
     }
 
     /// Checks the invariants 2 to 7, and returns the callers that have yet to be answered. Whoever

@@ -11,7 +11,7 @@ use super::host::sleep;
 use super::message::{Body, Message, Reply};
 use super::plan::Shape;
 use super::process::Process;
-use super::rules::deadlines;
+use super::rules::replies;
 use super::stored;
 use super::tasks::Role;
 use super::world::World;
@@ -66,11 +66,10 @@ impl Link {
         self.spawn(Role::Errand, async move |link| {
             let outcomes = link.execute(&batch.requests).await;
             link.process.rounds.borrow_mut().answer(&batch);
-            let refused = deadlines::refused_renewals(&batch.requests, &outcomes);
-            link.process.driver().change(|engine| {
-                engine.handle_replies(&batch, outcomes);
-                deadlines::check_told(engine, &refused);
-            });
+            link.process
+                .driver()
+                .change(|engine| engine.handle_replies(&batch, outcomes.clone()));
+            replies::check(&link, &batch.requests, &outcomes);
         });
     }
 

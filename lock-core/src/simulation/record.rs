@@ -6,11 +6,10 @@ use super::job::{Job, name_of};
 use super::link::Link;
 use super::rules::holds::Hold;
 use super::rules::visit::Visit;
-use super::rules::{deadlines, sightings, waits};
+use super::rules::{replies, sightings, waits};
 use super::stored::Owner;
 use crate::api::{Guard, Held};
 use crate::model::Error;
-use crate::util::Timestamp;
 
 /// A job's entry with the rules. Dropping it ends that, however the job ends.
 pub(super) struct Record<'a> {
@@ -82,23 +81,14 @@ impl<'a> Record<'a> {
         for (&key, &floor) in visit.job.keys.iter().zip(&self.floors) {
             let name = name_of(key).as_str().into();
             let token = guard.token_for(&name_of(key)).unwrap();
-            let known = self.link.process.driver().read(|engine| {
-                let owner = engine.owner_of(&name, token)?;
-                Some((
-                    Owner(visit.host.id, owner),
-                    engine.deadline_of(&name, owner)?,
-                ))
-            });
-            let (owner, deadline) = known.expect("the engine knows a new hold");
+            let owner = self
+                .link
+                .process
+                .driver()
+                .read(|engine| engine.owner_of(&name, token));
+            let owner = Owner(visit.host.id, owner.expect("the engine knows a new hold"));
             world.note(|| format!("{visit} holds {name:?} with token {token} as {owner:?}"));
-            let (time_left, site) = (deadline - Timestamp::now(), &world.site);
-            deadlines::check_stored(
-                now,
-                (&name, owner),
-                time_left,
-                &mut site.borrow_mut(),
-                &excuses,
-            );
+            replies::check_deadline(self.link, &name, owner.1);
             if world.plan.has_notes_or_weights() && excuses.is_calm_for(visit) {
                 sightings::check(visit, token, self.link.look_at(&name));
             }
@@ -106,6 +96,7 @@ impl<'a> Record<'a> {
             if !visit.job.resumes {
                 key.waits.check_order(visit, &world.plan, &excuses);
             }
+            key.holds.check_id(guard.id_for(&name).unwrap());
             let (visit, held) = (visit.clone(), held.clone());
             let hold = Hold::new(visit, held, owner, token);
             let beginning = key.holds.begin(now, hold, floor, &excuses);

@@ -71,7 +71,16 @@ pub(super) fn leases(server: &mut Server) -> Vec<Lease> {
     locks.flat_map(|key| leases_at(server, key)).collect()
 }
 
-pub(super) fn leases_at(server: &mut Server, key: &[u8]) -> Vec<Lease> {
+/// For how long `owner` still holds the lock `name`, if it does.
+pub(super) fn millis_left(server: &mut Server, name: &str, owner: Owner) -> Option<i64> {
+    let leases = leases_at(server, format!("lock:{name}").as_bytes());
+    let own = leases
+        .iter()
+        .filter(|lease| lease.owner == owner && !lease.is_placeholder);
+    own.map(|lease| lease.millis_left).max()
+}
+
+fn leases_at(server: &mut Server, key: &[u8]) -> Vec<Lease> {
     let now = now_in_millis(server);
     let left: i64 = query(server, &[b"PTTL", key]);
     let mut holders: Vec<(String, i64)>;

@@ -219,9 +219,9 @@ impl Holds {
     }
 
     #[cfg(test)]
-    pub(super) fn deadline_of(&self, owner: crate::protocol::OwnerId) -> Option<Timestamp> {
+    pub(super) fn state_of(&self, owner: crate::protocol::OwnerId) -> Option<Arc<HoldState>> {
         let hold = self.by_id.values().find(|hold| hold.owner() == owner);
-        hold.map(|hold| hold.state().deadline())
+        hold.map(|hold| hold.state().clone())
     }
 
     #[cfg(test)]

@@ -434,8 +434,8 @@ impl Key {
     }
 
     #[cfg(test)]
-    pub(super) fn deadline_of(&self, owner: crate::protocol::OwnerId) -> Option<Timestamp> {
-        self.holds.deadline_of(owner)
+    pub(super) fn state_of(&self, owner: crate::protocol::OwnerId) -> Option<Arc<HoldState>> {
+        self.holds.state_of(owner)
     }
 
     #[cfg(test)]

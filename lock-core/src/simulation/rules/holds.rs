@@ -1,5 +1,6 @@
 //! The rules about holds: exclusion, the order of tokens, and how long a hold lasts.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
@@ -59,6 +60,7 @@ pub(crate) struct Holds {
     present: Vec<(Hold, bool)>,
     highest_tokens: Vec<(Kind, u64)>,
     last_owner: Option<Owner>,
+    ids: BTreeSet<String>,
 }
 
 /// What there was to see when a hold began.
@@ -71,6 +73,11 @@ impl Holds {
     pub(crate) fn highest_token(&self) -> u64 {
         let tokens = self.highest_tokens.iter().map(|(_, token)| *token);
         tokens.max().unwrap_or(0)
+    }
+
+    /// No fault excuses this.
+    pub(crate) fn check_id(&mut self, id: String) {
+        assert!(self.ids.insert(id), "two holds have the same id");
     }
 
     /// `floor` was the highest token when `new` asked.

@@ -69,7 +69,7 @@ impl Link {
             link.process
                 .driver()
                 .change(|engine| engine.handle_replies(&batch, outcomes.clone()));
-            replies::check(&link, &batch.requests, &outcomes);
+            replies::check(&link.world, &link.process, &batch.requests, &outcomes);
         });
     }
 

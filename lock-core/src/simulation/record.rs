@@ -88,7 +88,7 @@ impl<'a> Record<'a> {
                 .read(|engine| engine.owner_of(&name, token));
             let owner = Owner(visit.host.id, owner.expect("the engine knows a new hold"));
             world.note(|| format!("{visit} holds {name:?} with token {token} as {owner:?}"));
-            replies::check_deadline(self.link, &name, owner.1);
+            replies::check_deadline(&self.link.world, &self.link.process, &name, owner.1);
             if world.plan.has_notes_or_weights() && excuses.is_calm_for(visit) {
                 sightings::check(visit, token, self.link.look_at(&name));
             }

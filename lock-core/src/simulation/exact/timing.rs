@@ -2,49 +2,12 @@
 
 use std::time::Duration;
 
+use super::steps::{LEASE, ask, fail, holding, millis, serve, times_of};
 use super::world::{Step, TIMEOUT, World};
 use crate::engine::MAX_ASKS;
 use crate::model::{EndReason, Error, Interest, LockOptions};
 use crate::protocol::{Severity, StoreError};
 use crate::util::Timestamp;
-
-const LEASE: Duration = Duration::from_millis(3072);
-
-const fn millis(count: u64) -> Duration {
-    Duration::from_millis(count)
-}
-
-fn ask(world: &mut World, client: usize, options: LockOptions, wait: Duration) {
-    world.apply(Step::Acquire {
-        client,
-        key: "x",
-        options,
-        wait,
-    });
-}
-
-fn holding(options: LockOptions) -> World {
-    let mut world = World::new(false);
-    ask(&mut world, 0, options, Duration::MAX);
-    world.apply(Step::Flow);
-    world
-}
-
-/// Lets time pass while the store answers at once.
-fn serve(world: &mut World, time: Duration) {
-    for _ in 0..time.as_millis() {
-        world.apply(Step::Flow);
-        world.sleep(millis(1));
-    }
-    world.apply(Step::Flow);
-}
-
-/// When requests with this word were sent, in ms.
-fn times_of(world: &World, word: &str) -> Vec<u128> {
-    let sent = world.sent.iter().filter(|(_, text)| text.contains(word));
-    sent.map(|(at, _)| (*at - Timestamp::START).as_micros().div_ceil(1000))
-        .collect()
-}
 
 #[test]
 fn a_wait_ends_at_its_deadline_and_says_busy() {
@@ -168,17 +131,6 @@ fn an_endless_wait_outlasts_an_outage_but_not_one_timeout_of_unknown_errors() {
         }
         assert_eq!(world.engines[0].is_empty(), ends);
         assert!(world.now > Timestamp::START + TIMEOUT);
-    }
-}
-
-/// Lets time pass while the store refuses every request at once.
-fn fail(world: &mut World, time: Duration) {
-    for _ in 0..time.as_millis() {
-        while !world.flights.is_empty() {
-            world.refuse(0, StoreError::transient("connection refused"));
-            world.pump();
-        }
-        world.sleep(millis(1));
     }
 }
 

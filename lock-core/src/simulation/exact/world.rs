@@ -37,7 +37,7 @@ pub(super) struct Waiter {
 #[derive(Clone)]
 pub(super) struct Guard {
     client: usize,
-    id: WaiterId,
+    pub(super) id: WaiterId,
     kind: Kind,
     pub(super) state: Arc<HoldState>,
 }
@@ -294,7 +294,7 @@ impl World {
         );
     }
 
-    fn new_caller(&mut self) -> Caller {
+    pub(super) fn new_caller(&mut self) -> Caller {
         self.last_caller += 1;
         self.callers.insert(Caller(self.last_caller));
         Caller(self.last_caller)

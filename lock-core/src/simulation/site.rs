@@ -8,6 +8,7 @@ use redis_model::Server;
 use super::host::Clock;
 use super::message::{self, Body, Message};
 use super::plan::{Plan, Shape};
+use super::rules::counter;
 use super::stored;
 
 pub(super) struct Node {
@@ -118,6 +119,7 @@ impl Site {
             let Some(process) = stored::process_in(str::from_utf8(&channel).unwrap()) else {
                 continue;
             };
+            counter::check(&mut self.nodes[server].data, &text);
             if matches!(self.shape, Shape::Quorum(_)) || self.primary_for(process) == server {
                 let body = Body::Notice(text);
                 outbox.push(Message {

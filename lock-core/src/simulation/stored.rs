@@ -137,3 +137,12 @@ fn now_in_millis(server: &mut Server) -> i64 {
 pub(super) fn last_token(server: &mut Server, counter: &[u8]) -> u64 {
     query::<Option<u64>>(server, &[b"GET", counter]).unwrap_or(0)
 }
+
+/// The last token that a notice grants, if it is a grant.
+pub(super) fn last_token_in(notice: &[u8]) -> Option<u64> {
+    let grant = notice.split(|byte| *byte == 0xff).nth(1)?;
+    let mut numbers = str::from_utf8(grant).unwrap().split(' ').skip(1);
+    let mut next = || numbers.next().unwrap().parse::<u64>().unwrap();
+    let (count, first) = (next(), next());
+    Some(first + count - 1)
+}

@@ -8,7 +8,7 @@ use redis_model::Server;
 use super::host::Clock;
 use super::message::{self, Body, Message};
 use super::plan::{Plan, Shape};
-use super::rules::counter;
+use super::rules::pushes;
 use super::stored;
 
 pub(super) struct Node {
@@ -35,6 +35,8 @@ pub(super) struct Site {
     pub(super) lags_until: Duration,
     /// The replies that `WAIT` holds back.
     pub(super) unconfirmed: Vec<Message>,
+    /// The latest time that a script has seen, on any server.
+    latest_time: Duration,
 }
 
 /// What the server beside the primary is.
@@ -61,6 +63,7 @@ impl Site {
             replica: Replica::Following,
             lags_until: Duration::ZERO,
             unconfirmed: Vec::new(),
+            latest_time: Duration::ZERO,
         }
     }
 
@@ -86,7 +89,7 @@ impl Site {
 
     /// Runs a request, and adds its reply and its notices to `outbox`.
     pub(super) fn serve(&mut self, now: Duration, request: Message, outbox: &mut Vec<Message>) {
-        let server = request.server;
+        let (server, sender) = (request.server, request.process);
         let Body::Request {
             call,
             awaits_replica,
@@ -109,7 +112,18 @@ impl Site {
             (true, false) => self.unconfirmed.extend(request.answer(Ok(reply))),
             (true, true) => {}
         }
+        let first_notice = outbox.len();
         self.publish(server, outbox);
+
+        let node = &mut self.nodes[server];
+        let time = node.clock.read(now);
+        self.latest_time = self.latest_time.max(time);
+        for notice in &outbox[first_notice..] {
+            // The sender's own waiter may have taken its whole lease in the same call.
+            if let (Body::Notice(text), true) = (&notice.body, notice.process != sender) {
+                pushes::check_length(&mut node.data, text, self.latest_time - time);
+            }
+        }
     }
 
     /// Adds what a server has published to `outbox`, for the processes that listen there.
@@ -119,7 +133,7 @@ impl Site {
             let Some(process) = stored::process_in(str::from_utf8(&channel).unwrap()) else {
                 continue;
             };
-            counter::check(&mut self.nodes[server].data, &text);
+            pushes::check_counted(&mut self.nodes[server].data, &text);
             if matches!(self.shape, Shape::Quorum(_)) || self.primary_for(process) == server {
                 let body = Body::Notice(text);
                 outbox.push(Message {

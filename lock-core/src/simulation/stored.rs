@@ -1,6 +1,7 @@
 //! Reading what a server has stored, in the format of `docs/protocol.md`.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use redis::{FromRedisValue, Value};
 use redis_model::{Scripts, Server};
@@ -145,4 +146,11 @@ pub(super) fn last_token_in(notice: &[u8]) -> Option<u64> {
     let mut next = || numbers.next().unwrap().parse::<u64>().unwrap();
     let (count, first) = (next(), next());
     Some(first + count - 1)
+}
+
+/// For how long the lock that a notice grants is stored, if it is a grant.
+pub(super) fn time_left_of_grant(server: &mut Server, notice: &[u8]) -> Option<Duration> {
+    let key = &notice[..notice.iter().position(|byte| *byte == 0xff)?];
+    let millis: i64 = query(server, &[b"PTTL", key]);
+    millis.try_into().ok().map(Duration::from_millis)
 }

@@ -69,7 +69,8 @@ impl Clock {
 
     pub(super) fn stand_still(&mut self, now: Duration, length: Duration) {
         self.floor = self.read(now);
-        self.jump_back(length);
+        // By its own count, or a slow clock would still stand when its process runs again.
+        self.jump_back(self.read(now + length) - self.floor);
     }
 }
 
@@ -102,5 +103,16 @@ impl Host {
     /// Runs library code on this host's clock.
     pub(super) fn at<T>(&self, now: Duration, work: impl FnOnce() -> T) -> T {
         made_up_clock::at(self.read(now), work).0
+    }
+}
+
+#[test]
+fn a_drifting_clock_stands_still_for_exactly_the_time_given() {
+    for drift in [-9000, 0, 9000] {
+        let mut clock = Clock::new(Duration::ZERO, drift);
+        let stopped_at = clock.read(millis(1000));
+        clock.stand_still(millis(1000), millis(5000));
+        assert_eq!(clock.read(millis(6000)), stopped_at);
+        assert!(clock.read(millis(6001)) > stopped_at);
     }
 }

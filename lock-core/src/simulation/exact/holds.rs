@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use super::steps::{LEASE, ask, fail, holding, millis, serve, times_of};
+use super::steps::{LEASE, ask, fail, holding, serve, times_of};
 use super::world::{Step, World};
 use crate::engine::Update;
 use crate::model::{EndReason, Error, LockOptions};
 use crate::protocol::{Notice, StoreError};
+use crate::simulation::host::millis;
 
 fn end_of_first_hold(world: &World) -> Option<EndReason> {
     world.guards[0].state.end(world.now)

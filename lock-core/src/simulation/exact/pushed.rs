@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use super::steps::{LEASE, ask, holding, millis, times_of};
+use super::steps::{LEASE, ask, holding, times_of};
 use super::world::{Step, World};
 use crate::model::{LockOptions, Name, lease};
 use crate::protocol::{Action, Notice, PushedGrant, Queueing, Secret, Tokens};
+use crate::simulation::host::millis;
 use crate::util::Timestamp;
 
 /// Has the second engine wait for a held lock, and returns the secret that it offered.

@@ -5,13 +5,10 @@ use std::time::Duration;
 use super::world::{Step, World};
 use crate::model::LockOptions;
 use crate::protocol::StoreError;
+use crate::simulation::host::millis;
 use crate::util::Timestamp;
 
-pub(super) const LEASE: Duration = Duration::from_millis(3072);
-
-pub(super) const fn millis(count: u64) -> Duration {
-    Duration::from_millis(count)
-}
+pub(super) const LEASE: Duration = millis(3072);
 
 pub(super) fn ask(world: &mut World, client: usize, options: LockOptions, wait: Duration) {
     world.apply(Step::Acquire {

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use super::steps::{LEASE, ask, fail, holding, millis, serve, times_of};
+use super::steps::{LEASE, ask, fail, holding, serve, times_of};
 use super::world::{Step, TIMEOUT, World};
 use crate::engine::MAX_ASKS;
 use crate::model::{EndReason, Error, Interest, LockOptions};
 use crate::protocol::{Severity, StoreError};
+use crate::simulation::host::millis;
 use crate::util::Timestamp;
 
 #[test]

@@ -7,7 +7,7 @@ use futures_util::stream::{self, StreamExt, TryStreamExt};
 use super::blocking::block_for_store;
 use super::client::Client;
 use crate::model::{EndReason, Error, LockInfo, LockKind, MAX_NAME_BYTES, Name, Result};
-use crate::protocol::{Sighting, StoreError};
+use crate::protocol::{StoreError, TakenLock};
 use crate::runtime::Shared;
 
 const INSPECTIONS_IN_FLIGHT: usize = 32;
@@ -113,7 +113,7 @@ async fn describe(shared: Arc<Shared>, names: Vec<Name>) -> Result<Vec<LockInfo>
 }
 
 /// Adds what only this client knows: its own waiters, and the token after its hand-overs.
-pub(super) fn with_local_facts(shared: &Shared, name: &Name, seen: &Sighting) -> LockInfo {
+pub(super) fn with_local_facts(shared: &Shared, name: &Name, seen: &TakenLock) -> LockInfo {
     let mut info = seen.info.clone();
     let (waiters, token) = shared.read(|engine| engine.describe(name, info.token));
     let waiters = waiters.try_into().unwrap_or(u32::MAX);

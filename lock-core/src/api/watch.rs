@@ -10,7 +10,7 @@ use super::blocking::block_for_others;
 use super::client::Client;
 use super::inspect::with_local_facts;
 use crate::model::{LockInfo, Name, Result};
-use crate::protocol::Sighting;
+use crate::protocol::TakenLock;
 use crate::runtime::{Driver, Patience, Reading};
 
 /// Follows the holders of one lock, without waiting for it. Get one from [`Client::watch`].
@@ -31,10 +31,10 @@ pub struct Watch {
     driver: Arc<Driver>,
     name: Result<Name>,
     /// What `next` last gave, unless that was an error.
-    known: Option<Option<Sighting>>,
+    known: Option<Option<TakenLock>>,
     has_begun: bool,
     /// It outlasts a dropped `next`, so that even a caller who never waits long gets the news.
-    news: Option<oneshot::Receiver<Reading<Sighting>>>,
+    news: Option<oneshot::Receiver<Reading<TakenLock>>>,
 }
 
 impl Client {
@@ -98,8 +98,8 @@ impl Watch {
 fn listen(
     driver: &Driver,
     name: &Name,
-    known: Option<Option<Sighting>>,
-) -> oneshot::Receiver<Reading<Sighting>> {
+    known: Option<Option<TakenLock>>,
+) -> oneshot::Receiver<Reading<TakenLock>> {
     let mut patience = Patience::new(&driver.settings);
     driver.listen(name, move |reading, now| {
         patience.ends_with(reading, now)

@@ -5,8 +5,8 @@ use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
 use super::backlog::Backlog;
-use super::footprint::Footprint;
 use super::interface::{Caller, Config, Confirmation, Effect, Follower, LockEvent};
+use super::release_target::ReleaseTarget;
 use super::unsettled::Unsettled;
 use crate::model::{Label, Name, lease};
 use crate::protocol::{OwnerId, Request, Secret, WaiterId};
@@ -44,9 +44,9 @@ pub(super) struct Common {
     pub(super) renewals: Vec<Request>,
     pub(super) effects: Vec<Effect>,
     /// What the key at hand must release. It takes these as it settles.
-    pub(super) to_release: Vec<Footprint>,
+    pub(super) to_release: Vec<ReleaseTarget>,
     /// The same, for holds whose key the store has dropped, with the number of guards that each still has.
-    pub(super) to_release_later: Vec<(Footprint, u32)>,
+    pub(super) to_release_later: Vec<(ReleaseTarget, u32)>,
     /// Those guards, and whose release waits for them.
     pub(super) lingering: BTreeMap<WaiterId, (OwnerId, u32)>,
     /// Holds to end, because another key of their `lock_all` was lost.

@@ -46,9 +46,9 @@
 mod backlog;
 mod chain;
 mod context;
-mod footprint;
 mod interface;
 mod key;
+mod release_target;
 mod unsettled;
 
 use std::ops::RangeInclusive;
@@ -212,7 +212,7 @@ impl Engine {
     }
 
     /// Ends a hold, and leaves its key to expire or be taken over.
-    pub(crate) fn detach(&mut self, name: &Name, id: WaiterId) -> Option<Bequest> {
+    pub(crate) fn detach(&mut self, name: &Name, id: WaiterId) -> Option<DetachedHold> {
         self.with_key(name, |key, cx| key.detach(cx, id))?
     }
 

@@ -170,7 +170,7 @@ impl HoldState {
 
     /// How the hold ended, if it has.
     pub(crate) fn end(&self, now: Timestamp) -> Option<EndReason> {
-        if self.process.is_parent() {
+        if self.process.is_forked_child() {
             return Some(EndReason::Forked);
         }
         locked(&self.state).end(now)
@@ -178,7 +178,7 @@ impl HoldState {
 
     /// When it ends if nothing more is confirmed, unless it has ended.
     pub(crate) fn stands_until(&self, now: Timestamp) -> Option<Timestamp> {
-        if self.process.is_parent() {
+        if self.process.is_forked_child() {
             return None;
         }
         let mut state = locked(&self.state);
@@ -272,7 +272,7 @@ impl HoldState {
     }
 
     pub(crate) async fn ended(&self, now: impl Fn() -> Timestamp) -> EndReason {
-        if self.process.is_parent() {
+        if self.process.is_forked_child() {
             return EndReason::Forked;
         }
         locked(&self.state).awaited = true;

@@ -11,7 +11,7 @@ mod store_error;
 pub(crate) use self::client_event::{ClientEvent, Log};
 pub(crate) use self::holders::{CardUpdate, HoldRecord};
 pub(crate) use self::outcome::{Busy, Displaced, Notice, Outcome, PushedGrant, all_failed};
-pub(crate) use self::reading::{CountDown, LatchState, Sighting};
+pub(crate) use self::reading::{CountDown, LatchState, TakenLock};
 pub(crate) use self::request::*;
 pub(crate) use self::router::{NodeId, Router};
 pub(crate) use self::store_error::{Fault, Severity, StoreError, UnknownErrors};

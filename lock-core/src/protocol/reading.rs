@@ -6,13 +6,13 @@ use crate::model::LockInfo;
 
 /// A lock that is taken.
 #[derive(Clone, Debug)]
-pub(crate) struct Sighting {
+pub(crate) struct TakenLock {
     pub(crate) info: LockInfo,
     /// Its holder as it is stored, which also tells another library's apart. Of several, the latest.
     pub(crate) holder: Vec<u8>,
 }
 
-impl Sighting {
+impl TakenLock {
     pub(crate) fn has_same_holders(&self, other: &Self) -> bool {
         // A placeholder has no count.
         let outline = |info: &LockInfo| (info.kind, info.holders, info.hold_count == 0);

@@ -57,7 +57,7 @@ pub(crate) struct Registration<'a>(&'a NestedWaits, u64);
 impl Drop for Registration<'_> {
     fn drop(&mut self) {
         // A forked child may have got the mutex locked.
-        if !self.0.process.is_parent() {
+        if !self.0.process.is_forked_child() {
             locked(&self.0.registry).waits.remove(&self.1);
         }
     }

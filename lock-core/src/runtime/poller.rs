@@ -14,7 +14,7 @@ use super::board::{Board, Reading};
 use super::shared::Shared;
 use crate::engine::Engine;
 use crate::model::Name;
-use crate::protocol::{LatchState, Severity, Sighting, StoreError};
+use crate::protocol::{LatchState, Severity, StoreError, TakenLock};
 use crate::util::Timestamp;
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -29,7 +29,7 @@ pub(crate) trait Polled: Clone + Send + Sync + 'static {
     fn read<'a>(shared: &'a Shared, names: &'a [Name]) -> Readings<'a, Self>;
 }
 
-impl Polled for Sighting {
+impl Polled for TakenLock {
     fn board(shared: &Shared) -> &Board<Self> {
         &shared.watches
     }

@@ -17,7 +17,7 @@ use super::reporter::Reporter;
 use crate::engine::{Config, Confirmation, Effect, Engine, Grant, LockEvent};
 use crate::model::{Error, HoldIds, HoldState, Label, Name, Result, Settings};
 use crate::protocol::{
-    Batch, CardUpdate, ClientEvent, LatchState, Severity, Sighting, StoreError, all_failed,
+    Batch, CardUpdate, ClientEvent, LatchState, Severity, StoreError, TakenLock, all_failed,
 };
 use crate::store::Store;
 use crate::util::{
@@ -35,7 +35,7 @@ pub(crate) struct Shared {
     pub(crate) store: Store,
     pub(crate) hold_ids: HoldIds,
     pub(crate) reporter: Arc<Reporter>,
-    pub(crate) watches: Board<Sighting>,
+    pub(crate) watches: Board<TakenLock>,
     pub(crate) latch_waits: Board<LatchState>,
     pub(crate) errands: Errands,
     pub(crate) nested_waits: NestedWaits,
@@ -127,7 +127,7 @@ impl Shared {
 
     /// Whether this process is a forked child of the one that connected. It must then use nothing here.
     pub(crate) fn is_inherited(&self) -> bool {
-        self.process.is_parent()
+        self.process.is_forked_child()
     }
 
     pub(crate) fn is_on_tokio_clock(&self) -> bool {

@@ -13,7 +13,7 @@ use super::stored;
 use super::tasks::Role;
 use super::view::range_of;
 use super::world::World;
-use crate::protocol::Sighting;
+use crate::protocol::TakenLock;
 use crate::util::Timestamp;
 
 #[derive(Clone)]
@@ -65,7 +65,7 @@ impl Link {
     }
 
     /// What `inspect`, `list` and `watch` would read at this moment, from each server that counts.
-    pub(super) fn look_at(&self, name: &str) -> Vec<Option<Sighting>> {
+    pub(super) fn look_at(&self, name: &str) -> Vec<Option<TakenLock>> {
         let (site, now) = (&mut *self.world.site.borrow_mut(), self.world.now());
         let servers = site.homes(name).into_iter();
         let look =

@@ -6,7 +6,7 @@ use super::job::{Job, name_of};
 use super::link::Link;
 use super::rules::holds::Hold;
 use super::rules::visit::Visit;
-use super::rules::{pushes, replies, sightings, waits};
+use super::rules::{pushes, readings, replies, waits};
 use super::stored::Owner;
 use crate::api::{Guard, Held};
 use crate::model::Error;
@@ -91,7 +91,7 @@ impl<'a> Record<'a> {
             replies::check_deadline(&self.link.world, &self.link.process, &name, owner.1);
             pushes::check_grace(&world.site.borrow(), now, token);
             if world.plan.has_notes_or_weights() && excuses.is_calm_for(visit) {
-                sightings::check(visit, token, self.link.look_at(&name));
+                readings::check(visit, token, self.link.look_at(&name));
             }
             let key = &mut keys[key];
             if !visit.job.resumes {

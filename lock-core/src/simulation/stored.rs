@@ -7,7 +7,7 @@ use std::time::Duration;
 use redis::{Arg, Cmd, FromRedisValue, Value};
 use redis_model::{Scripts, Server};
 
-use crate::protocol::{OwnerId, Sighting};
+use crate::protocol::{OwnerId, TakenLock};
 use crate::store::redis::inspect;
 use crate::store::redis::wire::Wire;
 
@@ -55,7 +55,7 @@ fn query<T: FromRedisValue>(server: &mut Server, command: &[&[u8]]) -> T {
     redis::from_redis_value(execute(server, command)).unwrap()
 }
 
-pub(super) fn inspect(server: &mut Server, wire: &Wire, name: &str) -> Option<Sighting> {
+pub(super) fn inspect(server: &mut Server, wire: &Wire, name: &str) -> Option<TakenLock> {
     let Value::Array(mut replies) = execute(server, &words(&wire.inspect(name))) else {
         panic!("inspecting {name:?} fails");
     };

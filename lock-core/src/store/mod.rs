@@ -25,7 +25,7 @@ use self::redis::{DirectSocket, Notices, QueueClock, Redis};
 use crate::model::{Error, Kind, LatchInfo, LockOptions, Name, Result, Settings, Ticket};
 use crate::protocol::{
     CardUpdate, CountDown, Displaced, HoldRecord, LatchState, Log, Notice, Outcome, Request,
-    Router, Severity, Sighting, StoreError,
+    Router, Severity, StoreError, TakenLock,
 };
 use crate::util::{Timestamp, sleep_until};
 
@@ -216,7 +216,7 @@ impl Store {
         &self,
         now: Timestamp,
         names: &[Name],
-    ) -> Result<Vec<Option<Sighting>>, StoreError> {
+    ) -> Result<Vec<Option<TakenLock>>, StoreError> {
         match self {
             Self::Redis(redis) => redis.inspect(names).await,
             Self::Quorum(quorum) => quorum.inspect(names).await,

@@ -8,7 +8,7 @@
 pub(crate) struct Process(forkguard::Guard);
 
 impl Process {
-    pub(crate) fn is_parent(&self) -> bool {
+    pub(crate) fn is_forked_child(&self) -> bool {
         self.0.clone().detected_fork()
     }
 }

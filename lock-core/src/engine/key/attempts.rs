@@ -1,6 +1,6 @@
 //! Zero waits: each is one attempt that never queues, and a crowd of them shares its refusals.
 
-use super::bid::Stage;
+use super::registration::Stage;
 use super::waiter::{Refusal, Waiter};
 use crate::engine::backlog::MAX_PER_ROUND;
 use crate::engine::context::Context;
@@ -14,7 +14,7 @@ const EXCLUSIVE_PER_ROUND: usize = 2;
 pub(super) type Attempts = IdMap<WaiterId, Waiter>;
 
 fn is_unsent(waiter: &Waiter) -> bool {
-    waiter.bid().stage() == Stage::Idle
+    waiter.registration().stage() == Stage::Idle
 }
 
 fn queueing(waiter: &Waiter) -> Queueing {
@@ -72,7 +72,7 @@ pub(super) fn sharing_refusal(
             == (request.claim.kind, request.claim.weight, asked)
     };
     for waiter in earlier.filter(asks_the_same) {
-        match waiter.bid().stage() {
+        match waiter.registration().stage() {
             Stage::Idle => ids.push(waiter.id()),
             // A later answer is on its way.
             Stage::Sent => return None,

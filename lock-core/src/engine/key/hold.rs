@@ -7,11 +7,11 @@ use super::card::{Facts, Published};
 use super::handover::Window;
 use super::waiter::{StoreGrant, Term, Winner};
 use crate::engine::context::{Alarm, Context, Timer};
-use crate::engine::footprint::{Footprint, Subject};
 use crate::engine::interface::{
-    Bequest, Caller, CardChange, Confirmation, Effect, Follower, Grant, Group, LockEvent, Overrun,
-    Update,
+    Caller, CardChange, Confirmation, DetachedHold, Effect, Follower, Grant, Group, LockEvent,
+    Overrun, Update,
 };
+use crate::engine::release_target::{ReleaseTarget, Subject};
 use crate::model::{
     EndReason, EraEnd, HoldState, HoldTrust, Interest, Kind, LockOptions, MIN_LEASE, Site, TaskId,
     Trust, Warnings, lease,
@@ -28,7 +28,7 @@ pub(super) struct Hold {
     options: LockOptions,
     /// The end of `max_hold`.
     cap: Option<Timestamp>,
-    stored: Footprint,
+    stored: ReleaseTarget,
     term: Term,
     renew_at: Option<Timestamp>,
     /// When it last asked whether it still stands.
@@ -115,7 +115,7 @@ impl Hold {
         grant: &StoreGrant,
         window: Window,
     ) -> Box<Self> {
-        let (options, mut stored) = (winner.request.options.clone(), winner.footprint.clone());
+        let (options, mut stored) = (winner.request.options.clone(), winner.target.clone());
         let StoreGrant {
             tokens,
             sent,
@@ -191,19 +191,19 @@ impl Hold {
         let ending = (self.state().deadline(), EndReason::NotRenewed);
         let trust = self.state().with_trust(|trust| trust.clone());
         self.holder = Holder::begin(cx, successor, self.state().token + 1, ending, trust);
-        let Footprint { waiter, label, .. } = successor.footprint;
+        let ReleaseTarget { waiter, label, .. } = successor.target;
         (self.stored.waiter, self.stored.label) = (waiter, label);
         self.window.use_token();
     }
 
-    pub(super) fn into_footprint(self) -> Footprint {
+    pub(super) fn into_release_target(self) -> ReleaseTarget {
         self.stored
     }
 
-    pub(super) fn bequest(&self, now: Timestamp) -> Bequest {
+    pub(super) fn detached(&self, now: Timestamp) -> DetachedHold {
         let max_hold = self.cap.map(|cap| (cap - now).max(MIN_LEASE));
         let min_hold = self.holder.since + self.options.min_hold - now;
-        Bequest {
+        DetachedHold {
             owner: self.owner(),
             granted_token: self.granted_token(),
             options: LockOptions {

@@ -97,9 +97,10 @@ impl Holds {
                     && hold.state().interest() != Interest::Uncollected =>
             {
                 let guards = hold.state().count();
-                cx.to_release_later.push((hold.into_footprint(), guards));
+                cx.to_release_later
+                    .push((hold.into_release_target(), guards));
             }
-            _ => cx.to_release.push(hold.into_footprint()),
+            _ => cx.to_release.push(hold.into_release_target()),
         }
         None
     }

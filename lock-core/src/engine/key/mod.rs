@@ -2,18 +2,18 @@
 //!
 //! | Part | Has | In |
 //! |---|---|---|
-//! | [`Waiters`] | A local queue, and the zero waits beside it | `waiters`, `queue`, `attempts`, `waiter`, `bid`, `offer` |
+//! | [`Waiters`] | A local queue, and the zero waits beside it | `waiters`, `queue`, `attempts`, `waiter`, `registration`, `offer` |
 //! | [`Holds`] | The holds, with their renewals and counts | `holds`, `hold`, `handover` |
 //! | [`Releases`] | What the store must still be told to forget | `release` |
 
 mod attempts;
-mod bid;
 mod card;
 mod handover;
 mod hold;
 mod holds;
 mod offer;
 mod queue;
+mod registration;
 mod release;
 mod waiter;
 mod waiters;
@@ -29,7 +29,7 @@ use self::waiters::Waiters;
 use super::backlog::Priority;
 use super::context::{Context, Recheck, Timer};
 use super::interface::{
-    AcquireRequest, Bequest, Caller, CardChange, Exit, Group, LockEvent, Update, Wait,
+    AcquireRequest, Caller, CardChange, DetachedHold, Exit, Group, LockEvent, Update, Wait,
 };
 use crate::model::{EndReason, Error, HoldId, HoldState, Kind, LockOptions, Obstacle, Trust};
 use crate::protocol::{Action, CardUpdate, Outcome, PushedGrant, Queueing, Request, WaiterId};
@@ -173,7 +173,7 @@ impl Key {
     }
 
     /// Takes the reply to an acquire, to a join, or to the renewal that confirms a grant.
-    fn on_bid_reply(
+    fn on_registration_reply(
         &mut self,
         cx: &mut Context,
         request: &Request,
@@ -245,7 +245,7 @@ impl Key {
             self.holds.hand_over(cx, hold, successor);
             return Exit::HandedOver;
         }
-        self.releases.start(cx, hold.into_footprint(), caller);
+        self.releases.start(cx, hold.into_release_target(), caller);
         Exit::Releasing
     }
 
@@ -282,10 +282,10 @@ impl Key {
         self.holds.get(id).map(|hold| hold.options().clone())
     }
 
-    pub(super) fn detach(&mut self, cx: &mut Context, id: WaiterId) -> Option<Bequest> {
-        let bequest = self.holds.get(id)?.bequest(cx.now);
+    pub(super) fn detach(&mut self, cx: &mut Context, id: WaiterId) -> Option<DetachedHold> {
+        let detached = self.holds.get(id)?.detached(cx.now);
         let ended = self.holds.end(cx, id, EndReason::Detached);
-        ended.map(|_| bequest)
+        ended.map(|_| detached)
     }
 
     pub(super) fn downgrade(&mut self, cx: &mut Context, id: WaiterId) -> Option<Kind> {
@@ -355,7 +355,7 @@ impl Key {
                 });
             }
             Action::Release { .. } => self.releases.on_reply(cx, request.owner, outcome),
-            _ => self.on_bid_reply(cx, request, sent, &outcome),
+            _ => self.on_registration_reply(cx, request, sent, &outcome),
         }
     }
 
@@ -389,11 +389,11 @@ impl Key {
         {
             ids.into_iter().for_each(|id| self.refuse(cx, id, &refusal));
         }
-        while let Some(footprint) = cx.to_release.pop() {
-            self.releases.start(cx, footprint, None);
+        while let Some(target) = cx.to_release.pop() {
+            self.releases.start(cx, target, None);
         }
-        while let Some((footprint, guards)) = cx.to_release_later.pop() {
-            self.releases.start_later(cx, footprint, guards);
+        while let Some((target, guards)) = cx.to_release_later.pop() {
+            self.releases.start_later(cx, target, guards);
         }
         let in_flight = matches!(self.round, Round::InFlight(_));
         self.waiters.settle(cx, self.holds.quiet_until(), in_flight);
@@ -446,7 +446,7 @@ impl Key {
 
     pub(super) fn standing(&mut self, id: WaiterId) -> Standing {
         match self.waiters.get_mut(id) {
-            Some(waiter) if waiter.bid().is_confirming() => Standing::Confirming,
+            Some(waiter) if waiter.registration().is_confirming() => Standing::Confirming,
             None if self.holds.get(id).is_some() => Standing::Holding,
             _ => Standing::Outside,
         }

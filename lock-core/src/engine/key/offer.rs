@@ -35,7 +35,7 @@ impl Offer {
             !cx.config.confirm_grants && cx.config.queue_policy == QueuePolicy::EveryoneQueues;
         (suits_the_lock && suits_the_client).then(|| Self {
             secret: cx.secret,
-            owner: head.bid().owner(),
+            owner: head.registration().owner(),
             tokens,
             sent: cx.now,
         })
@@ -55,7 +55,7 @@ impl Offer {
     ) -> Option<StoreGrant> {
         let is_the_answer = pushed.secret == self.secret
             && pushed.tokens.count <= self.tokens
-            && head.bid().owner() == self.owner
+            && head.registration().owner() == self.owner
             && trust.covers(self.sent);
         let left = lease::deadline(self.sent, lease::HEARTBEAT) - now;
         (is_the_answer && left >= LEAST_LEFT && now < trust.until()).then(|| StoreGrant {

@@ -6,9 +6,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::bid::Stage;
 use super::handover::Demand;
 use super::offer::Offer;
+use super::registration::Stage;
 use super::waiter::{Refusal, StoreGrant, Verdict, Waiter, Winner};
 use crate::engine::context::{Alarm, Context, Timer};
 use crate::engine::interface::{AcquireRequest, Wait};
@@ -118,7 +118,7 @@ impl LocalQueue {
             Kind::Permits(_) if options.fair => true,
             kind => ends.any(|waiter| {
                 let theirs = &waiter.options().claim;
-                theirs.kind != kind || (theirs.weight > 1 && waiter.bid().may_be_queued())
+                theirs.kind != kind || (theirs.weight > 1 && waiter.registration().may_be_queued())
             }),
         }
     }
@@ -249,8 +249,9 @@ impl LocalQueue {
 
     /// The store may have dropped our entries. Joining twice does no harm.
     pub(super) fn join_again(&mut self) {
-        let was_queued =
-            |waiter: &&Waiter| waiter.bid().may_be_queued() && !waiter.bid().is_confirming();
+        let was_queued = |waiter: &&Waiter| {
+            waiter.registration().may_be_queued() && !waiter.registration().is_confirming()
+        };
         self.to_join
             .extend(self.waiters.values().filter(was_queued).map(Waiter::id));
     }
@@ -315,7 +316,9 @@ impl LocalQueue {
     /// The head doesn't ask before `quiet_until`, since a local hold may yet be handed to it.
     fn ask_at(&self, quiet_until: Timestamp) -> Option<Timestamp> {
         match self.next_ask {
-            NextAsk::At(at) if !self.head()?.bid().is_confirming() => Some(at.max(quiet_until)),
+            NextAsk::At(at) if !self.head()?.registration().is_confirming() => {
+                Some(at.max(quiet_until))
+            }
             _ => None,
         }
     }
@@ -361,7 +364,7 @@ impl LocalQueue {
             let idle = self
                 .waiters
                 .get_mut(*id)
-                .filter(|waiter| waiter.bid().stage() == Stage::Idle);
+                .filter(|waiter| waiter.registration().stage() == Stage::Idle);
             round.extend(idle.map(|waiter| waiter.join(cx)));
         }
     }
@@ -370,19 +373,19 @@ impl LocalQueue {
         let Some(head) = self.head() else {
             return;
         };
-        let (kind, floor) = (head.options().claim.kind, head.bid().entry().id);
+        let (kind, floor) = (head.options().claim.kind, head.registration().entry().id);
         let tokens = demand.tokens(head.options(), self.len(), cx.config.queue_policy);
         self.offer = Offer::new(cx, head, tokens);
         let secret = self.offer.as_ref().map(Offer::secret);
         for (index, waiter) in self.waiters.values_mut().take(MAX_REQUESTS).enumerate() {
-            let beyond_burst = index >= self.burst && waiter.bid().may_be_queued();
+            let beyond_burst = index >= self.burst && waiter.registration().may_be_queued();
             // One with a greater limit would take the room that the head is waiting for.
             let is_alike = kind != Kind::Exclusive && kind == waiter.options().claim.kind;
             if index > 0 && (beyond_burst || !is_alike) {
                 break;
             }
-            if !waiter.bid().is_confirming() {
-                let entry = waiter.bid().entry();
+            if !waiter.registration().is_confirming() {
+                let entry = waiter.registration().entry();
                 round.push(waiter.ask(
                     cx,
                     tokens,

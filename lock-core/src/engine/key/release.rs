@@ -4,14 +4,14 @@ use std::collections::VecDeque;
 
 use crate::engine::backlog::MAX_PER_ROUND;
 use crate::engine::context::{Alarm, Context, Timer};
-use crate::engine::footprint::{Footprint, Subject, Traces};
 use crate::engine::interface::{Caller, Confirmation, LockEvent};
+use crate::engine::release_target::{ReleaseTarget, Subject, Traces};
 use crate::protocol::{Action, Outcome, OwnerId, Request, StoreError, WaiterId};
 use crate::util::{IdMap, Timestamp, earliest};
 
 #[derive(Debug)]
 struct Release {
-    of: Footprint,
+    of: ReleaseTarget,
     started: Timestamp,
     progress: Progress,
     failures: u32,
@@ -36,7 +36,7 @@ pub(super) struct Releases {
 }
 
 impl Releases {
-    pub(super) fn start(&mut self, cx: &mut Context, of: Footprint, caller: Option<Caller>) {
+    pub(super) fn start(&mut self, cx: &mut Context, of: ReleaseTarget, caller: Option<Caller>) {
         let mut release = Release::new(cx.now, of, Progress::Pending(None));
         release.caller = caller.map(|caller| (caller, cx.now + cx.config.timeout));
         release.arm(cx);
@@ -47,7 +47,7 @@ impl Releases {
 
     /// For a hold that may have been forced out. Its release would remove the placeholder and admit the
     /// next holder, so it waits for the last of its `guards`, or until the placeholder has ended anyway.
-    pub(super) fn start_later(&mut self, cx: &mut Context, of: Footprint, guards: u32) {
+    pub(super) fn start_later(&mut self, cx: &mut Context, of: ReleaseTarget, guards: u32) {
         cx.lingering.insert(of.waiter, (of.owner, guards));
         let mut release = Release::new(cx.now, of, Progress::Answered);
         release.retry_at = Some(cx.now + cx.config.grace);
@@ -78,7 +78,7 @@ impl Releases {
         };
         if error.may_have_run {
             release.of.traces = Traces::UnansweredRequest;
-        } else if (release.of.subject, release.of.traces) == (Subject::Bid, Traces::None) {
+        } else if (release.of.subject, release.of.traces) == (Subject::Registration, Traces::None) {
             // Its only request never ran. In an outage, one such release for each wait would pile up.
             self.by_owner.remove(owner);
             cx.pending_releases -= 1;
@@ -90,7 +90,7 @@ impl Releases {
         let mut frees_a_hold = false;
         for owner in self.due.drain(..self.due.len().min(MAX_PER_ROUND)) {
             if let Some(release) = self.by_owner.get_mut(owner) {
-                frees_a_hold |= release.of.subject != Subject::Bid;
+                frees_a_hold |= release.of.subject != Subject::Registration;
                 round.push(release.request(cx));
             }
         }
@@ -150,7 +150,7 @@ impl Releases {
 }
 
 impl Release {
-    fn new(now: Timestamp, of: Footprint, progress: Progress) -> Box<Self> {
+    fn new(now: Timestamp, of: ReleaseTarget, progress: Progress) -> Box<Self> {
         Box::new(Self {
             of,
             started: now,
@@ -192,7 +192,7 @@ impl Release {
     }
 
     fn on_failure(&mut self, cx: &mut Context, error: &StoreError) -> Option<Timestamp> {
-        let frees_a_hold = self.of.subject != Subject::Bid;
+        let frees_a_hold = self.of.subject != Subject::Registration;
         if frees_a_hold && self.failures == 0 {
             cx.report(self.of.label, LockEvent::ReleaseFailed(error.clone()));
         }

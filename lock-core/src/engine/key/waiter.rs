@@ -3,10 +3,10 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::bid::{Bid, Stage};
+use super::registration::{Registration, Stage};
 use crate::engine::context::{Alarm, Context, Timer};
-use crate::engine::footprint::{Footprint, Traces};
 use crate::engine::interface::{AcquireRequest, Caller, Effect, LockEvent, Overrun, Wait};
+use crate::engine::release_target::{ReleaseTarget, Traces};
 use crate::model::{Error, LockOptions, Obstacle, Trust, lease};
 use crate::protocol::{
     Action, Fault, Outcome, Queueing, Request, Severity, StoreError, Tokens, WaiterId,
@@ -21,7 +21,7 @@ pub(super) struct Waiter {
     arrived: Timestamp,
     /// When its first answer is due, once it has asked.
     answer_due: Option<Timestamp>,
-    bid: Bid,
+    registration: Registration,
     phase: Phase,
     has_warned: bool,
     alarm: Alarm,
@@ -100,7 +100,7 @@ pub(super) enum Term {
 pub(super) struct Winner {
     pub(super) caller: Caller,
     pub(super) request: Arc<AcquireRequest>,
-    pub(super) footprint: Footprint,
+    pub(super) target: ReleaseTarget,
     pub(super) contended: bool,
 }
 
@@ -116,7 +116,7 @@ impl Waiter {
             caller,
             arrived: now,
             answer_due: None,
-            bid: Bid::new(id, now),
+            registration: Registration::new(id, now),
             phase: if request.wait == Wait::OneAttempt {
                 Phase::Overdue
             } else {
@@ -144,8 +144,8 @@ impl Waiter {
         self.arrived
     }
 
-    pub(super) fn bid(&self) -> &Bid {
-        &self.bid
+    pub(super) fn registration(&self) -> &Registration {
+        &self.registration
     }
 
     pub(super) fn ask(&mut self, cx: &Context, tokens: u32, queueing: Queueing) -> Request {
@@ -167,15 +167,15 @@ impl Waiter {
             cx,
             Stage::Sent,
             Action::Join {
-                entry: self.bid.entry(),
+                entry: self.registration.entry(),
             },
         )
     }
 
     fn send(&mut self, cx: &Context, stage: Stage, action: Action) -> Request {
         self.answer_due = Some(self.answer_due(cx));
-        self.bid.advance(stage, Traces::None);
-        self.footprint(cx).request(cx.name, action)
+        self.registration.advance(stage, Traces::None);
+        self.target(cx).request(cx.name, action)
     }
 
     /// The store has `timeout` to answer, not counting the wait for a turn in a backlog that moves.
@@ -185,8 +185,8 @@ impl Waiter {
         (self.request.resumes.as_ref()).map_or(due, |resumption| due.max(resumption.until))
     }
 
-    fn footprint(&self, cx: &Context) -> Footprint {
-        self.bid.footprint(cx.now, self.id, &self.request)
+    fn target(&self, cx: &Context) -> ReleaseTarget {
+        self.registration.target(cx.now, self.id, &self.request)
     }
 
     /// Takes the reply to an acquire or a join.
@@ -202,7 +202,7 @@ impl Waiter {
             None if queues => Traces::QueueEntry,
             _ => Traces::None,
         };
-        self.bid.advance(Stage::Idle, traces);
+        self.registration.advance(Stage::Idle, traces);
         match *outcome {
             Outcome::Granted(tokens, _) if cx.config.confirm_grants => {
                 let (ttl, patience) = (self.options().first_lease(), cx.config.timeout);
@@ -241,7 +241,7 @@ impl Waiter {
     pub(super) fn adopt_unsettled(&mut self, cx: &mut Context) -> bool {
         let resumption = self.request.resumes.as_ref();
         let owner = resumption.and_then(|resumption| cx.unsettled.take(resumption.hold));
-        owner.map(|owner| self.bid.adopt(owner)).is_some()
+        owner.map(|owner| self.registration.adopt(owner)).is_some()
     }
 
     /// A resume asks again under the same owner, which finds the lock if an earlier request took it.
@@ -258,7 +258,8 @@ impl Waiter {
             let calm = (waited.min(self.options().first_lease()) / 4).min(cx.backoff(6));
             let retry_at = cx.now + cx.backoff(3).max(calm);
             if retry_at < self.answer_due(cx) {
-                self.bid.advance(Stage::Paused(retry_at), Traces::None);
+                self.registration
+                    .advance(Stage::Paused(retry_at), Traces::None);
                 self.arm(cx);
                 return Verdict::Pending;
             }
@@ -266,14 +267,14 @@ impl Waiter {
         Verdict::Refused(Refusal::Failed(error.clone()))
     }
 
-    /// A renewal that runs late does no harm, so its errors leave no trace on the bid.
+    /// A renewal that runs late does no harm, so its errors leave no trace on the registration.
     pub(super) fn on_confirm_reply(
         &mut self,
         cx: &mut Context,
         sent: Timestamp,
         outcome: &Outcome,
     ) -> Verdict {
-        let Stage::Confirming(tokens, granted) = self.bid.stage() else {
+        let Stage::Confirming(tokens, granted) = self.registration.stage() else {
             return Verdict::Pending;
         };
         let error = match outcome {
@@ -326,10 +327,10 @@ impl Waiter {
 
     /// Releases what the store has granted, but stays in its queue.
     fn undo(&mut self, cx: &mut Context) {
-        let mut footprint = self.footprint(cx);
-        footprint.entry = None;
-        cx.to_release.push(footprint);
-        self.bid.start_over(cx);
+        let mut target = self.target(cx);
+        target.entry = None;
+        cx.to_release.push(target);
+        self.registration.start_over(cx);
     }
 
     fn warn_at(&self) -> Option<Timestamp> {
@@ -351,8 +352,12 @@ impl Waiter {
             });
             cx.report(self.request.label, LockEvent::LongWait(overrun));
         }
-        if self.bid.paused_until().is_some_and(|at| cx.now >= at) {
-            self.bid.advance(Stage::Idle, Traces::None);
+        if self
+            .registration
+            .paused_until()
+            .is_some_and(|at| cx.now >= at)
+        {
+            self.registration.advance(Stage::Idle, Traces::None);
         }
         let has_had_one = self.request.is_repeated && self.request.resumes.is_none();
         let first_answer_too = has_had_one || cx.now >= self.answer_due(cx);
@@ -372,48 +377,48 @@ impl Waiter {
             Phase::Waiting => self.request.wait.deadline(),
             Phase::Overdue => Some(self.answer_due(cx)),
         };
-        let at = earliest([end, self.warn_at(), self.bid.paused_until()]);
+        let at = earliest([end, self.warn_at(), self.registration.paused_until()]);
         cx.set_timer(Timer::Waiter(self.id), &mut self.alarm, at);
     }
 
     pub(super) fn win(mut self, cx: &mut Context, contended: bool) -> Winner {
         cx.set_timer(Timer::Waiter(self.id), &mut self.alarm, None);
-        let footprint = self.footprint(cx);
+        let target = self.target(cx);
         Winner {
             caller: self.caller,
             request: self.request,
-            footprint,
+            target,
             contended,
         }
     }
 
-    /// Ends the wait with `error`. Its bid goes to `heir` if that can use it, and is otherwise
+    /// Ends the wait with `error`. Its registration goes to `heir` if that can use it, and is otherwise
     /// released. Returns whether it went to `heir`.
     pub(super) fn leave(mut self, cx: &mut Context, error: Error, heir: Option<&mut Self>) -> bool {
         cx.set_timer(Timer::Waiter(self.id), &mut self.alarm, None);
         let may_try_again = matches!(error, Error::Unavailable { .. });
         cx.effects.push(Effect::WaitEnded(self.caller, Err(error)));
         if let Some(resumption) = self.request.resumes.as_ref().filter(|_| may_try_again) {
-            cx.unsettled.add(resumption.hold, self.bid.owner());
+            cx.unsettled.add(resumption.hold, self.registration.owner());
             return false;
         }
-        if !self.bid.may_be_in_store() {
+        if !self.registration.may_be_in_store() {
             return false;
         }
         let heir = heir
             .filter(|heir| self.options().shares_an_entry() && heir.can_take_over(self.options()));
         let Some(heir) = heir else {
-            let footprint = self.footprint(cx);
-            cx.to_release.push(footprint);
+            let target = self.target(cx);
+            cx.to_release.push(target);
             return false;
         };
-        heir.bid = self.bid;
+        heir.registration = self.registration;
         true
     }
 
-    /// Whether it could go on with the bid or the hold of somebody with these options.
+    /// Whether it could go on with the registration or the hold of somebody with these options.
     pub(super) fn can_take_over(&self, options: &LockOptions) -> bool {
-        self.options() == options && !self.bid.may_be_in_store()
+        self.options() == options && !self.registration.may_be_in_store()
     }
 
     #[cfg(test)]
@@ -426,7 +431,7 @@ impl Waiter {
             .deadline()
             .filter(|_| self.phase == Phase::Waiting);
         census.add_timer(Timer::Waiter(self.id), &self.alarm, deadline.or(some_time));
-        census.add_owner(self.bid.owner());
+        census.add_owner(self.registration.owner());
         census.callers.push(self.caller);
     }
 }

@@ -77,7 +77,7 @@ impl Waiters {
         &self.attempts
     }
 
-    /// Gives a reply to whoever has its bid now, which need not be who sent it.
+    /// Gives a reply to whoever has its registration now, which need not be who sent it.
     pub(super) fn on_reply(
         &mut self,
         cx: &mut Context,
@@ -92,12 +92,14 @@ impl Waiters {
             let now = cx.now;
             cx.backlog.note_advance(now);
         }
-        let has_the_bid = |waiter: &Waiter| waiter.bid().owner() == request.owner;
+        let has_the_registration = |waiter: &Waiter| waiter.registration().owner() == request.owner;
         let head = self.queue.as_ref().and_then(|queue| queue.head());
         let id = head
-            .filter(|head| has_the_bid(head))
+            .filter(|head| has_the_registration(head))
             .map_or(request.waiter, Waiter::id);
-        let waiter = self.get_mut(id).filter(|waiter| has_the_bid(waiter))?;
+        let waiter = self
+            .get_mut(id)
+            .filter(|waiter| has_the_registration(waiter))?;
         let verdict = match request.action {
             Action::Renew { .. } => waiter.on_confirm_reply(cx, sent, outcome),
             _ => waiter.on_reply(cx, sent, outcome),

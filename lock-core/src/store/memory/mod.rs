@@ -15,7 +15,7 @@ use crate::model::{
 };
 use crate::protocol::{
     Action, Busy, CardUpdate, CountDown, Displaced, HoldRecord, LatchState, Outcome, OwnerId,
-    Queueing, Request, Sighting, StoreError, Tokens, all_failed,
+    Queueing, Request, StoreError, TakenLock, Tokens, all_failed,
 };
 use crate::util::{Timestamp, locked, random_id};
 
@@ -102,8 +102,8 @@ impl Memory {
         &self,
         now: Timestamp,
         names: &[Name],
-    ) -> Result<Vec<Option<Sighting>>, StoreError> {
-        let with_holder = |(info, granted_token): (LockInfo, u64)| Sighting {
+    ) -> Result<Vec<Option<TakenLock>>, StoreError> {
+        let with_holder = |(info, granted_token): (LockInfo, u64)| TakenLock {
             holder: granted_token.to_be_bytes().into(),
             info,
         };

@@ -22,7 +22,7 @@ use super::redis::{QueueClock, Redis};
 use super::shed::Shed;
 use crate::model::{Error, Name};
 use crate::protocol::{
-    CardUpdate, Displaced, HoldRecord, Outcome, Request, Severity, Sighting, StoreError,
+    CardUpdate, Displaced, HoldRecord, Outcome, Request, Severity, StoreError, TakenLock,
 };
 use crate::util::Timestamp;
 
@@ -191,7 +191,7 @@ impl Quorum {
     pub(super) async fn inspect(
         &self,
         names: &[Name],
-    ) -> Result<Vec<Option<Sighting>>, StoreError> {
+    ) -> Result<Vec<Option<TakenLock>>, StoreError> {
         let ask = |node: Arc<Redis>| {
             let names = names.to_vec();
             async move { node.inspect(&names).await }
@@ -203,7 +203,7 @@ impl Quorum {
                 return None;
             }
             // A server that is one request behind must not decide the hold count.
-            let rank = |one: &&&Sighting| {
+            let rank = |one: &&&TakenLock| {
                 let alike = seen.iter().filter(|other| other.holder == one.holder);
                 let counts = alike.clone().map(|other| other.info.hold_count);
                 let agree = counts.filter(|count| *count == one.info.hold_count).count();

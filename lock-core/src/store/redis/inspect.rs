@@ -10,7 +10,7 @@ use super::encode::{Encoder, millis};
 use super::script::{FORCE_RELEASE, INSPECT};
 use super::{Redis, errors};
 use crate::model::{Card, HoldInfo, HoldStatus, LockInfo, LockKind, Name};
-use crate::protocol::{Displaced, HoldRecord, Sighting, StoreError};
+use crate::protocol::{Displaced, HoldRecord, StoreError, TakenLock};
 use crate::store::gate::ForcedStep;
 use crate::util::unescape;
 
@@ -38,7 +38,7 @@ impl Redis {
     pub(crate) async fn inspect(
         &self,
         names: &[Name],
-    ) -> Result<Vec<Option<Sighting>>, StoreError> {
+    ) -> Result<Vec<Option<TakenLock>>, StoreError> {
         let call = self.encoder.about(&INSPECT, names, &[]);
         let replies = self.run_for_each(&INSPECT, names, &call).await?;
         let read = |(name, reply): (&Name, _)| read(name, reply);
@@ -108,7 +108,7 @@ pub(crate) fn read_forcing(reply: Value) -> Result<Option<Duration>, StoreError>
 }
 
 /// Reads what `inspect.lua` says of one lock.
-pub(crate) fn read(name: &str, reply: Value) -> Result<Option<Sighting>, StoreError> {
+pub(crate) fn read(name: &str, reply: Value) -> Result<Option<TakenLock>, StoreError> {
     let reply: Option<Reply> = redis::from_redis_value(reply).map_err(|_| errors::garbled())?;
     let Some((kind, holders, holder, hold_count, ttl, now, waiters, card)) = reply else {
         return Ok(None);
@@ -130,7 +130,7 @@ pub(crate) fn read(name: &str, reply: Value) -> Result<Option<Sighting>, StoreEr
         waiters,
     };
     let info = info.showing(ours.map(|hold| HoldRecord::new(hold, kind, card).info));
-    Ok(Some(Sighting { info, holder }))
+    Ok(Some(TakenLock { info, holder }))
 }
 
 pub(super) fn parse_kind(kind: &str) -> LockKind {

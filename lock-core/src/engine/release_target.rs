@@ -1,4 +1,4 @@
-//! What a bid or a hold has left in the store, and so all that its release must know.
+//! What a registration or a hold has left in the store, and so all that its release must know.
 
 use crate::model::{Claim, Label, Name};
 use crate::protocol::{Action, EntryId, OwnerId, Request, WaiterId};
@@ -17,7 +17,7 @@ pub(super) enum Traces {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Subject {
     /// A wait, with any grant that nobody got.
-    Bid,
+    Registration,
     /// A hold that stood, and no earlier send can have freed. Finding its key gone means a loss.
     LiveHold {
         token: u64,
@@ -30,14 +30,14 @@ pub(super) enum Subject {
 impl Subject {
     pub(super) fn token(self) -> Option<u64> {
         match self {
-            Self::Bid => None,
+            Self::Registration => None,
             Self::LiveHold { token } | Self::EndedHold { token } => Some(token),
         }
     }
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Footprint {
+pub(super) struct ReleaseTarget {
     pub(super) subject: Subject,
     pub(super) waiter: WaiterId,
     pub(super) owner: OwnerId,
@@ -54,7 +54,7 @@ pub(super) struct Footprint {
     pub(super) expires_by: Timestamp,
 }
 
-impl Footprint {
+impl ReleaseTarget {
     pub(super) fn request(&self, name: &Name, action: Action) -> Request {
         Request {
             name: name.clone(),

@@ -1,15 +1,15 @@
 //! What stands for a waiter in the store: an owner id, a queue entry, and any request on its way.
 
 use crate::engine::context::Context;
-use crate::engine::footprint::{Footprint, Subject, Traces};
 use crate::engine::interface::AcquireRequest;
+use crate::engine::release_target::{ReleaseTarget, Subject, Traces};
 use crate::protocol::{EntryId, OwnerId, QueueEntry, Tokens, WaiterId};
 use crate::util::Timestamp;
 
 /// It passes to the next waiter if its own leaves, so that short waits don't cost the process its
 /// position in the store's queue.
 #[derive(Debug)]
-pub(super) struct Bid {
+pub(super) struct Registration {
     owner: OwnerId,
     entry: QueueEntry,
     stage: Stage,
@@ -26,7 +26,7 @@ pub(super) enum Stage {
     Confirming(Tokens, Timestamp),
 }
 
-impl Bid {
+impl Registration {
     /// Its three ids start out as one number, which the store can then send once.
     pub(super) fn new(waiter: WaiterId, now: Timestamp) -> Self {
         Self {
@@ -76,14 +76,14 @@ impl Bid {
         (self.stage, self.traces) = (stage, self.traces.max(traces));
     }
 
-    pub(super) fn footprint(
+    pub(super) fn target(
         &self,
         now: Timestamp,
         waiter: WaiterId,
         request: &AcquireRequest,
-    ) -> Footprint {
-        Footprint {
-            subject: Subject::Bid,
+    ) -> ReleaseTarget {
+        ReleaseTarget {
+            subject: Subject::Registration,
             waiter,
             owner: self.owner,
             entry: Some(self.entry.id),

@@ -2,12 +2,12 @@
 
 use super::visit::Visit;
 use crate::model::Kind;
-use crate::protocol::Sighting;
+use crate::protocol::TakenLock;
 
 /// `seen` has what each server shows of the key that `visit` has just got, with no fault near.
-pub(crate) fn check(visit: &Visit, token: u64, seen: Vec<Option<Sighting>>) {
+pub(crate) fn check(visit: &Visit, token: u64, seen: Vec<Option<TakenLock>>) {
     let options = &visit.job.options;
-    let shows_it = |Sighting { info, .. }: &Sighting| match options.claim.kind {
+    let shows_it = |TakenLock { info, .. }: &TakenLock| match options.claim.kind {
         Kind::Exclusive => {
             info.token.is_some_and(|granted| granted <= token)
                 && info.note.as_deref() == options.claim.note.as_deref()
@@ -16,6 +16,6 @@ pub(crate) fn check(visit: &Visit, token: u64, seen: Vec<Option<Sighting>>) {
     };
     assert!(
         2 * seen.iter().flatten().filter(|seen| shows_it(seen)).count() > seen.len(),
-        "sighting: {visit} is shown as {seen:?}"
+        "reading: {visit} is shown as {seen:?}"
     );
 }

@@ -30,8 +30,8 @@ quick: server
 
 ## Runs every test. Installs HAProxy if there is none.
 test: server
-	@PATH="$$PATH:/usr/sbin" command -v haproxy >/dev/null || tools/install-package.sh haproxy haproxy haproxy
-	tools/test-in-lanes.sh $(EVERYTHING)
+	@PATH="$$PATH:/usr/sbin" command -v haproxy >/dev/null || tests/tools/install-package.sh haproxy haproxy haproxy
+	tests/tools/test-in-lanes.sh $(EVERYTHING)
 
 # The optimised build takes minutes. PROFILE=dev shares the other tests' build, and runs far more slowly.
 SIMULATOR = cargo test --quiet --lib \
@@ -47,7 +47,7 @@ walk:
 
 ## Plants each defect of tests/defects.patch in turn, and fails unless the simulation finds it.
 defects:
-	tools/plant-defects.sh $(ONLY)
+	tests/tools/plant-defects.sh $(ONLY)
 
 ## Gives each parser RUNS damaged inputs, drawn from SEED.
 fuzz: export PROPTEST_CASES = $(or $(RUNS),1000000)
@@ -75,33 +75,33 @@ api:
 ## Runs the released library and red-packet program beside today's. Needs the git history.
 ## ONLY=word picks tests by name.
 upgrade: server
-	tools/build-release.sh $(RELEASE)
+	tests/tools/build-release.sh $(RELEASE)
 	cargo test $(EVERYTHING) --test upgrade --no-fail-fast -- --test-threads 4 $(ONLY)
 
 ## Packages the library, and builds and runs it as a user would.
 package: server
 	$(BUILD_PROGRAMS)
-	$(PROGRAMS)/with-server tools/check-packages.sh
+	$(PROGRAMS)/with-server tests/tools/check-packages.sh
 
 ## Runs the contract suite on Redis 6.2, Redis 8 and Valkey, on Kvrocks, and through proxies.
 ## Needs micromamba. DEPLOYMENTS="standalone cluster" leaves out the others on the first three.
 test-servers: $(SERVERS:%=test-on-%) test-on-kvrocks test-on-proxies
 
 test-on-kvrocks:
-	@tools/conda-install.sh "$(SERVERS_DIR)/kvrocks" kvrocks
+	@tests/tools/conda-install.sh "$(SERVERS_DIR)/kvrocks" kvrocks
 	@"$(SERVERS_DIR)/kvrocks/bin/kvrocks" --version
-	KVROCKS="$(SERVERS_DIR)/kvrocks/bin/kvrocks" REDIS_SERVER="$(CURDIR)/tools/kvrocks-as-redis.sh" \
+	KVROCKS="$(SERVERS_DIR)/kvrocks/bin/kvrocks" REDIS_SERVER="$(CURDIR)/tests/tools/kvrocks-as-redis.sh" \
 	    cargo test $(EVERYTHING) --test contract -- ::standalone
 
 # The cases about placeholders measure wake-up notices, which twemproxy does not pass on.
 test-on-proxies: server
-	@PATH="$$PATH:/usr/sbin" command -v nutcracker || tools/install-package.sh nutcracker nutcracker nutcracker
+	@PATH="$$PATH:/usr/sbin" command -v nutcracker || tests/tools/install-package.sh nutcracker nutcracker nutcracker
 	cargo test $(EVERYTHING) --test contract -- --ignored ::strict_endpoint
 	cargo test $(EVERYTHING) --test contract --test deployments --test lockctl -- \
 	    --ignored twemproxy --skip placeholders::
 
 test-on-%:
-	@tools/conda-install.sh "$(SERVERS_DIR)/$*" $(PACKAGE_$*)
+	@tests/tools/conda-install.sh "$(SERVERS_DIR)/$*" $(PACKAGE_$*)
 	@"$(SERVERS_DIR)/$*/bin/redis-server" --version
 	REDIS_SERVER="$(SERVERS_DIR)/$*/bin/redis-server" cargo test $(EVERYTHING) --test contract -- \
 	    --skip ::memory $(DEPLOYMENTS:%=::%)
@@ -124,7 +124,7 @@ lint:
 	RUSTDOCFLAGS="-D warnings" cargo doc $(EVERYTHING) --no-deps --lib
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 	luacheck --quiet examples tests/chaos tests/fixtures tests/redis-model
-	tools/lint-lua.sh
+	tests/tools/lint-lua.sh
 	git apply --check tests/defects.patch
 
 ## Lints the benchmark and the peers. Needs Go, a JDK and Maven. javac's warnings are errors.
@@ -140,4 +140,4 @@ bench: server
 
 ## Installs a Redis or Valkey server if there is none.
 server:
-	@tools/ensure-server.sh
+	@tests/tools/ensure-server.sh

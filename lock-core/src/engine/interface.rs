@@ -137,7 +137,7 @@ pub(crate) struct Group {
 
 /// What a detached hold has left in the store.
 #[derive(Debug)]
-pub(crate) struct DetachedHold {
+pub(crate) struct Detachment {
     pub(crate) owner: OwnerId,
     pub(crate) granted_token: u64,
     /// With what is left of `min_hold` and `max_hold`.

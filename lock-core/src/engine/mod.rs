@@ -212,7 +212,7 @@ impl Engine {
     }
 
     /// Ends a hold, and leaves its key to expire or be taken over.
-    pub(crate) fn detach(&mut self, name: &Name, id: WaiterId) -> Option<DetachedHold> {
+    pub(crate) fn detach(&mut self, name: &Name, id: WaiterId) -> Option<Detachment> {
         self.with_key(name, |key, cx| key.detach(cx, id))?
     }
 

@@ -8,7 +8,7 @@ use super::handover::Window;
 use super::waiter::{StoreGrant, Term, Winner};
 use crate::engine::context::{Alarm, Context, Timer};
 use crate::engine::interface::{
-    Caller, CardChange, Confirmation, DetachedHold, Effect, Follower, Grant, Group, LockEvent,
+    Caller, CardChange, Confirmation, Detachment, Effect, Follower, Grant, Group, LockEvent,
     Overrun, Update,
 };
 use crate::engine::release_target::{ReleaseTarget, Subject};
@@ -200,10 +200,10 @@ impl Hold {
         self.stored
     }
 
-    pub(super) fn detached(&self, now: Timestamp) -> DetachedHold {
+    pub(super) fn detachment(&self, now: Timestamp) -> Detachment {
         let max_hold = self.cap.map(|cap| (cap - now).max(MIN_LEASE));
         let min_hold = self.holder.since + self.options.min_hold - now;
-        DetachedHold {
+        Detachment {
             owner: self.owner(),
             granted_token: self.granted_token(),
             options: LockOptions {

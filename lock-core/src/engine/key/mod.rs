@@ -29,7 +29,7 @@ use self::waiters::Waiters;
 use super::backlog::Priority;
 use super::context::{Context, Recheck, Timer};
 use super::interface::{
-    AcquireRequest, Caller, CardChange, DetachedHold, Exit, Group, LockEvent, Update, Wait,
+    AcquireRequest, Caller, CardChange, Detachment, Exit, Group, LockEvent, Update, Wait,
 };
 use crate::model::{EndReason, Error, HoldId, HoldState, Kind, LockOptions, Obstacle, Trust};
 use crate::protocol::{Action, CardUpdate, Outcome, PushedGrant, Queueing, Request, WaiterId};
@@ -282,8 +282,8 @@ impl Key {
         self.holds.get(id).map(|hold| hold.options().clone())
     }
 
-    pub(super) fn detach(&mut self, cx: &mut Context, id: WaiterId) -> Option<DetachedHold> {
-        let detached = self.holds.get(id)?.detached(cx.now);
+    pub(super) fn detach(&mut self, cx: &mut Context, id: WaiterId) -> Option<Detachment> {
+        let detached = self.holds.get(id)?.detachment(cx.now);
         let ended = self.holds.end(cx, id, EndReason::Detached);
         ended.map(|_| detached)
     }

@@ -3,7 +3,7 @@
 # on one of its defects at a time, and fails unless some seed below RUNS breaks a rule.
 # Usage: plant-defects.sh [DEFECT...]
 set -euo pipefail
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/../.."
 
 folder=${CARGO_TARGET_DIR:-target}/defects
 mkdir -p "$folder"

@@ -3,7 +3,7 @@
 # folder, and checks that the snapshot of the API is true of that commit.
 # Usage: build-release.sh COMMIT
 set -euo pipefail
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/../.."
 commit=$1
 
 mkdir -p "${CARGO_TARGET_DIR:-target}"

@@ -2,7 +2,7 @@
 # Checks the library as its users get it, uncommitted changes included. Needs Cargo 1.90 or newer.
 # `make package` runs this, with the URL of a private server in REDIS_URL.
 set -euo pipefail
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/../.."
 : "${REDIS_URL:?run this through make package}"
 
 crates=(lock-duration lock-scripts lock-macros lock-core)

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Lints the lock scripts, and checks that each file's "Uses" lines are true.
 set -euo pipefail
-cd "$(dirname "$0")/../scripts"
+cd "$(dirname "$0")/../../scripts"
 
 fail() {
     echo "error: $*" >&2

@@ -24,8 +24,7 @@ pub(crate) use self::time::{Timestamp, block_until, earliest, sleep_until};
 
 /// 64 bits from the system's generator, so that no other process has them.
 pub(crate) fn random_id() -> u64 {
-    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
-    high ^ low
+    getrandom::u64().expect("the system has no source of random numbers")
 }
 
 /// Property tests draw the same cases on every run.

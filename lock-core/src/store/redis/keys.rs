@@ -5,29 +5,27 @@
 
 use std::sync::LazyLock;
 
-use redis::cluster_routing::Slot;
-
-use super::slots::slot_of;
+use super::slots::{SLOT_COUNT, slot_of};
 use crate::model::{Error, Name, Result};
 use crate::store::batcher::Shard;
 
-/// For each hash slot, the lowest number whose decimal form hashes to it.
-static SLOT_TAGS: LazyLock<std::collections::HashMap<Slot, u32>> = LazyLock::new(|| {
-    let mut tags = std::collections::HashMap::new();
-    let mut candidates = 0u32..;
-    while tags.len() < 16384
-        && let Some(tag) = candidates.next()
-    {
-        tags.entry(Slot::for_key(tag.to_string())).or_insert(tag);
-    }
-    tags
+/// For each hash slot, the lowest number whose decimal form hashes to it, with that slot. They are
+/// in the order of the numbers.
+static TAGS_IN_ORDER: LazyLock<Vec<(u32, u16)>> = LazyLock::new(|| {
+    let mut has_tag = vec![false; SLOT_COUNT];
+    (0u32..)
+        .map(|tag| (tag, slot_of(itoa::Buffer::new().format(tag))))
+        .filter(|&(_, slot)| !std::mem::replace(&mut has_tag[usize::from(slot)], true))
+        .take(SLOT_COUNT)
+        .collect()
 });
 
-/// Those numbers in order, each with its slot.
-static TAGS_IN_ORDER: LazyLock<Vec<(u32, u16)>> = LazyLock::new(|| {
-    let with_slot = |tag: &u32| (*tag, slot_of(tag.to_string()));
-    let mut tags = Vec::from_iter(SLOT_TAGS.values().map(with_slot));
-    tags.sort_unstable();
+/// The same numbers, indexed by slot.
+static SLOT_TAGS: LazyLock<Vec<u32>> = LazyLock::new(|| {
+    let mut tags = vec![0; SLOT_COUNT];
+    for &(tag, slot) in TAGS_IN_ORDER.iter() {
+        tags[usize::from(slot)] = tag;
+    }
     tags
 });
 
@@ -78,10 +76,8 @@ impl Layout {
 
     /// What the helper keys of locks in one hash slot have in common.
     pub(crate) fn shard_of(&self, name: &str) -> Shard {
-        let tag = self
-            .sharded
-            .then(|| SLOT_TAGS.get(&Slot::for_key(self.key(name))).copied());
-        Shard(tag.flatten())
+        let tag = || SLOT_TAGS[usize::from(slot_of(self.key(name)))];
+        Shard(self.sharded.then(tag))
     }
 
     pub(super) fn write_key(&self, text: &mut Vec<u8>, name: &str) {
@@ -168,14 +164,9 @@ impl Layout {
 
     /// A lock name for each hash slot that a lock can be in.
     pub(super) fn name_in_each_slot(&self) -> impl Iterator<Item = String> {
-        let tags = self
-            .spreads()
-            .then(|| SLOT_TAGS.values())
-            .into_iter()
-            .flatten();
-        std::iter::once(&0)
-            .chain(tags)
-            .map(|tag| format!("{{{tag}}}"))
+        let others = self.spreads().then(|| &TAGS_IN_ORDER[1..]);
+        let others = others.into_iter().flatten().map(|(tag, _)| *tag);
+        (std::iter::once(0).chain(others)).map(|tag| format!("{{{tag}}}"))
     }
 
     fn write_helper(&self, text: &mut Vec<u8>, role: &[u8], shard: Shard) {
@@ -217,12 +208,12 @@ mod tests {
         #[test]
         fn helper_keys_share_the_slot_of_any_name(prefix in "[a{}]{0,4}", name in "[ab{}é]{1,8}") {
             if let Ok(layout) = Layout::new(&prefix, true) {
-                let (shard, slot) = (layout.shard_of(&name), Slot::for_key(layout.key(&name)));
+                let (shard, slot) = (layout.shard_of(&name), slot_of(layout.key(&name)));
                 let (mut queue, mut counter) = (Vec::new(), Vec::new());
                 layout.write_queue(&mut queue, shard, &name);
                 layout.write_counter(&mut counter, shard);
-                prop_assert_eq!(Slot::for_key(counter), slot);
-                prop_assert_eq!(Slot::for_key(&queue), slot);
+                prop_assert_eq!(slot_of(counter), slot);
+                prop_assert_eq!(slot_of(&queue), slot);
                 prop_assert!(queue.starts_with(prefix.as_bytes()) && layout.name(&queue).is_none());
             } else {
                 prop_assert!(prefix.contains('{'), "only an opening brace is a reason to refuse");

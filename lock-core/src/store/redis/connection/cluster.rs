@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::select_ok;
@@ -20,7 +20,7 @@ use super::server::{Server, UNKNOWN_HOST};
 use crate::model::Settings;
 use crate::protocol::StoreError;
 use crate::store::redis::info;
-use crate::store::redis::slots::{SLOT_NUMBERS, slot_of};
+use crate::store::redis::slots::{SLOT_COUNT, slot_of};
 use crate::trust::{Membership, Rules};
 use crate::util::locked;
 
@@ -51,7 +51,6 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub(crate) fn new(seeds: Vec<Server>, settings: &Settings) -> Self {
-        LazyLock::force(&SLOT_NUMBERS);
         let (stale, timeout) = (Arc::default(), settings.timeout);
         let rules = Rules::new(settings);
         let node = |seed| Node::new(Dialer::fixed(seed), timeout, rules, &stale);
@@ -118,7 +117,7 @@ impl Cluster {
         membership.slots.sort_by_key(|slots| *slots.start());
         membership.peers.sort();
         membership.peers.dedup();
-        membership.is_complete = covered == SLOT_NUMBERS.len();
+        membership.is_complete = covered == SLOT_COUNT;
         Ok((membership, replicas))
     }
 
@@ -255,7 +254,7 @@ impl Cluster {
         owners
             .iter()
             .for_each(|(slots, node)| self.name_former_owners(slots, node));
-        if owners.iter().map(|(slots, _)| slots.len()).sum::<usize>() == SLOT_NUMBERS.len() {
+        if owners.iter().map(|(slots, _)| slots.len()).sum::<usize>() == SLOT_COUNT {
             let announced = |(slots, node): &(RangeInclusive<u16>, Arc<Node>)| {
                 (slots.clone(), node.dialer.announced_address())
             };

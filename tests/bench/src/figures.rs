@@ -31,22 +31,31 @@ impl Spread {
 
     /// As a ratio.
     pub fn times(self) -> String {
-        self.to_string().replacen(' ', "× ", 1)
+        format!("{}×{}", figure(self.median), self.range())
+    }
+
+    /// Nothing for a single run.
+    fn range(self) -> String {
+        if self.low == self.high {
+            return String::new();
+        }
+        format!(" ({}–{})", figure(self.low), figure(self.high))
     }
 
     /// Reads what `Display` or [`Self::times`] wrote.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.replace([',', '×', '(', ')'], "");
         let mut numbers = text.split([' ', '–']).map(|number| number.parse().ok());
-        let (median, low, high) = (numbers.next()??, numbers.next()??, numbers.next()??);
+        let median = numbers.next()??;
+        let mut end = || numbers.next().unwrap_or(Some(median));
+        let (low, high) = (end()?, end()?);
         Some(Self { low, median, high })
     }
 }
 
 impl std::fmt::Display for Spread {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let [low, median, high] = [self.low, self.median, self.high].map(figure);
-        write!(f, "{median} ({low}–{high})")
+        write!(f, "{}{}", figure(self.median), self.range())
     }
 }
 

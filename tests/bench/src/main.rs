@@ -96,10 +96,10 @@ struct Options {
     /// The numbers of clients in `clients` and `clients-proxy`
     #[arg(long, value_delimiter = ',', default_value = "4,16,64", value_parser = value_parser!(u32).range(2..=256))]
     clients: Vec<u32>,
-    /// Runs per contender and workload; three times as many where the race is close
+    /// Runs of the leading contenders; three times as many where runs are short and the race is close
     #[arg(short, long, default_value_t = 3, value_parser = value_parser!(u32).range(1..=1000))]
     rounds: u32,
-    /// The length of a timed run
+    /// The length of a timed run; the other timed races keep their proportion to it
     #[arg(short, long, default_value = "600ms", value_parser = run_length)]
     duration: Duration,
     /// How long new JVMs work before anything is measured

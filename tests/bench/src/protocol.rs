@@ -5,7 +5,7 @@
 //!                  PREFIX KEYS
 //! from the worker  ready
 //! to the worker    go
-//! from the worker  STARTED ENDED COMPLETED [CLIENT KEY ENTERED LEFT TOKEN]...
+//! from the worker  STARTED ENDED COMPLETED [TASK KEY ENTERED LEFT TOKEN]...
 //! ```
 //!
 //! The fields are those of [`Job`] and [`Outcome`]. Durations are in nanoseconds, and instants are
@@ -133,7 +133,8 @@ impl FromStr for Job {
 
 #[derive(Clone, Copy)]
 pub struct Hold {
-    pub client: u32,
+    /// Counted over all clients of all processes.
+    pub task: u32,
     pub key: u32,
     pub entered: u64,
     pub left: u64,
@@ -153,7 +154,7 @@ impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} {} {}", self.started, self.ended, self.completed)?;
         for hold in &self.holds {
-            write!(f, " {} {}", hold.client, hold.key)?;
+            write!(f, " {} {}", hold.task, hold.key)?;
             write!(f, " {} {} {}", hold.entered, hold.left, hold.token)?;
         }
         Ok(())
@@ -172,15 +173,13 @@ impl FromStr for Outcome {
         let (holds, []) = holds.as_chunks() else {
             bail!("a hold has five numbers");
         };
-        let holds = holds
-            .iter()
-            .map(|&[client, key, entered, left, token]| Hold {
-                client: client as u32,
-                key: key as u32,
-                entered,
-                left,
-                token,
-            });
+        let holds = holds.iter().map(|&[task, key, entered, left, token]| Hold {
+            task: task as u32,
+            key: key as u32,
+            entered,
+            left,
+            token,
+        });
         Ok(Self {
             started,
             ended,

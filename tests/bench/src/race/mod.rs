@@ -3,8 +3,10 @@
 mod exclusion;
 mod jvm;
 mod results;
+mod rounds;
 mod run;
 mod team;
+mod waits;
 
 use std::collections::HashMap;
 use std::collections::hash_map;
@@ -17,14 +19,15 @@ use clap::ValueEnum;
 use crate::contender::{Build, Contender, Setting};
 use crate::deployment::{Certificate, Servers};
 use crate::stopwatch::Stopwatch;
-use crate::workload::{Rounds, Workload};
+use crate::workload::{Length, Workload};
 use crate::{Options, machine};
-pub use results::{Entry, Race, Standing};
+pub use results::{Entry, Race, Runner, Standing};
 pub use run::{Run, Sample};
 pub use team::Team;
+pub use waits::Wait;
 
-/// The machine's speed drifts within a second, so close races get this many times more rounds.
-const CLOSE_RACE: u32 = 3;
+/// A slower setting is shown too, if its trial had less than this part of the fastest one's burden of waits.
+const FAIRER: f64 = 0.5;
 
 pub struct Track<'a> {
     options: &'a Options,
@@ -61,12 +64,12 @@ impl<'a> Track<'a> {
                 _ => self.options.enters(contender),
             };
             if enters {
-                let standing = self.prepare(&workload, &servers, contender);
-                let standing = standing.unwrap_or_else(|error| self.fail(contender, error));
-                entries.push(Entry {
+                let standings = self.prepare(&workload, &servers, contender);
+                let standings = standings.unwrap_or_else(|error| vec![self.fail(contender, error)]);
+                entries.extend(standings.into_iter().map(|standing| Entry {
                     contender,
                     standing,
-                });
+                }));
             }
         }
         self.run_rounds(&workload, &servers, &mut entries);
@@ -74,32 +77,18 @@ impl<'a> Track<'a> {
     }
 
     fn run_rounds(&mut self, workload: &Workload, servers: &Servers, entries: &mut [Entry]) {
-        let rounds = match workload.rounds {
-            Rounds::Usual => self.options.rounds,
-            Rounds::MoreFor(_) => self.options.rounds * CLOSE_RACE,
-        };
-        let takes_part = |contender, round| match workload.rounds {
-            Rounds::MoreFor(close) if round % CLOSE_RACE != 0 => {
-                contender == Contender::Ours || close.contains(&contender)
-            }
-            _ => true,
-        };
+        let usual = self.options.rounds;
         let length = workload.run_length(self.options.duration);
-        let mut order = Vec::from_iter(entries);
-        for round in 0..rounds {
-            for entry in &mut order {
-                let contender = entry.contender;
-                if takes_part(contender, round)
-                    && let Standing::Running(setting, samples) = &mut entry.standing
-                {
-                    match self.run(workload, servers, contender, *setting, length) {
-                        Ok(sample) => samples.push(Sample { round, ..sample }),
-                        Err(error) => entry.standing = self.fail(contender, error),
+        for round in 0..rounds::count(workload.rounds, usual) {
+            for index in rounds::line_up(entries, round, usual) {
+                let entry = &mut entries[index];
+                if let Standing::Running(runner) = &mut entry.standing {
+                    match self.run(workload, servers, entry.contender, runner.setting, length) {
+                        Ok(sample) => runner.samples.push(Sample { round, ..sample }),
+                        Err(error) => entry.standing = self.fail(entry.contender, error),
                     }
                 }
             }
-            // Each round starts with another contender.
-            order.rotate_left(1);
         }
     }
 
@@ -123,7 +112,10 @@ impl<'a> Track<'a> {
     }
 
     fn fail(&mut self, contender: Contender, error: anyhow::Error) -> Standing {
-        self.teams.remove(&contender);
+        // Its other setting may still run, on new workers.
+        if let Some(team) = self.teams.get_mut(&contender) {
+            team.dismiss();
+        }
         Standing::Failed(error)
     }
 
@@ -132,9 +124,9 @@ impl<'a> Track<'a> {
         workload: &Workload,
         servers: &Servers,
         contender: Contender,
-    ) -> Result<Standing> {
+    ) -> Result<Vec<Standing>> {
         if !contender.supports(servers.topology) {
-            return Ok(Standing::Unsupported);
+            return Ok(vec![Standing::Unsupported]);
         }
         let build = match self.builds.entry(contender) {
             hash_map::Entry::Occupied(built) => built.into_mut(),
@@ -142,15 +134,16 @@ impl<'a> Track<'a> {
         };
         let command = match build.clone() {
             Build::Ready(command) => self.in_environment(command),
-            Build::Missing(program) => return Ok(Standing::Missing(program)),
+            Build::Missing(program) => return Ok(vec![Standing::Missing(program)]),
         };
         let team = self.teams.entry(contender);
         let team = team.or_insert_with(|| Team::new(command));
         if contender == Contender::Redisson {
             jvm::warm_up(team, workload, servers, self.options.jvm_warm_up)?;
         }
-        let setting = self.best_setting(workload, servers, contender)?;
-        Ok(Standing::Running(setting, Vec::new()))
+        let trials = self.try_settings(workload, servers, contender)?;
+        let chosen = choose(trials, workload.length == Length::Long);
+        Ok(chosen.map(Standing::Running).collect())
     }
 
     fn in_environment(&self, command: Vec<OsString>) -> Vec<OsString> {
@@ -167,30 +160,25 @@ impl<'a> Track<'a> {
     }
 
     /// Tries each setting once, which also warms the contender up on this workload.
-    fn best_setting(
+    fn try_settings(
         &mut self,
         workload: &Workload,
         servers: &Servers,
         contender: Contender,
-    ) -> Result<Setting> {
-        let settings = contender.settings(workload.competitors());
-        let is_jvm = contender == Contender::Redisson;
-        let mut length = workload.run_length(self.options.duration / 2);
-        let mut best = (0.0, settings[0]);
-        for setting in settings {
-            if is_jvm && workload.shape.tasks > 1 {
+    ) -> Result<Vec<Runner>> {
+        let length = workload.trial_length(self.options.duration);
+        let mut trials = Vec::new();
+        for setting in contender.settings(workload.competitors()) {
+            if contender == Contender::Redisson && workload.shape.tasks > 1 {
                 self.run(workload, servers, contender, setting, length)?;
             }
-            let trial = self.run(workload, servers, contender, setting, length)?;
-            if trial.per_second > best.0 {
-                best = (trial.per_second, setting);
-                if !is_jvm && let Some(cycles) = workload.all_cycles() {
-                    // A slower setting need not finish to lose.
-                    length = length.min(Duration::from_secs_f64(f64::from(cycles) / best.0));
-                }
-            }
+            trials.push(Runner {
+                setting,
+                trial: self.run(workload, servers, contender, setting, length)?,
+                samples: Vec::new(),
+            });
         }
-        Ok(best.1)
+        Ok(trials)
     }
 
     fn run(
@@ -214,4 +202,16 @@ impl<'a> Track<'a> {
         };
         run.measure(self.teams.get_mut(&contender).expect("`prepare` made it"))
     }
+}
+
+/// The fastest setting. A library can buy its rate with long waits, so its waits are fairly judged
+/// only beside the setting that keeps them shortest.
+fn choose(mut trials: Vec<Runner>, with_fairest: bool) -> impl Iterator<Item = Runner> {
+    let burden = |runner: &Runner| runner.trial.waits.burden;
+    trials.sort_by(|a, b| a.trial.per_second.total_cmp(&b.trial.per_second));
+    let fastest = trials.pop();
+    let bound = FAIRER * fastest.as_ref().map_or(0.0, burden);
+    trials.retain(|runner| with_fairest && burden(runner) < bound);
+    trials.sort_by(|a, b| burden(b).total_cmp(&burden(a)));
+    fastest.into_iter().chain(trials.pop())
 }

@@ -1,15 +1,22 @@
 //! What the contenders achieved on one workload.
 
-use super::Sample;
+use super::{Sample, Wait};
 use crate::contender::{Contender, Setting};
 use crate::figures::Spread;
 use crate::workload::Workload;
 
 pub enum Standing {
-    Running(Setting, Vec<Sample>),
+    Running(Runner),
     Missing(&'static str),
     Unsupported,
     Failed(anyhow::Error),
+}
+
+/// A contender with one of its settings.
+pub struct Runner {
+    pub setting: Setting,
+    pub trial: Sample,
+    pub samples: Vec<Sample>,
 }
 
 pub struct Entry {
@@ -20,7 +27,7 @@ pub struct Entry {
 impl Entry {
     fn samples(&self) -> Option<&[Sample]> {
         match &self.standing {
-            Standing::Running(_, samples) => Some(samples),
+            Standing::Running(runner) => Some(&runner.samples),
             _ => None,
         }
     }
@@ -37,6 +44,22 @@ impl Entry {
             Some(ours.per_second / theirs.per_second)
         };
         Some(Spread::of(other.samples()?.iter().filter_map(ratio)))
+    }
+
+    /// The mean rate of the trial and of the runs so far.
+    pub fn pace(&self) -> Option<f64> {
+        let Standing::Running(Runner { trial, samples, .. }) = &self.standing else {
+            return None;
+        };
+        let sum: f64 = samples.iter().map(|sample| sample.per_second).sum();
+        Some((trial.per_second + sum) / (samples.len() + 1) as f64)
+    }
+
+    /// The median of each run's longest.
+    pub fn longest_wait(&self) -> Option<Wait> {
+        let mut waits = Vec::from_iter(self.samples()?.iter().map(|run| run.waits.longest));
+        waits.sort();
+        waits.get(waits.len() / 2).copied()
     }
 
     pub fn speed(&self) -> Option<Spread> {

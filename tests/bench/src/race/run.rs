@@ -10,6 +10,7 @@ use redis::Cmd;
 
 use super::exclusion;
 use super::team::Team;
+use super::waits::Waits;
 use crate::contender::{Contender, Setting};
 use crate::deployment::Servers;
 use crate::figures::Spread;
@@ -18,6 +19,7 @@ use crate::workload::{Length, Pattern, Workload};
 
 /// The most that a Go `int` is sure to hold. The job's time limit comes first.
 const ENDLESS: u32 = i32::MAX as u32;
+const LONGEST_RUSH: Duration = Duration::from_millis(150);
 
 #[derive(Default)]
 pub struct Sample {
@@ -29,6 +31,7 @@ pub struct Sample {
     pub shares: [f64; 2],
     /// In such a run, the lock requests that Redis served for each hold.
     pub calls_per_hold: f64,
+    pub waits: Waits,
     /// In such a run, the mean time from a hold's end to the start of the next in another client.
     pub hand_over: Option<Duration>,
 }
@@ -71,7 +74,7 @@ impl Run<'_> {
             tasks: shape.tasks,
             cycles: match self.workload.length {
                 Length::Cycles(cycles) => cycles,
-                Length::Whole | Length::Half => ENDLESS,
+                _ => ENDLESS,
             },
             limit,
             retry: self.setting.retry(),
@@ -106,21 +109,26 @@ impl Run<'_> {
 
     /// Counts the holds that begin once the rush of first attempts is over.
     fn in_window(&self, team: &mut Team) -> Result<Sample> {
-        let rush = self.length / 4;
+        let rush = LONGEST_RUSH.min(self.length / 4);
         let limit = rush + self.length;
-        let (outcomes, (window, calls)) = team.run(&self.jobs(limit), || {
+        let (outcomes, (mut window, calls)) = team.run(&self.jobs(limit), || {
             let end = monotonic_nanos() + limit.as_nanos() as u64;
             thread::sleep(rush);
             let (start, calls_before) = (monotonic_nanos(), self.lock_calls()?);
             thread::sleep(Duration::from_nanos(end.saturating_sub(monotonic_nanos())));
             Ok((start..end, self.lock_calls()? - calls_before))
         })?;
+        // Once a process has stopped, its tasks no longer wait.
+        window.end = outcomes.iter().map(|o| o.ended).fold(window.end, u64::min);
         ensure!(
             !window.is_empty(),
             "the run was over before it could be measured"
         );
-        let holds = exclusive_holds(outcomes)?;
-        Ok(self.summarize(holds, window, calls))
+        let shape = self.workload.shape;
+        Ok(Sample {
+            waits: Waits::of(&outcomes, shape.clients * shape.tasks, &window),
+            ..self.summarize(exclusive_holds(outcomes)?, window, calls)
+        })
     }
 
     fn lock_calls(&self) -> Result<u64> {
@@ -132,14 +140,15 @@ impl Run<'_> {
 
     fn summarize(&self, mut holds: Vec<Hold>, window: Range<u64>, calls: u64) -> Sample {
         holds.retain(|hold| window.contains(&hold.entered));
+        let client = |hold: &Hold| hold.task / self.workload.shape.tasks;
         let mut per_client = vec![0.0; self.workload.shape.all_clients() as usize];
         for hold in &holds {
-            per_client[hold.client as usize] += 1.0;
+            per_client[client(hold) as usize] += 1.0;
         }
         let count = holds.len() as f64;
         let shares = Spread::of(per_client.iter().map(|holds| holds / count.max(1.0)));
         let gaps: Vec<u64> = exclusion::successions(&mut holds)
-            .filter(|(first, second)| first.client != second.client)
+            .filter(|(first, second)| client(first) != client(second))
             .map(|(first, second)| second.entered - first.left)
             .collect();
         let counted_bodies =

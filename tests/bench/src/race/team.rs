@@ -80,6 +80,10 @@ impl Team {
         }
     }
 
+    pub fn dismiss(&mut self) {
+        self.workers.clear();
+    }
+
     pub fn size(&self) -> usize {
         self.workers.len()
     }

@@ -1,5 +1,7 @@
 //! The races as an SVG bar chart: a panel for each, on a linear scale that starts at zero.
 
+use std::collections::HashSet;
+
 use super::race::Scores;
 use crate::contender::Contender;
 use crate::figures::{Spread, figure};
@@ -48,6 +50,9 @@ fn panel(race: &Scores) -> Vec<String> {
     )];
     let mut bars = Vec::from_iter(race.all.iter().map(|score| (score.contender, score.speed)));
     bars.sort_by(|a, b| b.1.median.total_cmp(&a.1.median));
+    // Of a contender's two settings, the faster.
+    let mut drawn = HashSet::new();
+    bars.retain(|&(contender, _)| drawn.insert(contender));
     let longest = bars.iter().map(|(_, speed)| speed.high).fold(1.0, f64::max);
     for (contender, speed) in bars {
         rows.push(bar(

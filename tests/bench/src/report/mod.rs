@@ -48,7 +48,7 @@ impl Report {
     pub fn end(self) {
         let races = Vec::from_iter(self.tables.iter().filter_map(Scores::read));
         if races.len() > 1 {
-            println!("{}", summary::table(&races));
+            summary::tables(&races).for_each(|table| println!("{table}"));
         }
     }
 }

@@ -30,7 +30,7 @@ impl Page {
         let mut tables: Vec<Table> = tables
             .collect::<Option<_>>()
             .context("its results have text beside the tables, which would be lost")?;
-        tables.retain(|table| table.title != summary::TITLE);
+        tables.retain(|table| ![summary::TITLE, "The flash sale"].contains(&&*table.title));
         Ok(Self {
             path: path.into(),
             before: before.into(),
@@ -55,8 +55,8 @@ impl Page {
         let mut blocks = vec![
             format!("{}{SECTION}", self.before),
             format!("{machine} [A chart]({chart_name}) shows the races as bars.\n"),
-            summary::table(&races).to_string(),
         ];
+        blocks.extend(summary::tables(&races).map(|table| table.to_string()));
         blocks.extend(self.tables.iter().map(Table::to_string));
         Ok(fs::write(&self.path, blocks.join("\n") + &self.after)?)
     }

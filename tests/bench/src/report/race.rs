@@ -5,16 +5,21 @@ use clap::ValueEnum;
 use super::{Row, Table};
 use crate::contender::Contender;
 use crate::figures::{Spread, figure};
-use crate::race::{Entry, Race, Standing};
+use crate::race::{Entry, Race, Runner, Standing, Wait};
 use crate::workload::TIME_LIMIT;
+
+const LEAD: &str = "lock-core's speed";
+const LONGEST_WAIT: &str = "Longest wait, ms";
+const OVER_NO_LOCK: &str = "Time over no lock";
 
 pub fn table(race: &Race) -> Table {
     let workload = &race.workload;
-    let mut header = vec!["Contender", "Setting", workload.unit(), "lock-core's speed"];
+    let mut header = vec!["Contender", "Setting", workload.unit(), LEAD];
     if workload.all_cycles().is_some() {
         header.push("Time, ms");
+        header.extend(workload.is_sale().then_some(OVER_NO_LOCK));
     } else if workload.shares_keys() {
-        header.extend(["Share per client", "Calls per hold"]);
+        header.extend([LONGEST_WAIT, "Calls per hold", "Share per client"]);
     }
     let rows = race.entries.iter().map(|entry| row(race, entry));
     Table::new(&workload.title(), &header, rows.collect())
@@ -22,8 +27,10 @@ pub fn table(race: &Race) -> Table {
 
 fn row(race: &Race, entry: &Entry) -> Row {
     let name = entry.contender.to_string();
-    let (setting, samples) = match &entry.standing {
-        Standing::Running(setting, samples) => (setting, samples),
+    let Runner {
+        setting, samples, ..
+    } = match &entry.standing {
+        Standing::Running(runner) => runner,
         Standing::Missing(program) => return vec![name, format!("not run: no `{program}`")],
         Standing::Unsupported => return vec![name, "not supported".into()],
         Standing::Failed(error) => {
@@ -42,12 +49,21 @@ fn row(race: &Race, entry: &Entry) -> Row {
     } else if let Some(cycles) = race.workload.all_cycles() {
         let time = entry.spread(|sample| f64::from(cycles) * 1e3 / sample.per_second);
         row.extend(time.map(|time| time.to_string()));
+        let no_lock = race.entry(Contender::NoLock);
+        let no_lock = no_lock.filter(|no_lock| no_lock.contender != entry.contender);
+        row.extend(no_lock.and_then(|no_lock| no_lock.lead_over(entry).map(Spread::times)));
     } else if race.workload.shares_keys() {
-        row.extend(shares(entry));
+        row.extend(entry.longest_wait().map(milliseconds));
         let calls = entry.spread(|sample| sample.calls_per_hold);
         row.extend(calls.map(|calls| figure(calls.median)));
+        row.extend(shares(entry));
     }
     row
+}
+
+fn milliseconds(wait: Wait) -> String {
+    let mark = if wait.unfinished { "+" } else { "" };
+    figure(wait.length.as_secs_f64() * 1e3) + mark
 }
 
 fn shares(entry: &Entry) -> Option<String> {
@@ -55,29 +71,34 @@ fn shares(entry: &Entry) -> Option<String> {
     Some(format!("{:.1}–{:.1}%", median(0)?, median(1)?))
 }
 
-pub struct Score {
+pub struct Score<'a> {
     pub contender: Contender,
     pub speed: Spread,
     /// lock-core's speed as a multiple of this one.
     pub lead: Option<Spread>,
+    pub longest_wait: Option<&'a str>,
+    pub over_no_lock: Option<Spread>,
 }
 
 /// The summary and the chart are made from these, so that they include the races of earlier runs.
 pub struct Scores<'a> {
     pub title: &'a str,
     pub unit: &'a str,
-    pub all: Vec<Score>,
+    pub all: Vec<Score<'a>>,
 }
 
 impl<'a> Scores<'a> {
     /// Gives nothing for a table that is not a race's.
     pub fn read(table: &'a Table) -> Option<Self> {
-        let score = |row: &Row| {
+        let score = |row: &'a Row| {
+            let cell = |column| table.cell(row, column);
             let mut contenders = Contender::value_variants().iter();
             Some(Score {
                 contender: *contenders.find(|contender| contender.to_string() == row[0])?,
                 speed: Spread::parse(row.get(2)?)?,
-                lead: Spread::parse(row.get(3)?),
+                lead: cell(LEAD).and_then(Spread::parse),
+                longest_wait: cell(LONGEST_WAIT),
+                over_no_lock: cell(OVER_NO_LOCK).and_then(Spread::parse),
             })
         };
         let all = Vec::from_iter(table.rows.iter().filter_map(score));

@@ -28,6 +28,11 @@ impl Table {
         Self::new(title, &["lock-core", "Measured"], rows)
     }
 
+    pub fn cell<'a>(&self, row: &'a Row, column: &str) -> Option<&'a str> {
+        let index = self.header.iter().position(|name| name == column)?;
+        row.get(index).map(String::as_str)
+    }
+
     /// Reads what `Display` wrote after [`HEADING`].
     pub fn parse(text: &str) -> Option<Self> {
         let cells = |line: &str| {

@@ -84,9 +84,8 @@ impl Run {
             let () = connection.set(counter, stock - 1).await?;
         }
         let left = monotonic_nanos();
-        let client = self.job.first_client + task / self.job.tasks;
         self.holds().push(Hold {
-            client,
+            task: self.job.first_client * self.job.tasks + task,
             key,
             entered,
             left,

@@ -2,12 +2,8 @@
 
 use super::{Length, Pattern, Rounds, Shape, Workload};
 use crate::Part;
-use crate::contender::Contender::{Distkit, NoLock, Recipe, Rslock};
 use crate::deployment::Deployment::{self, Cluster, Loopback, Proxy, Sentinel, Tls};
 use crate::protocol::Body;
-
-/// The contenders that come close to lock-core when nobody waits.
-const CLOSE_WHEN_FREE: Rounds = Rounds::MoreFor(&[Recipe, Rslock, Distkit]);
 
 /// In the order of the tables and the chart, with a race of one task per client for each of these
 /// numbers of clients. The pinned races are together, as they need workers of their own.
@@ -69,7 +65,10 @@ pub fn one_task_per_client(clients: u32) -> Workload {
         clients: clients / processes,
         ..Shape::processes(processes, 1)
     };
-    basic(Part::Clients, &work, shape, Pattern::ONE_KEY)
+    Workload {
+        length: Length::Long,
+        ..basic(Part::Clients, &work, shape, Pattern::ONE_KEY)
+    }
 }
 
 fn buying(part: Part, work: &str, tasks: u32, pattern: Pattern) -> Workload {
@@ -95,7 +94,7 @@ fn sale() -> Workload {
     let work = "a flash sale, 2,000 buyers in 4 processes";
     Workload {
         length: Length::Cycles(1),
-        rounds: Rounds::MoreFor(&[NoLock]),
+        rounds: Rounds::More,
         ..buying(Part::Sale, work, 500, Pattern::ONE_KEY)
     }
 }
@@ -107,7 +106,7 @@ fn single() -> Workload {
         ..Shape::tasks(1)
     };
     Workload {
-        rounds: CLOSE_WHEN_FREE,
+        rounds: Rounds::More,
         ..basic(Part::Single, work, shape, Pattern::Fresh)
     }
 }
@@ -116,7 +115,7 @@ fn single_proxy() -> Workload {
     let work = "one task, a new key each cycle";
     Workload {
         deployment: Proxy,
-        rounds: Rounds::MoreFor(&[Recipe]),
+        rounds: Rounds::More,
         ..basic(Part::SingleProxy, work, Shape::tasks(1), Pattern::Fresh)
     }
 }
@@ -124,7 +123,7 @@ fn single_proxy() -> Workload {
 fn parallel() -> Workload {
     let work = "256 tasks on their own keys";
     Workload {
-        rounds: CLOSE_WHEN_FREE,
+        rounds: Rounds::More,
         ..basic(Part::Parallel, work, Shape::tasks(256), Pattern::Own)
     }
 }

@@ -6,7 +6,6 @@ use std::iter;
 use std::time::Duration;
 
 use crate::Part;
-use crate::contender::Contender;
 use crate::deployment::Deployment;
 use crate::protocol::{Body, Keys};
 pub use catalogue::{catalogue, one_task_per_client};
@@ -55,6 +54,8 @@ pub enum Length {
     /// `--duration`.
     Whole,
     Half,
+    /// Many times the longest pause between attempts, so that a client that starves is seen to.
+    Long,
     /// Until each task has done this many.
     Cycles(u32),
 }
@@ -62,8 +63,8 @@ pub enum Length {
 #[derive(Clone, Copy)]
 pub enum Rounds {
     Usual,
-    /// More for lock-core and these contenders, because the race between them is close.
-    MoreFor(&'static [Contender]),
+    /// For short runs whose rates vary much.
+    More,
 }
 
 impl Workload {
@@ -108,7 +109,7 @@ impl Workload {
     pub fn all_cycles(&self) -> Option<u32> {
         match self.length {
             Length::Cycles(cycles) => Some(cycles * self.shape.all_tasks()),
-            Length::Whole | Length::Half => None,
+            _ => None,
         }
     }
 
@@ -116,7 +117,16 @@ impl Workload {
         match self.length {
             Length::Whole => duration,
             Length::Half => duration / 2,
+            Length::Long => duration * 5 / 2,
             Length::Cycles(_) => TIME_LIMIT,
+        }
+    }
+
+    /// The length of a run that only chooses a setting.
+    pub fn trial_length(&self, duration: Duration) -> Duration {
+        match self.length {
+            Length::Long => duration * 2 / 5,
+            _ => self.run_length(duration) / 2,
         }
     }
 

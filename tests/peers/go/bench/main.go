@@ -18,7 +18,7 @@ import (
 )
 
 type hold struct {
-	client, key   int
+	task, key     int
 	entered, left int64
 }
 
@@ -60,7 +60,7 @@ func (r *run) body(ctx context.Context, task, key int) error {
 	// The end of the job takes the lock away from a holder, which is no breach of exclusion.
 	if ctx.Err() == nil {
 		r.mutex.Lock()
-		r.holds = append(r.holds, hold{r.firstClient + task/r.tasks, key, entered, left})
+		r.holds = append(r.holds, hold{r.firstClient*r.tasks + task, key, entered, left})
 		r.mutex.Unlock()
 	}
 	return nil
@@ -135,7 +135,7 @@ func serve(connect connector, j job, input *bufio.Scanner) {
 	output := bufio.NewWriter(os.Stdout)
 	fmt.Fprintf(output, "%d %d %d", started, ended, completed)
 	for _, hold := range r.holds {
-		fmt.Fprintf(output, " %d %d %d %d 0", hold.client, hold.key, hold.entered, hold.left)
+		fmt.Fprintf(output, " %d %d %d %d 0", hold.task, hold.key, hold.entered, hold.left)
 	}
 	fmt.Fprintln(output)
 	check(output.Flush())

@@ -18,7 +18,7 @@ final class BenchRun {
   /** A fixed lease spares Redisson the work of its watchdog. */
   private static final long LEASE_MILLIS = 30_000;
 
-  private record Hold(int client, long key, long entered, long left) {}
+  private record Hold(int task, long key, long entered, long left) {}
 
   private final BenchJob job;
   private final CompletableFuture<Void> gate = new CompletableFuture<>();
@@ -54,7 +54,7 @@ final class BenchRun {
 
   String holds() {
     return holds.stream()
-        .map(hold -> " " + hold.client() + " " + hold.key()
+        .map(hold -> " " + hold.task() + " " + hold.key()
             + " " + hold.entered() + " " + hold.left() + " 0")
         .collect(Collectors.joining());
   }
@@ -93,7 +93,7 @@ final class BenchRun {
 
     private void noteHold(long entered) {
       if (job.listed().length > 0) {
-        holds.add(new Hold(job.firstClient() + id / job.tasks(), key, entered, System.nanoTime()));
+        holds.add(new Hold(job.firstClient() * job.tasks() + id, key, entered, System.nanoTime()));
       }
     }
 

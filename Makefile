@@ -37,7 +37,7 @@ test: server
 SIMULATOR = cargo test --quiet --lib \
     $(if $(filter dev,$(PROFILE)),$(EVERYTHING),--locked --package lock-core --profile simulate)
 
-## Simulates whole deployments, on RUNS seeds from SEED. See docs/simulation.md.
+## Simulates whole deployments, on RUNS seeds from SEED. See lock-core/src/simulation/README.md.
 simulate:
 	$(SIMULATOR) -- --ignored --nocapture simulation::seeds::many
 
@@ -65,7 +65,7 @@ interop: server
 	    REDISSON_VERSION=$$version cargo test $(EVERYTHING) --test interop -- --test-threads 4; \
 	done
 
-# The release that today's code must stay compatible with. See docs/compatibility.md.
+# The release that today's code must stay compatible with. See docs/internals.md.
 RELEASE := fbcacf3ede8423a685e416586f5370615f2f9cd1
 
 ## Checks that all of the released API is still there. `make test` includes this.

@@ -41,7 +41,7 @@ fn sources() -> BTreeMap<Module, String> {
     for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("src")).unwrap() {
         let path = entry.unwrap().path();
         let name = path.file_name().unwrap().to_str().unwrap();
-        if !["lib.rs", "bin"].contains(&name) {
+        if !["lib.rs", "bin", "README.md"].contains(&name) {
             assert!(LAYERS.contains(&name), "src/{name} is in no layer");
             read(&path, vec![name.to_owned()], &mut sources);
         }

@@ -44,13 +44,15 @@ check_default_dependencies() {
 }
 
 package_and_unpack() {
-    local crate file
+    local crate file readme
     # The next step builds them.
     cargo package --quiet --locked --allow-dirty --no-verify "${crates[@]/#/--package=}"
     for crate in "${crates[@]}"; do
         tar -xzf "$CARGO_TARGET_DIR/package/$crate-$version.crate" -C "$outside"
-        for file in README.md LICENSE-APACHE LICENSE-MIT; do
-            cmp "$file" "$outside/$crate-$version/$file"
+        readme=README.md
+        [[ $crate != lock-scripts ]] || readme=scripts/README.md
+        for file in "$readme" LICENSE-APACHE LICENSE-MIT; do
+            cmp "$file" "$outside/$crate-$version/${file##*/}"
         done
     done
 }

@@ -9,10 +9,12 @@ use crate::runtime::Shared;
 
 impl Client {
     /// Finds out, within `timeout`, whether a lock could be taken now. It writes to Redis, so it
-    /// also fails on a server that is full or read-only, but it leaves no key behind. It also reads a
-    /// token counter, which must not be damaged.
+    /// also fails on a server that is full or read-only, but it leaves no key behind. It fails during a
+    /// [grace](crate::ClientBuilder::grace) too, and if the token counter is damaged.
     ///
     /// It needs every primary of a Cluster, a majority of a quorum, and as many replicas as a grant.
+    /// It tries one hash slot on each primary. So it reads one of a Cluster node's many token counters,
+    /// and reaches one of the servers behind a sharding proxy.
     ///
     /// ```
     /// # #[tokio::main] async fn main() -> lock_core::Result<()> {
@@ -25,7 +27,11 @@ impl Client {
     /// # Errors
     ///
     /// [`Error::Unavailable`], [`Error::Rejected`] or [`Error::Closed`], as an acquire would get.
-    /// It is not retried.
+    /// It is not retried. An ACL must allow the key that [`connect`](crate::ClientBuilder::connect) probes.
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe. If the future is dropped, the check ends by itself in the background.
     pub async fn check(&self) -> Result<()> {
         self.driver.check_open()?;
         let shared = Arc::<Shared>::clone(&self.driver);

@@ -11,7 +11,7 @@ use crate::model::{HoldInfo, Name, Note, Result};
 impl Client {
     /// Every holder of a lock, oldest first. It is empty if the lock is free, or another library's.
     ///
-    /// A hold shows its [`site`](HoldInfo::site), and what it waits for, within 2 s. It is cancel safe.
+    /// A hold shows its [`site`](HoldInfo::site), and what it waits for, within 2 s.
     ///
     /// ```
     /// # #[tokio::main] async fn main() -> lock_core::Result<()> {
@@ -26,6 +26,10 @@ impl Client {
     /// # Errors
     ///
     /// [`Error::Unavailable`](crate::Error::Unavailable) if Redis does not answer; it is not retried.
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe, since it only reads.
     pub async fn holders(&self, name: &str) -> Result<Vec<HoldInfo>> {
         let names = vec![Name::checked(name)?];
         self.driver.check_running()?;
@@ -48,8 +52,6 @@ impl Held {
     /// Changes the hold's [`note`](crate::Lock::note), of up to 1 KiB, for each of its keys. A
     /// [`watch`](Client::watch) tells of the change. A ticket keeps the first note.
     ///
-    /// If it fails for now or its future is dropped, the note may still change.
-    ///
     /// ```
     /// # #[tokio::main] async fn main() -> lock_core::Result<()> {
     /// # let client = lock_core::Client::connect("memory://").await?;
@@ -61,7 +63,12 @@ impl Held {
     /// # Errors
     ///
     /// [`Error::Lost`](crate::Error::Lost) if the hold has ended, [`Error::Invalid`](crate::Error::Invalid) for a longer text, and
-    /// [`Error::Unavailable`](crate::Error::Unavailable) if Redis does not answer.
+    /// [`Error::Unavailable`](crate::Error::Unavailable) if Redis does not answer. After that one, the
+    /// note may still change.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future does not affect the hold, but the note may still change. It is safe to call again.
     pub async fn set_note(&self, text: impl Into<String>) -> Result<()> {
         let note = Note::checked(text.into())?;
         let set = |key| Box::pin(KeyView::set_note(key, note.clone()));

@@ -13,11 +13,24 @@ use crate::runtime::Shared;
 const INSPECTIONS_IN_FLIGHT: usize = 32;
 
 impl Client {
-    /// Describes a lock as it is now, or returns `None` if it is free.
+    /// Describes a lock as it is now, or returns `None` if it is free. On a quorum it shows one server's
+    /// view. [`holders`](Self::holders) tells more about each holder.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> lock_core::Result<()> {
+    /// # let client = lock_core::Client::connect("memory://").await?;
+    /// let _guard = client.lock("report").acquire().await?;
+    /// assert_eq!(client.inspect("report").await?.map(|lock| lock.holders), Some(1));
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     ///
     /// [`Error::Unavailable`] if Redis does not answer; it is not retried.
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe, since it only reads.
     pub async fn inspect(&self, name: &str) -> Result<Option<LockInfo>> {
         let names = vec![Name::checked(name)?];
         let found = self.driver.call_store(|shared| describe(shared, names));
@@ -29,7 +42,8 @@ impl Client {
     /// the prefix, such as `stock:*`.
     ///
     /// It runs `SCAN` on every primary, so it reads the whole database, and can miss a lock that is
-    /// held only briefly. With an empty prefix, it leaves out the keys that are no locks.
+    /// held only briefly. With an empty prefix, it leaves out the keys that are no locks. It never lists
+    /// latches, and fails behind a proxy that has no `SCAN`.
     ///
     /// ```
     /// # #[tokio::main] async fn main() -> lock_core::Result<()> {
@@ -44,6 +58,10 @@ impl Client {
     /// [`Error::Unavailable`] unless every primary of a Cluster answers, or a majority of a quorum; it
     /// is not retried. [`Error::Rejected`] for a user without `SCAN`, and [`Error::Invalid`] for a
     /// pattern of more than 4,096 bytes.
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe, since it only reads. If the future is dropped, the scan still runs to its end.
     pub async fn list(&self, pattern: &str) -> Result<Vec<LockInfo>> {
         if pattern.len() > MAX_NAME_BYTES {
             return Err(Error::invalid(format!(
@@ -86,12 +104,17 @@ impl Client {
     /// stopped by itself. So it takes all of that time for a holder that is dead or detached.
     ///
     /// With no grace the lock is free at once, and a holder in another client goes on until its next
-    /// renewal. Dropping the future does not stop the release.
+    /// renewal.
     ///
     /// # Errors
     ///
     /// [`Error::Invalid`] if the key holds something that is not a lock, and [`Error::Unavailable`]
     /// if Redis does not answer; it is not retried.
+    ///
+    /// # Cancel safety
+    ///
+    /// Once the future has been polled, dropping it does not stop the release. A second call would also
+    /// remove a holder that has entered since.
     pub async fn force_release(&self, name: &str) -> Result<bool> {
         let checked = Name::checked(name)?;
         let removed = self.driver.call_store(async move |shared| {

@@ -6,6 +6,14 @@ use std::time::Duration;
 /// A user name and a password or token, as [a provider](crate::ClientBuilder::credentials) gives
 /// them. `Debug` hides the password.
 ///
+/// | Service | User name | Password | [`expires_in`](Self::expires_in) |
+/// |---|---|---|---|
+/// | ElastiCache with IAM | The user's id | A `connect` request, presigned with the AWS SDK | The signature's validity, at most 15 minutes |
+/// | Azure with Entra ID | The identity's object id | An access token from the Azure SDK | The time until the token expires |
+/// | A rotated password | The ACL user, or `""` for `requirepass` | The present password | None needed |
+///
+/// The tests use Redis's own ACL users, and neither of those services.
+///
 /// ```
 /// use std::time::Duration;
 ///

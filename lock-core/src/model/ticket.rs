@@ -1,4 +1,4 @@
-//! The claim to a detached hold, and its text. `docs/protocol.md` has the form.
+//! The claim to a detached hold, and its text. `scripts/README.md` has the form.
 
 use std::fmt;
 use std::str::FromStr;

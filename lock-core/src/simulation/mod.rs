@@ -1,4 +1,4 @@
-//! Whole deployments on one thread and a made-up clock. `docs/simulation.md` says how to use this.
+//! Whole deployments on one thread and a made-up clock. `README.md` says how to use this.
 
 mod caller;
 mod cards;

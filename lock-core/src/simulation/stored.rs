@@ -1,4 +1,4 @@
-//! Reading what a server has stored, in the format of `docs/protocol.md`.
+//! Reading what a server has stored, in the format of `scripts/README.md`.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;

@@ -74,7 +74,7 @@ async fn a_command_that_cannot_start_does_not_use_up_min_hold(kind: Kind) {
 #[tokio::test]
 async fn the_crontab_of_the_manual_runs_its_command_on_one_host() {
     let (ctl, server, _) = Ctl::standalone().await;
-    let manual = include_str!("../../../docs/lockctl.md");
+    let manual = include_str!("../../../docs/operations.md");
     let (_, crontab) = manual.split_once("```crontab\n").unwrap();
     let lines = crontab.lines().take_while(|line| *line != "```");
     let (settings, jobs): (Vec<_>, Vec<_>) = lines.partition(|line| line.contains('='));

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Ctl, Ended};
 
-const RUNBOOK: &str = include_str!("../../../docs/runbook.md");
+const OPERATIONS: &str = include_str!("../../../docs/operations.md");
 
 /// Runs the commands in the runbook's section whose heading has `word`.
 fn follow(ctl: &Ctl, word: &str, token: u64) -> Vec<Ended> {
@@ -16,7 +16,9 @@ fn follow(ctl: &Ctl, word: &str, token: u64) -> Vec<Ended> {
             .next()
             .is_some_and(|heading| heading.contains(word))
     };
-    let section = RUNBOOK.split("\n## ").skip(1).find(has_it).expect(word);
+    let mut chapters = OPERATIONS.split("\n## ");
+    let runbook = chapters.find(|text| text.starts_with("Runbook")).unwrap();
+    let section = runbook.split("\n### ").skip(1).find(has_it).expect(word);
     let blocks = section.split("```sh\n").skip(1);
     let lines = blocks.flat_map(|block| block.split("```").next().unwrap().lines());
     let run = |line: &str| {

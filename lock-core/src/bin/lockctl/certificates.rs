@@ -14,6 +14,9 @@ const LIMIT: u64 = 16 << 20;
 #[derive(Args, Clone)]
 pub struct Files {
     /// Trust the authorities in this PEM file, instead of the system's
+    ///
+    /// The PEM files are read whenever a connection opens, so a long `run` outlasts their renewal. A pipe
+    /// is read once.
     #[arg(long, global = true, value_name = "FILE", value_parser = Pem::open)]
     cacert: Option<Pem>,
 

@@ -23,10 +23,15 @@ pub struct Target {
 
     /// A shell command that prints the password or token of the URL's user. It runs whenever a
     /// connection opens, and must end within --timeout
+    ///
+    /// The first line of its output counts. If it fails, prints nothing or hangs, that is an outage. It
+    /// cannot prompt at the terminal.
     #[arg(long, global = true, value_name = "COMMAND")]
     password_command: Option<String>,
 
     /// What every key starts with [default: "lock:", or none with --redisson-compatible]
+    ///
+    /// An empty LOCK_PREFIX means no prefix. Characters such as * have no special meaning in it.
     #[arg(long, global = true, env = "LOCK_PREFIX", hide_env_values = true)]
     prefix: Option<String>,
 
@@ -37,6 +42,8 @@ pub struct Target {
 
     /// For how long a primary that may have forgotten a lock grants none; 0 turns that off. Give the
     /// same value as every client that shares the locks [default: the URL's, or 5s]
+    ///
+    /// On a Redis that has just started, connecting takes up to this long.
     #[arg(long, global = true, value_name = "DURATION")]
     #[arg(value_parser = lock_duration::parse)]
     grace: Option<Duration>,
@@ -58,6 +65,8 @@ pub struct Target {
     pub redisson_compatible: bool,
 
     /// Dial TO in place of FROM, as in 10.0.0.5:6379=gateway:7005. Separate several with commas
+    ///
+    /// 10.0.0.5=gateway covers every port. The first rule that fits decides.
     #[arg(long, global = true, value_name = "FROM=TO", value_delimiter = ',')]
     #[arg(value_parser = address_map::parse)]
     map_address: Vec<Rule>,

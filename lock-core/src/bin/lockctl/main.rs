@@ -26,14 +26,17 @@ use crate::connect::Target;
 use crate::exit::{Exit, Failure};
 use crate::output::Format;
 
+const COLUMNS: &str = include_str!("help/columns.txt");
+
 /// Lists, frees and takes distributed locks, and checks the Redis servers that keep them.
 #[derive(Parser)]
 #[command(name = "lockctl", version, after_help = exit::HELP)]
+#[command(after_long_help = [include_str!("help/general.txt"), exit::HELP].join("\n"))]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
 
-    /// Print JSON
+    /// Print one line of JSON, or one for each change under `watch`. Errors stay text, on stderr
     #[arg(long, global = true)]
     json: bool,
 
@@ -44,17 +47,20 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// List the locks that are taken, and the latches
+    #[command(after_long_help = [include_str!("help/list.txt"), COLUMNS].join("\n"))]
     List {
         /// A Redis glob over names without the prefix, such as 'stock:*'
         #[arg(default_value = "*")]
         pattern: String,
     },
     /// Describe one lock, and any latch of that name
+    #[command(after_long_help = [include_str!("help/show.txt"), COLUMNS].join("\n"))]
     Show {
         /// The lock's name, without the prefix
         key: String,
     },
     /// Free a lock, whoever holds it
+    #[command(after_long_help = include_str!("help/release.txt"))]
     Release {
         /// The lock's name, without the prefix
         key: String,
@@ -64,6 +70,7 @@ enum Command {
         token: Option<u64>,
     },
     /// Print who holds a lock, and then each change
+    #[command(after_long_help = include_str!("help/watch.txt"))]
     Watch {
         /// The lock's name, without the prefix
         key: String,
@@ -71,8 +78,10 @@ enum Command {
     /// Run a command while holding a lock
     #[cfg(unix)]
     #[command(after_help = exit::HELP)]
+    #[command(after_long_help = [include_str!("help/run.txt"), exit::HELP].join("\n"))]
     Run(run::Options),
     /// Check the servers, and say what each finding means for safety
+    #[command(after_long_help = include_str!("help/doctor.txt"))]
     Doctor,
 }
 

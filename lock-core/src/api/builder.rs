@@ -437,7 +437,8 @@ impl ClientBuilder {
     /// Connects and checks the server. See [`Client::connect`] for the URLs.
     ///
     /// If the server has just started, this waits until its [`grace`](Self::grace) is over, so that a
-    /// program can connect and then try a lock once. It does not wait for a grace with any other cause.
+    /// program can connect and then try a lock once. In a Cluster it waits only if every shard has just
+    /// started. It does not wait for a grace with any other cause.
     ///
     /// Afterwards the client reconnects by itself, and follows a host name that points to a new primary.
     /// It keeps a connection for commands to each primary, one for wake-up notices, and two to each

@@ -8,7 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task;
 
 use crate::engine::AcquireRequest;
-use crate::model::{Error, HoldState, Kind, LockOptions, Name, Result, TaskId, Warnings};
+use crate::model::{Claim, Error, HoldState, Kind, LockOptions, Name, Result, TaskId, Warnings};
 use crate::protocol::WaiterId;
 use crate::runtime::Driver;
 use crate::util::{NonEmpty, locked};
@@ -97,22 +97,24 @@ pub(super) fn find(driver: &Arc<Driver>, name: &str) -> Option<Arc<Level>> {
     (levels(driver, &innermost()).find(|level| &*level.state.name == name)).cloned()
 }
 
-/// One depth of a hold. Those who re-enter it pass its gate one at a time, unless they are all readers.
+/// One depth of a hold. Those who re-enter it pass its entrance one at a time, unless all are readers.
 pub(crate) struct Level {
     pub(super) driver: Arc<Driver>,
     pub(crate) id: WaiterId,
     pub(crate) state: Arc<HoldState>,
+    /// As which this depth was entered.
     kind: Kind,
     /// That of the whole hold.
     weight: u32,
-    gate: OnceLock<Box<Gate>>,
+    /// Made at the first re-entry, which most holds never see.
+    entrance: OnceLock<Box<Entrance>>,
     /// Kept here for the engine, which must not be the one to drop a span.
     _warnings: Option<Arc<Warnings>>,
-    /// Its admission to the level above. A guard that escapes its scope keeps every gate above it shut.
+    /// Its admission to the level above. A guard that escapes its scope keeps every entrance above it shut.
     _admission: Option<Box<(OwnedSemaphorePermit, Arc<Level>)>>,
 }
 
-struct Gate {
+struct Entrance {
     /// A reader takes one permit, and anybody else all.
     permits: Arc<Semaphore>,
     /// Who passed last, if for an unscoped guard.
@@ -128,28 +130,33 @@ impl Level {
         state: Arc<HoldState>,
         request: &AcquireRequest,
     ) -> Arc<Self> {
+        let Claim {
+            kind,
+            weight,
+            note: _,
+        } = request.options.claim;
         Arc::new(Self {
             driver: driver.clone(),
             id,
             state,
-            kind: request.options.claim.kind,
-            weight: request.options.claim.weight,
+            kind,
+            weight,
             _warnings: request.warnings.clone(),
-            gate: OnceLock::new(),
+            entrance: OnceLock::new(),
             _admission: None,
         })
     }
 
-    fn gate(&self) -> &Gate {
-        self.gate.get_or_init(|| {
-            Box::new(Gate {
+    fn entrance(&self) -> &Entrance {
+        self.entrance.get_or_init(|| {
+            Box::new(Entrance {
                 permits: Arc::new(Semaphore::new(ALL_PERMITS as usize)),
                 unscoped_task: Mutex::new(None),
             })
         })
     }
 
-    /// The kind as which `wanted` re-enters. Waiting for more than the scope has would deadlock.
+    /// The kind as which a lock with these options re-enters. Waiting for more than the scope has would deadlock.
     pub(crate) fn admit(&self, options: &LockOptions) -> Result<Kind> {
         let held = if self.state.is_downgraded() {
             Kind::Shared
@@ -199,23 +206,24 @@ impl Level {
 
     /// Whether `task` would wait here for an unscoped guard of its own.
     pub(crate) fn is_blocked_by(&self, task: TaskId, kind: Kind) -> bool {
-        let gate = self.gate();
-        gate.permits.available_permits() < permits(kind) as usize
-            && *locked(&gate.unscoped_task) == Some(task)
+        let entrance = self.entrance();
+        entrance.permits.available_permits() < permits(kind) as usize
+            && *locked(&entrance.unscoped_task) == Some(task)
     }
 
-    /// Waits at the gate, and returns the level below. It is cancel safe.
+    /// Waits at the entrance, and returns the level below. It is cancel safe.
     pub(crate) async fn descend(
         self: &Arc<Self>,
         kind: Kind,
         unscoped_task: Option<TaskId>,
     ) -> Option<Arc<Self>> {
-        let gate = self.gate();
-        // Unconstrained, so that an open gate is passed at the first poll even by a wait of zero.
-        let permit = task::unconstrained(gate.permits.clone().acquire_many_owned(permits(kind)))
-            .await
-            .ok()?;
-        *locked(&gate.unscoped_task) = unscoped_task;
+        let entrance = self.entrance();
+        // Unconstrained, so that an open entrance is passed at the first poll even by a wait of zero.
+        let permit =
+            task::unconstrained(entrance.permits.clone().acquire_many_owned(permits(kind)))
+                .await
+                .ok()?;
+        *locked(&entrance.unscoped_task) = unscoped_task;
         Some(Arc::new(Self {
             driver: self.driver.clone(),
             id: self.id,
@@ -223,7 +231,7 @@ impl Level {
             kind,
             weight: self.weight,
             _warnings: None,
-            gate: OnceLock::new(),
+            entrance: OnceLock::new(),
             _admission: Some(Box::new((permit, self.clone()))),
         }))
     }

@@ -41,7 +41,9 @@ impl Priority {
 struct Lane {
     node: NodeId,
     priority: Priority,
+    /// Those that have a round to send, in the order in which they came to have one.
     keys: VecDeque<Name>,
+    /// Requests with no reply yet. At its limit, the keys wait.
     in_flight: usize,
     /// Since when requests have been in flight, and none has succeeded.
     stalled_since: Option<Timestamp>,

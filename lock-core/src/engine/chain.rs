@@ -14,6 +14,7 @@ use crate::protocol::{Queueing, Request, WaiterId};
 
 #[derive(Debug, Default)]
 pub(super) struct Chains {
+    /// Each is sent as it is, past the backlog, to keep its order.
     pub(super) unsent: Vec<Vec<Request>>,
     /// The attempts behind each first wait whose first answer is yet to come.
     behind: BTreeMap<WaiterId, Vec<(Name, WaiterId)>>,

@@ -36,26 +36,32 @@ pub(super) struct Alarm(Option<Timestamp>);
 #[derive(Debug)]
 pub(super) struct Common {
     pub(super) config: Config,
+    /// As the owner last set it. It never goes back.
     pub(super) now: Timestamp,
+    /// Seeded, so that a simulation can be repeated.
     pub(super) random: fastrand::Rng,
     /// For the rounds that are being taken. They share it, so that a batch carries it only once.
     pub(super) secret: Secret,
     pub(super) backlog: Backlog,
+    /// They go with the next poll, outside the rounds and their limits.
     pub(super) renewals: Vec<Request>,
     pub(super) effects: Vec<Effect>,
     /// What the key at hand must release. It takes these as it settles.
     pub(super) to_release: Vec<ReleaseTarget>,
     /// The same, for holds whose key the store has dropped, with the number of guards that each still has.
     pub(super) to_release_later: Vec<(ReleaseTarget, u32)>,
-    /// Those guards, and whose release waits for them.
-    pub(super) lingering: BTreeMap<WaiterId, (OwnerId, u32)>,
+    /// For each such hold, the owner whose release is delayed, and the guards that it still waits for.
+    pub(super) delayed_releases: BTreeMap<WaiterId, (OwnerId, u32)>,
     /// Holds to end, because another key of their `lock_all` was lost.
-    pub(super) doomed: Vec<Follower>,
+    pub(super) to_lose: Vec<Follower>,
     pub(super) unsettled: Unsettled,
+    /// Of all keys, so that a closing client need not search them.
     pub(super) holds: usize,
-    /// Releases that the store has not answered yet.
+    /// The same for releases that the store has not answered yet.
     pub(super) pending_releases: usize,
+    /// Earliest first. Whoever has a timer keeps its time in an [`Alarm`], to find it here again.
     timers: BTreeMap<(Timestamp, Timer), Name>,
+    /// Waiters, owners and queue entries all draw from it, so no id is used twice.
     last_id: u64,
 }
 
@@ -71,8 +77,8 @@ impl Common {
             effects: Vec::new(),
             to_release: Vec::new(),
             to_release_later: Vec::new(),
-            lingering: BTreeMap::new(),
-            doomed: Vec::new(),
+            delayed_releases: BTreeMap::new(),
+            to_lose: Vec::new(),
             unsettled: Unsettled::default(),
             holds: 0,
             pending_releases: 0,
@@ -191,7 +197,7 @@ impl Common {
         );
         assert_eq!(self.holds, census.holds);
         assert_eq!(self.pending_releases, census.pending_releases);
-        assert!(self.doomed.is_empty() && self.to_release.is_empty());
+        assert!(self.to_lose.is_empty() && self.to_release.is_empty());
         census.callers
     }
 }

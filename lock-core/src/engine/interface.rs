@@ -12,6 +12,7 @@ use crate::util::Timestamp;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Config {
+    /// How long the store may take to answer.
     pub(crate) timeout: Duration,
     /// How long a wait goes on while the store fails.
     pub(crate) outage_wait: Duration,
@@ -31,14 +32,17 @@ pub(crate) struct Caller(pub(crate) usize);
 /// The engine shares it with the caller's future, to keep a waiter small.
 #[derive(Clone, Debug)]
 pub(crate) struct AcquireRequest {
+    /// The id of the hold that it leads to. Deadlock detection also finds the wait by it.
     pub(crate) hold_id: HoldId,
     pub(crate) options: LockOptions,
     pub(crate) label: Label,
     pub(crate) site: Site,
     /// The engine keeps no count of it beyond the wait, since dropping a span runs the program's code.
     pub(crate) warnings: Option<Arc<Warnings>>,
+    /// When the caller began, so that the reported wait includes any repeat.
     pub(crate) started: Timestamp,
     pub(crate) wait: Wait,
+    /// For telling a task that it waits for itself.
     pub(crate) task: TaskId,
     /// The guard will not be a scope, so a second acquire by its task would wait for it.
     pub(crate) unscoped: bool,
@@ -46,6 +50,7 @@ pub(crate) struct AcquireRequest {
     pub(crate) is_repeated: bool,
     /// It is made inside a scope, whose work a closing client lets finish.
     pub(crate) is_nested: bool,
+    /// Boxed, since few requests have one.
     pub(crate) resumes: Option<Box<Resumption>>,
 }
 
@@ -58,6 +63,11 @@ pub(crate) struct Resumption {
 }
 
 impl AcquireRequest {
+    pub(super) fn weak_warnings(&self) -> Weak<Warnings> {
+        (self.warnings.as_ref()).map_or_else(Weak::new, Arc::downgrade)
+    }
+
+    /// The same request, for a caller who was too late to collect its grant.
     pub(crate) fn repeated(&self) -> Arc<Self> {
         Arc::new(Self {
             is_repeated: true,

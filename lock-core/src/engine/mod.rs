@@ -44,15 +44,15 @@
 //! 8. Each [`Caller`] is answered exactly once.
 
 mod backlog;
+mod calls;
 mod chain;
+mod closing;
 mod context;
 mod interface;
 mod key;
 mod release_target;
 mod unsettled;
 
-use std::ops::RangeInclusive;
-use std::sync::Arc;
 use std::time::Duration;
 
 #[cfg(test)]
@@ -61,8 +61,8 @@ use self::chain::Chains;
 use self::context::{Common, Context, Recheck};
 pub(crate) use self::interface::*;
 use self::key::Key;
-use crate::model::{EndReason, Error, HoldId, Kind, LockOptions, Name, NameMap, Result};
-use crate::protocol::{Batch, CardUpdate, Notice, Outcome, Request, Router, WaiterId};
+use crate::model::{EndReason, Error, Name, NameMap};
+use crate::protocol::{Batch, Notice, Outcome, Request, Router};
 use crate::util::Timestamp;
 
 /// Timers fired per call, so that callers never wait long for the engine.
@@ -70,16 +70,18 @@ const MAX_TIMERS: usize = 1024;
 
 #[derive(Debug)]
 pub(crate) struct Engine {
+    /// Only those in use. They are boxed, so that the map is cheap to grow and to shrink.
     keys: NameMap<Box<Key>>,
     chains: Chains,
     /// What new waits get, once the client is closed.
     closed_with: Option<Error>,
     /// It is closed, and no longer waits for holders.
     has_stopped: bool,
+    /// Apart from `keys`, so that a key can be changed together with it.
     common: Common,
 }
 
-/// What callers ask for. A hold goes by the id of the waiter that it was granted to.
+/// What the owner feeds in and takes out.
 impl Engine {
     pub(crate) fn new(config: Config) -> Self {
         Self {
@@ -96,217 +98,6 @@ impl Engine {
         self.common.backlog.router = router;
     }
 
-    /// Starts a wait, which ends in an [`Effect::WaitEnded`].
-    pub(crate) fn acquire(
-        &mut self,
-        name: &Name,
-        request: Arc<AcquireRequest>,
-        caller: Caller,
-    ) -> Result<WaiterId> {
-        if request.is_nested {
-            self.check_running()?;
-        } else {
-            self.check_open()?;
-        }
-        let id = WaiterId(self.common.next_id());
-        self.keys.entry(name.clone()).or_default();
-        self.with_key(name, |key, cx| key.arrive(cx, id, request, caller));
-        Ok(id)
-    }
-
-    /// Starts a [chain] over the first of `names`, as far as nothing in this client is in their way,
-    /// if that is two or more. Each of its waits ends in an [`Effect::WaitEnded`]; those that were
-    /// given back end as cancelled ones do.
-    pub(crate) fn acquire_chain(
-        &mut self,
-        names: &[&Name],
-        request: &AcquireRequest,
-        mut new_caller: impl FnMut() -> Caller,
-    ) -> Vec<WaiterId> {
-        let is_clear = |&(ahead, &name): &(usize, &&Name)| {
-            ahead < self.common.backlog.room_for_asks(name)
-                && (self.keys.get(name)).is_none_or(|key| key.is_clear_for(request))
-        };
-        let length = names.iter().enumerate().take_while(is_clear).count();
-        if length < 2 || self.is_closed() {
-            return Vec::new();
-        }
-        let (mut ids, mut chain) = (Vec::with_capacity(length), Vec::with_capacity(length));
-        for &name in &names[..length] {
-            self.keys.entry(name.clone()).or_default();
-            ids.extend(self.with_key(name, |key, cx| {
-                chain::lengthen(&mut chain, key, cx, request.clone(), new_caller())
-            }));
-        }
-        for request in &chain {
-            self.common
-                .backlog
-                .count_sent(request, None, self.common.now);
-        }
-        self.chains.add(chain);
-        ids
-    }
-
-    /// Ends a wait whose future was dropped, or the grant that it has not seen.
-    pub(crate) fn cancel(&mut self, name: &Name, id: WaiterId) {
-        self.with_key(name, |key, cx| key.cancel(cx, id));
-    }
-
-    /// Whether the wait that would lead to the hold `hold_id` is still in the local queue of `name`.
-    pub(crate) fn is_waiting(&self, name: &Name, hold_id: HoldId) -> bool {
-        (self.keys.get(name)).is_some_and(|key| key.waiter_for(hold_id).is_some())
-    }
-
-    /// Ends that wait with `error`. Returns whether there was one.
-    pub(crate) fn end_wait(&mut self, name: &Name, hold_id: HoldId, error: Error) -> bool {
-        let end = |key: &mut Key, cx: &mut Context| {
-            key.waiter_for(hold_id)
-                .map(|id| key.end_wait(cx, id, error))
-        };
-        self.with_key(name, end).flatten().is_some()
-    }
-
-    /// Changes the card of a hold that stands. Its caller has the result written.
-    pub(crate) fn change_card(
-        &mut self,
-        name: &Name,
-        id: WaiterId,
-        change: CardChange,
-    ) -> Option<CardUpdate> {
-        self.with_key(name, |key, cx| key.change_card(cx, id, change))?
-    }
-
-    /// Whether the hold of `update` stands, and has not changed its card since.
-    pub(crate) fn is_latest_card(&self, update: &CardUpdate) -> bool {
-        let key = self.keys.get(&update.name);
-        let latest = key.and_then(|key| key.card_version(update.granted_token));
-        (update.card.as_ref()).is_some_and(|card| Some(card.version) == latest)
-    }
-
-    /// Counts one more guard of a hold. Its caller has the count stored next.
-    pub(crate) fn enter(&mut self, name: &Name, id: WaiterId) {
-        self.with_key(name, |key, cx| key.enter(cx, id));
-    }
-
-    /// Counts one more guard of a hold, and has the count stored with nobody waiting for that.
-    pub(crate) fn retain(&mut self, name: &Name, id: WaiterId) {
-        self.with_key(name, |key, cx| key.retain(cx, id));
-    }
-
-    /// Ends one guard. `caller` is answered only if the result [says so](Exit::asks_the_store).
-    pub(crate) fn exit(&mut self, name: &Name, id: WaiterId, caller: Option<Caller>) -> Exit {
-        self.with_key(name, |key, cx| key.exit(cx, id, caller))
-            .unwrap_or(Exit::Lost)
-    }
-
-    /// Makes one attempt at a change to a hold, which ends in an [`Effect::Confirmed`].
-    pub(crate) fn update(&mut self, name: &Name, id: WaiterId, update: Update, caller: Caller) {
-        if self.with_key(name, |key, cx| key.update(cx, id, update, caller)) != Some(true) {
-            let ended = Effect::Confirmed(caller, Confirmation::HoldEnded);
-            self.common.effects.push(ended);
-        }
-    }
-
-    pub(crate) fn options(&mut self, name: &Name, id: WaiterId) -> Option<LockOptions> {
-        self.keys.get_mut(name)?.options(id)
-    }
-
-    /// Ends a hold, and leaves its key to expire or be taken over.
-    pub(crate) fn detach(&mut self, name: &Name, id: WaiterId) -> Option<Detachment> {
-        self.with_key(name, |key, cx| key.detach(cx, id))?
-    }
-
-    /// Makes a hold a reader's, if it is a writer's, and returns what it was. Its caller has the count
-    /// stored next, which tells the store.
-    pub(crate) fn downgrade(&mut self, name: &Name, id: WaiterId) -> Option<Kind> {
-        self.with_key(name, |key, cx| key.downgrade(cx, id))?
-    }
-
-    /// Makes a hold part of a `lock_all`.
-    pub(crate) fn unite(&mut self, name: &Name, id: WaiterId, group: Group) {
-        self.with_key(name, |key, cx| key.unite(cx, id, group));
-    }
-
-    /// Tells the local holders of `name` that were granted `tokens` that the store has dropped them.
-    pub(crate) fn displace(&mut self, name: &Name, tokens: RangeInclusive<u64>, why: EndReason) {
-        self.with_key(name, |key, cx| key.displace(cx, tokens, why));
-    }
-
-    /// How many local tasks wait for `name`, and the current token of the local hold that the store
-    /// knows by `granted_token`.
-    pub(crate) fn describe(&self, name: &Name, granted_token: Option<u64>) -> (usize, Option<u64>) {
-        let key = self.keys.get(name);
-        key.map_or((0, None), |key| key.describe(granted_token))
-    }
-}
-
-/// Shutting down.
-impl Engine {
-    /// Refuses new waits and ends the present ones, except the nested ones while anybody holds a lock.
-    pub(crate) fn close(&mut self) {
-        self.closed_with.get_or_insert(Error::Closed {});
-        self.has_stopped |= !self.has_holds();
-        let spares_nested = !self.has_stopped;
-        self.with_each_key(|key, cx| key.end_waits(cx, spares_nested));
-    }
-
-    /// Ends all waits and all holds.
-    pub(crate) fn end_holds(&mut self) {
-        self.has_stopped = true;
-        self.close();
-        self.with_each_key(Key::end_holds);
-    }
-
-    /// Gives up all state, which a panic may have left in any shape, and refuses new waits with
-    /// `error`. Every hold ends, and its key is left to expire. No waiting caller is answered.
-    pub(crate) fn abort(&mut self, error: Error) {
-        let wreck = std::mem::replace(self, Self::new(self.common.config));
-        (self.closed_with, self.has_stopped) = (Some(error), true);
-        self.common.effects = wreck.common.effects;
-        for state in wreck.keys.values().flat_map(|key| key.hold_states()) {
-            state.finish(wreck.common.now, EndReason::Defect);
-            self.common.effects.push(Effect::HoldEnded(state.clone()));
-        }
-    }
-
-    pub(crate) fn check_open(&self) -> Result<()> {
-        self.closed_with.clone().map_or(Ok(()), Err)
-    }
-
-    /// As [`check_open`](Self::check_open), for what goes on while holders finish their work.
-    pub(crate) fn check_running(&self) -> Result<()> {
-        if self.has_stopped {
-            self.check_open()
-        } else {
-            Ok(())
-        }
-    }
-
-    pub(crate) fn has_stopped(&self) -> bool {
-        self.has_stopped
-    }
-
-    pub(crate) fn is_closed(&self) -> bool {
-        self.closed_with.is_some()
-    }
-
-    pub(crate) fn has_holds(&self) -> bool {
-        self.common.holds > 0
-    }
-
-    /// Whether the store has yet to answer a release that began by `time`.
-    pub(crate) fn has_pending_releases(&self, time: Timestamp) -> bool {
-        self.common.pending_releases > 0
-            && self.keys.values().any(|key| key.has_pending_releases(time))
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.keys.is_empty()
-    }
-}
-
-/// What the owner feeds in and takes out.
-impl Engine {
     pub(crate) fn set_time(&mut self, now: Timestamp) {
         self.common.now = self.common.now.max(now);
     }
@@ -427,7 +218,7 @@ impl Engine {
         change: impl FnOnce(&mut Key, &mut Context) -> T,
     ) -> Option<T> {
         let result = self.change_key(name, change);
-        while let Some((id, state)) = self.common.doomed.pop() {
+        while let Some((id, state)) = self.common.to_lose.pop() {
             self.change_key(&state.name, |key, cx| {
                 key.lose(cx, id, EndReason::OtherKeyLost)
             });
@@ -485,7 +276,7 @@ impl Engine {
         &self,
         name: &Name,
         owner: crate::protocol::OwnerId,
-    ) -> Option<Arc<crate::model::HoldState>> {
+    ) -> Option<std::sync::Arc<crate::model::HoldState>> {
         self.keys.get(name)?.state_of(owner)
     }
 

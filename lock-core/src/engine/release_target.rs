@@ -39,8 +39,10 @@ impl Subject {
 #[derive(Clone, Debug)]
 pub(super) struct ReleaseTarget {
     pub(super) subject: Subject,
+    /// Whom the replies are for. A hand-over changes it, and keeps the owner.
     pub(super) waiter: WaiterId,
     pub(super) owner: OwnerId,
+    /// `None` if the waiter stays in the store's queue, and only a grant is undone.
     pub(super) entry: Option<EntryId>,
     pub(super) traces: Traces,
     /// As it was granted.
@@ -48,9 +50,9 @@ pub(super) struct ReleaseTarget {
     /// The store may have it as a reader.
     pub(super) is_downgraded: bool,
     pub(super) label: Label,
-    /// The end of `min_hold`.
+    /// The end of `min_hold`, until which the release leaves the key taken.
     pub(super) keep_until: Timestamp,
-    /// The latest expiry that any request asked for.
+    /// The latest expiry that any request asked for. After it, a failed release need not be repeated.
     pub(super) expires_by: Timestamp,
 }
 

@@ -63,6 +63,16 @@ impl Claim {
         }
     }
 
+    /// Whether the store would give the two the same answer.
+    pub(crate) fn takes_as_much_as(&self, other: &Self) -> bool {
+        let Self {
+            kind,
+            weight,
+            note: _,
+        } = *self;
+        (kind, weight) == (other.kind, other.weight)
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         if self.kind == Kind::Permits(0) {
             return Err(Error::invalid(

@@ -38,7 +38,7 @@ pub(crate) use self::incident::Incident;
 pub use self::info::{HoldInfo, HoldStatus, Holder, LatchInfo, LockInfo, LockKind};
 pub(crate) use self::name::{MAX_NAME_BYTES, Name, NameMap};
 pub(crate) use self::note::Note;
-pub(crate) use self::options::{Label, LockOptions, MAX_LEASE, MIN_LEASE, check_lease};
+pub(crate) use self::options::{Label, LockOptions, MAX_LEASE, check_lease};
 pub(crate) use self::provider::Provider;
 pub(crate) use self::settings::{Dialect, Settings};
 pub(crate) use self::site::{Site, Warnings};

@@ -6,12 +6,14 @@ use super::claim::{Claim, Kind};
 use super::error::{Error, Result};
 
 // lock-macros checks literals against copies of these limits.
-pub(crate) const MIN_LEASE: Duration = Duration::from_millis(10);
+const MIN_LEASE: Duration = Duration::from_millis(10);
 pub(crate) const MAX_LEASE: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// Names a lock in logs and metrics.
 pub(crate) type Label = &'static str;
 
+/// Code that must have an answer for every option names all fields, with no `..`, so that the compiler
+/// points out each such place to whoever adds one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct LockOptions {
     pub(crate) claim: Claim,
@@ -56,7 +58,15 @@ impl LockOptions {
 
     /// Whether something is timed from the grant.
     pub(crate) fn is_timed(&self) -> bool {
-        !self.renew || self.max_hold.is_some() || !self.min_hold.is_zero()
+        let Self {
+            claim: _,
+            fair: _,
+            renew,
+            lease: _,
+            max_hold,
+            min_hold,
+        } = self;
+        !renew || max_hold.is_some() || !min_hold.is_zero()
     }
 
     /// Whether the store need know nothing of a new holder: no time, and no note.
@@ -71,11 +81,26 @@ impl LockOptions {
     /// These options with nothing timed from the grant.
     pub(crate) fn untimed(&self) -> Self {
         Self {
+            claim: self.claim.clone(),
+            fair: self.fair,
             renew: true,
             lease: self.first_lease(),
             max_hold: None,
             min_hold: Duration::ZERO,
-            ..self.clone()
+        }
+    }
+
+    /// These options for whoever resumes a hold that has this much left of `min_hold` and `max_hold`.
+    pub(crate) fn for_ticket(&self, min_hold: Duration, max_hold: Option<Duration>) -> Self {
+        let max_hold = max_hold.map(|left| left.max(MIN_LEASE));
+        Self {
+            claim: self.claim.clone(),
+            // A resume passes the queue.
+            fair: false,
+            renew: self.renew,
+            lease: self.lease,
+            max_hold,
+            min_hold: min_hold.min(max_hold.unwrap_or(min_hold)),
         }
     }
 

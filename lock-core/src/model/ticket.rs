@@ -47,7 +47,15 @@ fn checksum(text: &str) -> String {
 
 impl fmt::Display for Ticket {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (hold, options) = (self.hold, &self.options);
+        let hold = self.hold;
+        let LockOptions {
+            claim: Claim { kind, weight, note },
+            fair: _,
+            renew,
+            lease,
+            max_hold,
+            min_hold,
+        } = &self.options;
         let nanos = |duration: Duration| duration.as_nanos().to_string();
         let fields = [
             START.to_owned(),
@@ -56,16 +64,16 @@ impl fmt::Display for Ticket {
             hold.client.to_string(),
             hold.owner.to_string(),
             hold.token.to_string(),
-            match options.claim.kind {
+            match kind {
                 Kind::Permits(limit) => limit.to_string(),
                 kind => kind.to_string(),
             },
-            options.claim.weight.to_string(),
-            options.renew.to_string(),
-            nanos(options.lease),
-            nanos(options.min_hold),
-            options.max_hold.map_or(NONE.to_owned(), nanos),
-            (options.claim.note.as_ref()).map_or(NONE.to_owned(), |note| escape(note).to_string()),
+            weight.to_string(),
+            renew.to_string(),
+            nanos(*lease),
+            nanos(*min_hold),
+            max_hold.map_or(NONE.to_owned(), nanos),
+            (note.as_ref()).map_or(NONE.to_owned(), |note| escape(note).to_string()),
         ];
         let text = fields.join(".");
         write!(formatter, "{text}.{}", checksum(&text))
@@ -157,7 +165,7 @@ mod tests {
     }
 
     #[test]
-    fn the_first_form_is_read_and_written() {
+    fn a_lock_ticket_1_is_read_and_written() {
         let ticket: Ticket = format!(" {}\r\n", sealed(FIELDS)).parse().unwrap();
         let options = &ticket.options;
         assert_eq!((&*ticket.prefix, &*ticket.name), ("lock:", "job.7"));

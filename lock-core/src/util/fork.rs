@@ -8,6 +8,7 @@
 pub(crate) struct Process(forkguard::Guard);
 
 impl Process {
+    /// Whether the caller runs in a process that was forked from that one.
     pub(crate) fn is_forked_child(&self) -> bool {
         self.0.clone().detected_fork()
     }

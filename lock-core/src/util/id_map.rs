@@ -48,6 +48,13 @@ impl<Id: Copy + Ord, T> IdMap<Id, T> {
         }
     }
 
+    pub(crate) fn get(&self, id: Id) -> Option<&T> {
+        match &self.first {
+            Some((first, value)) if *first == id => Some(value),
+            _ => self.rest.get(&id).map(|value| &**value),
+        }
+    }
+
     pub(crate) fn get_mut(&mut self, id: Id) -> Option<&mut T> {
         match &mut self.first {
             Some((first, value)) if *first == id => Some(value),

@@ -67,9 +67,7 @@ pub(super) fn sharing_refusal(
         .take_while(|waiter| waiter.arrived() < sent);
     let mut ids = Vec::new();
     let asks_the_same = |waiter: &&Waiter| {
-        let options = waiter.options();
-        (options.claim.kind, options.claim.weight, queueing(waiter))
-            == (request.claim.kind, request.claim.weight, asked)
+        waiter.options().claim.takes_as_much_as(&request.claim) && queueing(waiter) == asked
     };
     for waiter in earlier.filter(asks_the_same) {
         match waiter.registration().stage() {

@@ -8,7 +8,14 @@ use crate::util::Timestamp;
 
 /// The card of one hold, once it has one.
 #[derive(Debug, Default)]
-pub(super) struct Published(Option<Box<(Card, Timestamp)>>);
+pub(super) struct Published(Option<Box<StoredCard>>);
+
+#[derive(Debug)]
+struct StoredCard {
+    card: Card,
+    /// A lease that reaches beyond this has the card written again.
+    lasts_until: Timestamp,
+}
 
 /// What a hold knows of itself.
 pub(super) struct Facts {
@@ -25,7 +32,7 @@ impl Published {
     }
 
     pub(super) fn version(&self) -> Option<u64> {
-        self.0.as_ref().map(|card| card.0.version)
+        self.0.as_ref().map(|stored| stored.card.version)
     }
 
     /// When a hold that began at `since` must publish its first.
@@ -35,17 +42,22 @@ impl Published {
 
     /// Whether the stored card might expire before a lease that lasts until `deadline`.
     pub(super) fn expires_before(&self, deadline: Timestamp) -> bool {
-        self.0.as_ref().is_some_and(|card| card.1 < deadline)
+        (self.0.as_ref()).is_some_and(|stored| stored.lasts_until < deadline)
     }
 
     /// The store may have lost it, so the next renewal publishes it again.
     pub(super) fn doubt(&mut self) {
-        _ = self.0.as_mut().map(|card| card.1 = Timestamp::START);
+        if let Some(stored) = &mut self.0 {
+            stored.lasts_until = Timestamp::START;
+        }
     }
 
     pub(super) fn change(&mut self, cx: &Context, facts: Facts, change: CardChange) -> CardUpdate {
-        let new = || Box::new((Card::default(), Timestamp::START));
-        let (card, lasts_until) = &mut **self.0.get_or_insert_with(new);
+        let new = || {
+            let (card, lasts_until) = (Card::default(), Timestamp::START);
+            Box::new(StoredCard { card, lasts_until })
+        };
+        let StoredCard { card, lasts_until } = &mut **self.0.get_or_insert_with(new);
         card.version += 1;
         (card.token, card.has_own_end) = (facts.token, facts.has_own_end);
         card.site = facts.site.to_string();

@@ -20,6 +20,7 @@ const MAX_TOKENS: u32 = 2048;
 #[derive(Debug)]
 pub(super) struct Window {
     end: Timestamp,
+    /// The granted tokens that no holder has had yet. Each hand-over uses one.
     spare_tokens: u32,
 }
 

@@ -16,7 +16,9 @@ use crate::util::{IdMap, Timestamp};
 #[derive(Debug, Default)]
 pub(super) struct Holds {
     by_id: IdMap<WaiterId, Hold>,
+    /// The holds whose count goes with the next round, so that a round need not search them all.
     counts_due: Vec<WaiterId>,
+    /// It outlasts a hold, since it says how many tokens the next acquire asks for.
     demand: Demand,
 }
 
@@ -105,10 +107,8 @@ impl Holds {
         None
     }
 
-    pub(super) fn enter(&mut self, id: WaiterId) {
-        self.by_id
-            .get_mut(id)
-            .map(|hold| hold.state().add_to_count(1));
+    pub(super) fn enter(&self, id: WaiterId) {
+        self.get(id).map(|hold| hold.state().add_to_count(1));
     }
 
     pub(super) fn exit(
@@ -117,11 +117,7 @@ impl Holds {
         id: WaiterId,
         caller: Option<Caller>,
     ) -> Exited {
-        match self
-            .by_id
-            .get_mut(id)
-            .map(|hold| hold.state().add_to_count(-1))
-        {
+        match self.get(id).map(|hold| hold.state().add_to_count(-1)) {
             None => Exited::Lost,
             Some(0) => self
                 .end(cx, id, EndReason::Released)
@@ -161,27 +157,24 @@ impl Holds {
     }
 
     /// The hold that a renewal's reply is for. It may have been handed over since.
-    pub(super) fn heir_of(&self, renewal: &Request) -> WaiterId {
-        let heir = self
-            .by_id
-            .first()
-            .filter(|hold| hold.owner() == renewal.owner);
-        heir.map_or(renewal.waiter, Hold::id)
+    pub(super) fn addressee_of(&self, renewal: &Request) -> WaiterId {
+        let first = self.by_id.first();
+        (first.filter(|hold| hold.owner() == renewal.owner)).map_or(renewal.waiter, Hold::id)
     }
 
     /// What this client's own holds put in the way of `request`.
     pub(super) fn obstacle(&self, request: &AcquireRequest) -> Option<Obstacle> {
         let held = self.by_id.first()?.options().claim.kind;
         // Only a hint, so it is not worth a search through thousands of readers.
-        let some = || self.by_id.values().take(16);
-        let further: u32 = some().map(|hold| hold.options().claim.weight - 1).sum();
-        let wanted = self.by_id.len() + (further + request.options.claim.weight) as usize;
-        let claims = some().map(Hold::options).chain([&request.options]);
+        let sample = || self.by_id.values().take(16);
+        let extra_weight: u32 = sample().map(|hold| hold.options().claim.weight - 1).sum();
+        let wanted = self.by_id.len() + (extra_weight + request.options.claim.weight) as usize;
+        let claims = sample().map(Hold::options).chain([&request.options]);
         let limit = claims
             .filter_map(|options| options.claim.kind.limit())
             .min();
         let full = limit.is_some_and(|limit| wanted > limit as usize);
-        let is_own = || some().any(|hold| hold.is_unscoped_in(request.task));
+        let is_own = || sample().any(|hold| hold.is_unscoped_in(request.task));
         (full || held.excludes(request.options.claim.kind)).then(|| {
             if is_own() {
                 Obstacle::ThisTask
@@ -231,8 +224,8 @@ impl Holds {
         self.by_id.get_mut(id)
     }
 
-    pub(super) fn get(&mut self, id: WaiterId) -> Option<&Hold> {
-        self.by_id.get_mut(id).map(|hold| &*hold)
+    pub(super) fn get(&self, id: WaiterId) -> Option<&Hold> {
+        self.by_id.get(id)
     }
 
     pub(super) fn is_empty(&self) -> bool {

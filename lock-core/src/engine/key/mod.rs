@@ -3,13 +3,17 @@
 //! | Part | Has | In |
 //! |---|---|---|
 //! | [`Waiters`] | A local queue, and the zero waits beside it | `waiters`, `queue`, `attempts`, `waiter`, `registration`, `offer` |
-//! | [`Holds`] | The holds, with their renewals and counts | `holds`, `hold`, `handover` |
+//! | [`Holds`] | The holds, with their renewals and counts | `holds`, `hold`, `handover`, `card` |
 //! | [`Releases`] | What the store must still be told to forget | `release` |
+//!
+//! A caller's event often concerns several parts. `waiting` and `holding` route those, and this file
+//! the replies and the timers.
 
 mod attempts;
 mod card;
 mod handover;
 mod hold;
+mod holding;
 mod holds;
 mod offer;
 mod queue;
@@ -17,22 +21,19 @@ mod registration;
 mod release;
 mod waiter;
 mod waiters;
+mod waiting;
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use self::hold::{Hold, Next};
-use self::holds::{Exited, Holds};
+use self::hold::Hold;
+use self::holds::Holds;
 use self::release::Releases;
-use self::waiter::{Refusal, StoreGrant, Timeout, Verdict, Waiter};
 use self::waiters::Waiters;
 use super::backlog::Priority;
 use super::context::{Context, Recheck, Timer};
-use super::interface::{
-    AcquireRequest, Caller, CardChange, Detachment, Exit, Group, LockEvent, Update, Wait,
-};
-use crate::model::{EndReason, Error, HoldId, HoldState, Kind, LockOptions, Obstacle, Trust};
-use crate::protocol::{Action, CardUpdate, Outcome, PushedGrant, Queueing, Request, WaiterId};
+use super::interface::AcquireRequest;
+use crate::model::HoldState;
+use crate::protocol::{Action, Outcome, Request, WaiterId};
 use crate::util::Timestamp;
 
 #[derive(Debug, Default)]
@@ -57,273 +58,15 @@ enum Round {
 
 /// How far a wait has come.
 pub(super) enum Standing {
+    /// It has no grant, or has left.
     Outside,
+    /// It has a grant that a renewal must confirm.
     Confirming,
     Holding,
 }
 
+/// What the store and the clock bring, and the rounds that follow from it.
 impl Key {
-    // Waiting.
-
-    pub(super) fn arrive(
-        &mut self,
-        cx: &mut Context,
-        id: WaiterId,
-        request: Arc<AcquireRequest>,
-        caller: Caller,
-    ) {
-        let mut refusal = None;
-        if request.wait == Wait::OneAttempt {
-            let ahead = self
-                .waiters
-                .queue()
-                .filter(|queue| queue.holds_back(&request));
-            let busy = ahead.map(|_| Refusal::Busy(Obstacle::Holder));
-            // A resume is no zero wait to its caller, who has nothing else to do with the ticket.
-            refusal = busy.or_else(|| Refusal::if_stuck(cx).filter(|_| request.resumes.is_none()));
-        } else if self.holds.obstacle(&request) == Some(Obstacle::ThisTask) {
-            cx.report(request.label, LockEvent::WaitsForItself);
-        }
-        self.waiters
-            .add(cx, Waiter::new(cx.now, id, request, caller));
-        if let Some(refusal) = refusal {
-            self.refuse(cx, id, &refusal);
-        }
-    }
-
-    /// Starts an attempt whose request is the key's next round. It must be [clear](Self::is_clear_for).
-    pub(super) fn attempt_now(
-        &mut self,
-        cx: &mut Context,
-        id: WaiterId,
-        request: AcquireRequest,
-        caller: Caller,
-        queueing: Queueing,
-    ) -> Request {
-        let wait = Wait::OneAttempt;
-        let mut waiter = Waiter::new(
-            cx.now,
-            id,
-            AcquireRequest { wait, ..request }.into(),
-            caller,
-        );
-        let attempt = waiter.ask(cx, 1, queueing);
-        self.waiters.add(cx, waiter);
-        self.round = Round::InFlight(1);
-        attempt
-    }
-
-    pub(super) fn cancel(&mut self, cx: &mut Context, id: WaiterId) {
-        // Nobody reads this answer.
-        self.waiters.leave(cx, id, Error::Closed {});
-        self.exit(cx, id, None);
-    }
-
-    pub(super) fn waiter_for(&self, hold_id: HoldId) -> Option<WaiterId> {
-        self.waiters.queued_for(hold_id)
-    }
-
-    pub(super) fn end_wait(&mut self, cx: &mut Context, id: WaiterId, error: Error) {
-        self.waiters.leave(cx, id, error);
-    }
-
-    pub(super) fn end_waits(&mut self, cx: &mut Context, spares_nested: bool) {
-        let requests = self.waiters.requests();
-        let ended = requests.filter(|(_, request)| !(spares_nested && request.is_nested));
-        for id in Vec::from_iter(ended.map(|(id, _)| id)) {
-            self.waiters.leave(cx, id, Error::Closed {});
-        }
-    }
-
-    fn refuse(&mut self, cx: &mut Context, id: WaiterId, refusal: &Refusal) {
-        let Some(waiter) = self.waiters.get_mut(id) else {
-            return;
-        };
-        let error = match refusal {
-            Refusal::Busy(obstacle) => {
-                let local = self.holds.obstacle(waiter.request());
-                Error::busy(cx.name, local.unwrap_or(*obstacle))
-            }
-            Refusal::UsedTicket(is_taken) => Error::used_ticket(cx.name, *is_taken),
-            Refusal::Failed(error) => error.to_error("acquire", cx.name),
-        };
-        self.waiters.leave(cx, id, error);
-    }
-
-    fn on_waiter_timer(&mut self, cx: &mut Context, id: WaiterId) {
-        let Some(waiter) = self.waiters.get_mut(id) else {
-            return;
-        };
-        let refusal = match waiter.on_timer(cx) {
-            None => None,
-            Some(Timeout::Wait { first_answer_too }) => {
-                let local = self.holds.obstacle(waiter.request()).map(Refusal::Busy);
-                let silence = first_answer_too
-                    .then(|| Refusal::timeout(cx))
-                    .or_else(|| Refusal::if_stuck(cx));
-                local
-                    .or_else(|| self.waiters.queue()?.last_refusal_for(id))
-                    .or(silence)
-            }
-            Some(Timeout::FirstAnswer) => Some(Refusal::timeout(cx)),
-        };
-        if let Some(refusal) = refusal {
-            self.refuse(cx, id, &refusal);
-        }
-    }
-
-    /// Takes the reply to an acquire, to a join, or to the renewal that confirms a grant.
-    fn on_registration_reply(
-        &mut self,
-        cx: &mut Context,
-        request: &Request,
-        sent: Timestamp,
-        outcome: &Outcome,
-    ) {
-        if request.action.asks() {
-            self.releases.on_late_reply(cx, request.owner, outcome);
-        }
-        match self.waiters.on_reply(cx, request, sent, outcome) {
-            Some((id, Verdict::Granted(grant))) => self.begin_hold(cx, id, grant),
-            Some((id, Verdict::Refused(refusal))) => self.refuse(cx, id, &refusal),
-            _ => {}
-        }
-        if let Some((ids, refusal)) =
-            attempts::sharing_refusal(self.waiters.attempts(), request, sent, outcome)
-        {
-            ids.into_iter().for_each(|id| self.refuse(cx, id, &refusal));
-        }
-    }
-
-    /// Returns who takes it. A grant that can't be taken as it is still says that asking is worthwhile.
-    pub(super) fn on_pushed_grant(
-        &mut self,
-        cx: &mut Context,
-        pushed: PushedGrant,
-        trust: &Trust,
-    ) -> Option<WaiterId> {
-        let queue = self.waiters.queue();
-        let Some((id, grant)) = queue.and_then(|queue| queue.accept(cx.now, pushed, trust)) else {
-            self.on_notice(cx);
-            return None;
-        };
-        self.begin_hold(cx, id, grant);
-        Some(id)
-    }
-
-    // Holding.
-
-    fn begin_hold(&mut self, cx: &mut Context, id: WaiterId, grant: StoreGrant) {
-        if let Some(winner) = self.waiters.take_winner(cx, id) {
-            let waiting = self.waiters.queue_length();
-            self.holds.begin(cx, winner, grant, waiting);
-        }
-    }
-
-    pub(super) fn enter(&mut self, cx: &mut Context, id: WaiterId) {
-        self.holds.enter(id);
-        self.releases.count_guard(cx, id, 1);
-    }
-
-    pub(super) fn retain(&mut self, cx: &mut Context, id: WaiterId) {
-        self.enter(cx, id);
-        self.holds
-            .change(cx, id, |hold, cx| hold.update(cx, Update::Count, None));
-    }
-
-    pub(super) fn exit(&mut self, cx: &mut Context, id: WaiterId, caller: Option<Caller>) -> Exit {
-        self.releases.count_guard(cx, id, -1);
-        let hold = match self.holds.exit(cx, id, caller) {
-            Exited::Lost => return Exit::Lost,
-            Exited::StillHeld => return Exit::StillHeld,
-            Exited::Last(hold) => hold,
-        };
-        if hold.may_hand_over(cx.now)
-            && let Some(queue) = self.waiters.queue()
-            && let Some(successor) = queue.take_successor(cx, hold.options())
-        {
-            self.holds.hand_over(cx, hold, successor);
-            return Exit::HandedOver;
-        }
-        self.releases.start(cx, hold.into_release_target(), caller);
-        Exit::Releasing
-    }
-
-    /// Returns whether the hold stands.
-    pub(super) fn update(
-        &mut self,
-        cx: &mut Context,
-        id: WaiterId,
-        update: Update,
-        caller: Caller,
-    ) -> bool {
-        self.holds
-            .change(cx, id, |hold, cx| hold.update(cx, update, Some(caller)))
-    }
-
-    pub(super) fn change_card(
-        &mut self,
-        cx: &Context,
-        id: WaiterId,
-        change: CardChange,
-    ) -> Option<CardUpdate> {
-        let hold = self
-            .holds
-            .get_mut(id)
-            .filter(|hold| hold.state().end(cx.now).is_none())?;
-        Some(hold.change_card(cx, change))
-    }
-
-    pub(super) fn card_version(&self, granted_token: u64) -> Option<u64> {
-        self.holds.granted(granted_token)?.card_version()
-    }
-
-    pub(super) fn options(&mut self, id: WaiterId) -> Option<LockOptions> {
-        self.holds.get(id).map(|hold| hold.options().clone())
-    }
-
-    pub(super) fn detach(&mut self, cx: &mut Context, id: WaiterId) -> Option<Detachment> {
-        let detached = self.holds.get(id)?.detachment(cx.now);
-        let ended = self.holds.end(cx, id, EndReason::Detached);
-        ended.map(|_| detached)
-    }
-
-    pub(super) fn downgrade(&mut self, cx: &mut Context, id: WaiterId) -> Option<Kind> {
-        let was = self.holds.get(id)?.options().claim.kind;
-        if was == Kind::Exclusive {
-            self.holds.change(cx, id, |hold, cx| hold.downgrade(cx));
-        }
-        Some(was)
-    }
-
-    pub(super) fn unite(&mut self, cx: &mut Context, id: WaiterId, group: Group) {
-        self.holds.change(cx, id, |hold, cx| hold.unite(cx, group));
-    }
-
-    pub(super) fn lose(&mut self, cx: &mut Context, id: WaiterId, reason: EndReason) {
-        self.holds.change(cx, id, |_, _| Next::End(reason));
-    }
-
-    pub(super) fn displace(
-        &mut self,
-        cx: &mut Context,
-        tokens: RangeInclusive<u64>,
-        why: EndReason,
-    ) {
-        for id in self.holds.ids_granted(tokens) {
-            self.lose(cx, id, why);
-        }
-        self.on_notice(cx);
-    }
-
-    pub(super) fn end_holds(&mut self, cx: &mut Context) {
-        for id in self.holds.ids_granted(0..=u64::MAX) {
-            self.lose(cx, id, EndReason::Closed);
-        }
-    }
-
-    // The store and the clock.
-
     pub(super) fn on_reply(
         &mut self,
         cx: &mut Context,
@@ -341,7 +84,7 @@ impl Key {
             Action::Renew {
                 ttl, tokens: None, ..
             } => {
-                let id = self.holds.heir_of(request);
+                let id = self.holds.addressee_of(request);
                 self.holds.change(cx, id, |hold, cx| {
                     hold.on_renew_reply(cx, sent, ttl, outcome)
                 });
@@ -434,11 +177,12 @@ impl Key {
             replies => Round::InFlight(replies),
         };
     }
+}
 
-    // Questions.
-
+/// What the engine may know of it.
+impl Key {
     pub(super) fn is_unused(&self) -> bool {
-        self.waiters.any_id().is_none()
+        self.waiters.is_empty()
             && self.holds.is_empty()
             && self.releases.is_empty()
             && !matches!(self.round, Round::InFlight(_))
@@ -455,7 +199,7 @@ impl Key {
     /// Whether nothing in this client comes before `request`.
     pub(super) fn is_clear_for(&self, request: &AcquireRequest) -> bool {
         self.round == Round::Idle
-            && self.waiters.any_id().is_none()
+            && self.waiters.is_empty()
             && self.releases.is_empty()
             && self.holds.obstacle(request).is_none()
     }

@@ -18,7 +18,9 @@ const LEAST_LEFT: Duration = Duration::from_secs(1);
 #[derive(Debug)]
 pub(super) struct Offer {
     secret: Secret,
+    /// The head may change, or start over, before the grant arrives.
     owner: OwnerId,
+    /// How many were asked for. A grant of more is no answer to this offer.
     tokens: u32,
     sent: Timestamp,
 }

@@ -12,7 +12,7 @@ use super::registration::Stage;
 use super::waiter::{Refusal, StoreGrant, Verdict, Waiter, Winner};
 use crate::engine::context::{Alarm, Context, Timer};
 use crate::engine::interface::{AcquireRequest, Wait};
-use crate::model::{Error, HoldId, Kind, LockOptions, Obstacle, Trust, lease};
+use crate::model::{Error, Kind, LockOptions, Obstacle, Trust, lease};
 use crate::protocol::{
     Outcome, PushedGrant, QueuePolicy, Queueing, Request, StoreError, UnknownErrors, WaiterId,
 };
@@ -31,26 +31,31 @@ const LAPSE: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub(super) struct LocalQueue {
+    /// Its name among the engine's timers, which must not change with its head.
     timer: Timer,
     waiters: IdMap<WaiterId, Waiter>,
     /// Those who need an entry of their own in the store's queue, and have none yet.
     to_join: BTreeSet<WaiterId>,
     /// Those whose wait is over, and who leave with the next refusal.
     overdue: Vec<WaiterId>,
+    /// What to tell a waiter whose wait ends, even if it never asked itself.
     last_refusal: Option<Refusal>,
     next_ask: NextAsk,
     /// What the head's latest request offered.
     offer: Option<Offer>,
     /// How many readers or permit holders ask together. It grows with each grant.
     burst: usize,
+    /// Failed requests in a row. They set the pause before the next, and nobody joins meanwhile.
     failures: u32,
-    /// How many of the latest answers were split votes of a quorum.
+    /// How many of the latest answers were split votes of a quorum. Too many make it back off.
     split_votes: u32,
-    /// When the first of those requests was sent.
+    /// When the first of the `failures` was sent. `outage_wait` counts from there.
     failing_since: Option<Timestamp>,
+    /// An error that we don't know ends the waits once it has repeated for `timeout`.
     unknown_errors: UnknownErrors,
     /// When the lock was last known to change. Polls slow down from then.
     last_change: Timestamp,
+    /// After a [`LAPSE`] without one, its waiters join the store's queue again.
     last_answer: Timestamp,
     /// The store listens for releases by clients that bypass the queue.
     watching: bool,
@@ -104,11 +109,7 @@ impl LocalQueue {
         self.waiters.get_mut(id)
     }
 
-    pub(super) fn waiter_for(&self, hold_id: HoldId) -> Option<WaiterId> {
-        let mut waiters = self.waiters.values();
-        (waiters.find(|waiter| waiter.request().hold_id == hold_id)).map(Waiter::id)
-    }
-
+    /// Whether a zero wait must be refused here, so as not to pass those in the queue.
     pub(super) fn holds_back(&self, attempt: &AcquireRequest) -> bool {
         let options = &attempt.options;
         let mut ends = self.head().into_iter().chain(self.waiters.last());
@@ -176,6 +177,7 @@ impl LocalQueue {
         Some((head.id(), grant))
     }
 
+    /// The head, if a hold with these options can be handed over to it.
     pub(super) fn take_successor(
         &mut self,
         cx: &mut Context,
@@ -185,6 +187,7 @@ impl LocalQueue {
         Some(self.remove(head.id())?.win(cx, true))
     }
 
+    /// For a waiter whose wait is over. If there is none yet, it leaves with the first.
     pub(super) fn last_refusal_for(&mut self, id: WaiterId) -> Option<Refusal> {
         if self.last_refusal.is_none() {
             self.overdue.push(id);

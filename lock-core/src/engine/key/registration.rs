@@ -10,12 +10,15 @@ use crate::util::Timestamp;
 /// position in the store's queue.
 #[derive(Debug)]
 pub(super) struct Registration {
+    /// A grant is stored under it, and a reply finds its waiter by it.
     owner: OwnerId,
     entry: QueueEntry,
     stage: Stage,
+    /// They decide whether a waiter that leaves needs a release, and whether that is sent twice.
     traces: Traces,
 }
 
+/// How far its latest request has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
     Idle,
@@ -27,7 +30,7 @@ pub(super) enum Stage {
 }
 
 impl Registration {
-    /// Its three ids start out as one number, which the store can then send once.
+    /// The waiter, the owner and the entry start out with one number, so a request need carry it only once.
     pub(super) fn new(waiter: WaiterId, now: Timestamp) -> Self {
         Self {
             owner: OwnerId(waiter.0),
@@ -76,7 +79,7 @@ impl Registration {
         (self.stage, self.traces) = (stage, self.traces.max(traces));
     }
 
-    pub(super) fn target(
+    pub(super) fn release_target(
         &self,
         now: Timestamp,
         waiter: WaiterId,

@@ -11,10 +11,13 @@ use crate::util::{IdMap, Timestamp, earliest};
 
 #[derive(Debug)]
 struct Release {
-    of: ReleaseTarget,
+    target: ReleaseTarget,
+    /// A flush waits only for the releases that began before it.
     started: Timestamp,
     progress: Progress,
+    /// They set the pause before a retry. Only the first is logged.
     failures: u32,
+    /// When it becomes due again. `None` while it is due or on its way.
     retry_at: Option<Timestamp>,
     /// Who awaits the result, and until when.
     caller: Option<(Caller, Timestamp)>,
@@ -32,42 +35,49 @@ enum Progress {
 #[derive(Debug, Default)]
 pub(super) struct Releases {
     by_owner: IdMap<OwnerId, Release>,
+    /// Those that go with the next rounds, oldest first.
     due: VecDeque<OwnerId>,
 }
 
 impl Releases {
-    pub(super) fn start(&mut self, cx: &mut Context, of: ReleaseTarget, caller: Option<Caller>) {
-        let mut release = Release::new(cx.now, of, Progress::Pending(None));
+    pub(super) fn start(
+        &mut self,
+        cx: &mut Context,
+        target: ReleaseTarget,
+        caller: Option<Caller>,
+    ) {
+        let mut release = Release::new(cx.now, target, Progress::Pending(None));
         release.caller = caller.map(|caller| (caller, cx.now + cx.config.timeout));
         release.arm(cx);
         cx.pending_releases += 1;
-        self.due.push_back(release.of.owner);
-        self.by_owner.insert(release.of.owner, release);
+        self.due.push_back(release.target.owner);
+        self.by_owner.insert(release.target.owner, release);
     }
 
     /// For a hold that may have been forced out. Its release would remove the placeholder and admit the
     /// next holder, so it waits for the last of its `guards`, or until the placeholder has ended anyway.
-    pub(super) fn start_later(&mut self, cx: &mut Context, of: ReleaseTarget, guards: u32) {
-        cx.lingering.insert(of.waiter, (of.owner, guards));
-        let mut release = Release::new(cx.now, of, Progress::Answered);
+    pub(super) fn start_later(&mut self, cx: &mut Context, target: ReleaseTarget, guards: u32) {
+        cx.delayed_releases
+            .insert(target.waiter, (target.owner, guards));
+        let mut release = Release::new(cx.now, target, Progress::Answered);
         release.retry_at = Some(cx.now + cx.config.grace);
         release.arm(cx);
-        self.by_owner.insert(release.of.owner, release);
+        self.by_owner.insert(release.target.owner, release);
     }
 
     /// Counts a guard of such a hold in or out.
     pub(super) fn count_guard(&mut self, cx: &mut Context, id: WaiterId, change: i32) {
-        let Some((owner, guards)) = cx.lingering.get_mut(&id) else {
+        let Some((owner, guards)) = cx.delayed_releases.get_mut(&id) else {
             return;
         };
         *guards = guards.saturating_add_signed(change);
         if *guards == 0
             && let Some(mut release) = self.by_owner.remove(*owner)
         {
-            cx.lingering.remove(&id);
+            cx.delayed_releases.remove(&id);
             release.retry_at = None;
             release.arm(cx);
-            self.start(cx, release.of, None);
+            self.start(cx, release.target, None);
         }
     }
 
@@ -77,8 +87,10 @@ impl Releases {
             return;
         };
         if error.may_have_run {
-            release.of.traces = Traces::UnansweredRequest;
-        } else if (release.of.subject, release.of.traces) == (Subject::Registration, Traces::None) {
+            release.target.traces = Traces::UnansweredRequest;
+        } else if (release.target.subject, release.target.traces)
+            == (Subject::Registration, Traces::None)
+        {
             // Its only request never ran. In an outage, one such release for each wait would pile up.
             self.by_owner.remove(owner);
             cx.pending_releases -= 1;
@@ -90,7 +102,7 @@ impl Releases {
         let mut frees_a_hold = false;
         for owner in self.due.drain(..self.due.len().min(MAX_PER_ROUND)) {
             if let Some(release) = self.by_owner.get_mut(owner) {
-                frees_a_hold |= release.of.subject != Subject::Registration;
+                frees_a_hold |= release.target.subject != Subject::Registration;
                 round.push(release.request(cx));
             }
         }
@@ -121,11 +133,11 @@ impl Releases {
         if release.retry_at.take_if(|at| cx.now >= *at).is_some() {
             // An earlier owner of the same waiter may be the one that is due.
             if cx
-                .lingering
-                .get(&release.of.waiter)
-                .is_some_and(|(lingers, _)| *lingers == owner)
+                .delayed_releases
+                .get(&release.target.waiter)
+                .is_some_and(|(delayed, _)| *delayed == owner)
             {
-                cx.lingering.remove(&release.of.waiter);
+                cx.delayed_releases.remove(&release.target.waiter);
             }
             self.due.push_back(owner);
         }
@@ -150,9 +162,9 @@ impl Releases {
 }
 
 impl Release {
-    fn new(now: Timestamp, of: ReleaseTarget, progress: Progress) -> Box<Self> {
+    fn new(now: Timestamp, target: ReleaseTarget, progress: Progress) -> Box<Self> {
         Box::new(Self {
-            of,
+            target,
             started: now,
             progress,
             failures: 0,
@@ -164,45 +176,45 @@ impl Release {
 
     fn request(&self, cx: &Context) -> Request {
         // An acquire that ran late may have stored another token, and a downgrade another form.
-        let is_certain = self.of.traces < Traces::UnansweredRequest
-            && !self.of.is_downgraded
+        let is_certain = self.target.traces < Traces::UnansweredRequest
+            && !self.target.is_downgraded
             && matches!(self.progress, Progress::Pending(_));
-        let token = self.of.subject.token().filter(|_| is_certain);
-        let (entry, keep) = (self.of.entry, self.of.keep_until - cx.now);
-        self.of
+        let token = self.target.subject.token().filter(|_| is_certain);
+        let (entry, keep) = (self.target.entry, self.target.keep_until - cx.now);
+        self.target
             .request(cx.name, Action::Release { token, entry, keep })
     }
 
     /// Returns when to send it again, if at all.
     fn on_reply(&mut self, cx: &mut Context, outcome: Outcome) -> Option<Timestamp> {
-        let confirmation = match (outcome, self.of.subject) {
+        let confirmation = match (outcome, self.target.subject) {
             (Outcome::Failed(error), _) => match self.on_failure(cx, &error) {
                 Some(retry_at) => return Some(retry_at),
                 None => Confirmation::Failed(error),
             },
             (Outcome::Gone, Subject::LiveHold { .. }) => {
-                cx.report(self.of.label, LockEvent::FoundLost);
+                cx.report(self.target.label, LockEvent::FoundLost);
                 Confirmation::KeyGone
             }
             _ => Confirmation::Done,
         };
         self.conclude(cx, confirmation);
-        let traces = std::mem::replace(&mut self.of.traces, Traces::None);
+        let traces = std::mem::replace(&mut self.target.traces, Traces::None);
         (traces == Traces::UnansweredRequest).then(|| cx.now + cx.config.timeout)
     }
 
     fn on_failure(&mut self, cx: &mut Context, error: &StoreError) -> Option<Timestamp> {
-        let frees_a_hold = self.of.subject != Subject::Registration;
+        let frees_a_hold = self.target.subject != Subject::Registration;
         if frees_a_hold && self.failures == 0 {
-            cx.report(self.of.label, LockEvent::ReleaseFailed(error.clone()));
+            cx.report(self.target.label, LockEvent::ReleaseFailed(error.clone()));
         }
         // A hold is worth retrying even after a final refusal, which may be lifted before it expires.
-        let pointless_at = self.of.expires_by.max(self.started) + cx.config.timeout;
+        let pointless_at = self.target.expires_by.max(self.started) + cx.config.timeout;
         if cx.now >= pointless_at || !(frees_a_hold || error.is_retryable()) {
             return None;
         }
         if error.may_have_run {
-            self.of.expect_no_key();
+            self.target.expect_no_key();
         }
         match &mut self.progress {
             Progress::Pending(last) if error.is_retryable() => *last = Some(error.clone()),
@@ -219,12 +231,12 @@ impl Release {
         if let Progress::Pending(_) = std::mem::replace(&mut self.progress, Progress::Answered) {
             cx.pending_releases -= 1;
         }
-        self.of.expect_no_key();
+        self.target.expect_no_key();
     }
 
     fn arm(&mut self, cx: &mut Context) {
         let at = earliest([self.retry_at, self.caller.map(|(_, until)| until)]);
-        cx.set_timer(Timer::Release(self.of.owner), &mut self.alarm, at);
+        cx.set_timer(Timer::Release(self.target.owner), &mut self.alarm, at);
     }
 }
 
@@ -232,7 +244,7 @@ impl Release {
 impl Releases {
     pub(super) fn check_invariants(&self, census: &mut crate::engine::context::Census) {
         for release in self.by_owner.values() {
-            let owner = release.of.owner;
+            let owner = release.target.owner;
             let times_due = self.due.iter().filter(|due| **due == owner).count();
             assert!(times_due + usize::from(release.retry_at.is_some()) <= 1);
             census.add_owner(owner);

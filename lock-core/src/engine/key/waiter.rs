@@ -1,6 +1,6 @@
 //! One task's wait for a key: its requests, what their replies mean for it, and when it ends.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::registration::{Registration, Stage};
@@ -18,11 +18,13 @@ pub(super) struct Waiter {
     id: WaiterId,
     caller: Caller,
     request: Arc<AcquireRequest>,
+    /// When it reached the engine, which for a repeated wait is later than its request started.
     arrived: Timestamp,
     /// When its first answer is due, once it has asked.
     answer_due: Option<Timestamp>,
     registration: Registration,
     phase: Phase,
+    /// A long wait is logged once.
     has_warned: bool,
     alarm: Alarm,
 }
@@ -34,8 +36,11 @@ enum Phase {
     Overdue,
 }
 
+/// Which of a waiter's times has run out.
 pub(super) enum Timeout {
-    Wait { first_answer_too: bool },
+    /// Its wait, and perhaps also the store's time for a first answer.
+    Wait { is_answer_overdue: bool },
+    /// The store's time for a first answer, after the wait.
     FirstAnswer,
 }
 
@@ -43,8 +48,10 @@ pub(super) enum Timeout {
 #[derive(Clone, Debug)]
 pub(super) enum Refusal {
     Busy(Obstacle),
-    /// The detached hold is gone. With whether the key is taken.
-    UsedTicket(bool),
+    /// The detached hold is gone, though somebody else may have the key.
+    UsedTicket {
+        is_taken: bool,
+    },
     Failed(StoreError),
 }
 
@@ -100,7 +107,8 @@ pub(super) enum Term {
 pub(super) struct Winner {
     pub(super) caller: Caller,
     pub(super) request: Arc<AcquireRequest>,
-    pub(super) target: ReleaseTarget,
+    pub(super) release_target: ReleaseTarget,
+    /// Somebody was in its way at first.
     pub(super) contended: bool,
 }
 
@@ -150,32 +158,24 @@ impl Waiter {
 
     pub(super) fn ask(&mut self, cx: &Context, tokens: u32, queueing: Queueing) -> Request {
         let (ttl, lease) = (self.options().first_ttl(), self.options().first_lease());
-        self.send(
-            cx,
-            Stage::Sent,
-            Action::Acquire {
-                ttl,
-                lease,
-                tokens,
-                queueing,
-            },
-        )
+        let acquire = Action::Acquire {
+            ttl,
+            lease,
+            tokens,
+            queueing,
+        };
+        self.send(cx, Stage::Sent, acquire)
     }
 
     pub(super) fn join(&mut self, cx: &Context) -> Request {
-        self.send(
-            cx,
-            Stage::Sent,
-            Action::Join {
-                entry: self.registration.entry(),
-            },
-        )
+        let entry = self.registration.entry();
+        self.send(cx, Stage::Sent, Action::Join { entry })
     }
 
     fn send(&mut self, cx: &Context, stage: Stage, action: Action) -> Request {
         self.answer_due = Some(self.answer_due(cx));
         self.registration.advance(stage, Traces::None);
-        self.target(cx).request(cx.name, action)
+        self.release_target(cx).request(cx.name, action)
     }
 
     /// The store has `timeout` to answer, not counting the wait for a turn in a backlog that moves.
@@ -185,8 +185,10 @@ impl Waiter {
         (self.request.resumes.as_ref()).map_or(due, |resumption| due.max(resumption.until))
     }
 
-    fn target(&self, cx: &Context) -> ReleaseTarget {
-        self.registration.target(cx.now, self.id, &self.request)
+    /// What the store would have of it, after a request that is sent now.
+    fn release_target(&self, cx: &Context) -> ReleaseTarget {
+        self.registration
+            .release_target(cx.now, self.id, &self.request)
     }
 
     /// Takes the reply to an acquire or a join.
@@ -219,7 +221,8 @@ impl Waiter {
             // Another call that gave up may have taken the lock.
             Outcome::Busy(_) if self.adopt_unsettled(cx) => Verdict::Pending,
             Outcome::Busy(busy) if self.request.resumes.is_some() => {
-                Verdict::Refused(Refusal::UsedTicket(busy.free_in != Some(Duration::ZERO)))
+                let is_taken = busy.free_in != Some(Duration::ZERO);
+                Verdict::Refused(Refusal::UsedTicket { is_taken })
             }
             Outcome::Busy(busy) => {
                 if busy.partly_granted {
@@ -267,7 +270,8 @@ impl Waiter {
         Verdict::Refused(Refusal::Failed(error.clone()))
     }
 
-    /// A renewal that runs late does no harm, so its errors leave no trace on the registration.
+    /// Takes the reply to the renewal that confirms a grant. One that runs late does no harm, so its
+    /// errors add no [`Traces`].
     pub(super) fn on_confirm_reply(
         &mut self,
         cx: &mut Context,
@@ -327,7 +331,7 @@ impl Waiter {
 
     /// Releases what the store has granted, but stays in its queue.
     fn undo(&mut self, cx: &mut Context) {
-        let mut target = self.target(cx);
+        let mut target = self.release_target(cx);
         target.entry = None;
         cx.to_release.push(target);
         self.registration.start_over(cx);
@@ -348,7 +352,7 @@ impl Waiter {
                 length: waited,
                 site: self.request.site,
                 token: None,
-                warnings: (self.request.warnings.as_ref()).map_or_else(Weak::new, Arc::downgrade),
+                warnings: self.request.weak_warnings(),
             });
             cx.report(self.request.label, LockEvent::LongWait(overrun));
         }
@@ -359,13 +363,13 @@ impl Waiter {
         {
             self.registration.advance(Stage::Idle, Traces::None);
         }
-        let has_had_one = self.request.is_repeated && self.request.resumes.is_none();
-        let first_answer_too = has_had_one || cx.now >= self.answer_due(cx);
+        let has_had_an_answer = self.request.is_repeated && self.request.resumes.is_none();
+        let is_answer_overdue = has_had_an_answer || cx.now >= self.answer_due(cx);
         let timeout = match self.phase {
-            Phase::Overdue => first_answer_too.then_some(Timeout::FirstAnswer),
+            Phase::Overdue => is_answer_overdue.then_some(Timeout::FirstAnswer),
             Phase::Waiting => self.request.wait.is_over(cx.now).then(|| {
                 self.phase = Phase::Overdue;
-                Timeout::Wait { first_answer_too }
+                Timeout::Wait { is_answer_overdue }
             }),
         };
         self.arm(cx);
@@ -383,11 +387,10 @@ impl Waiter {
 
     pub(super) fn win(mut self, cx: &mut Context, contended: bool) -> Winner {
         cx.set_timer(Timer::Waiter(self.id), &mut self.alarm, None);
-        let target = self.target(cx);
         Winner {
+            release_target: self.release_target(cx),
             caller: self.caller,
             request: self.request,
-            target,
             contended,
         }
     }
@@ -408,7 +411,7 @@ impl Waiter {
         let heir = heir
             .filter(|heir| self.options().shares_an_entry() && heir.can_take_over(self.options()));
         let Some(heir) = heir else {
-            let target = self.target(cx);
+            let target = self.release_target(cx);
             cx.to_release.push(target);
             return false;
         };
@@ -416,7 +419,8 @@ impl Waiter {
         true
     }
 
-    /// Whether it could go on with the registration or the hold of somebody with these options.
+    /// Whether it could take over from somebody with these options: their registration, or their hold.
+    /// It must have nothing in the store itself.
     pub(super) fn can_take_over(&self, options: &LockOptions) -> bool {
         self.options() == options && !self.registration.may_be_in_store()
     }

@@ -15,6 +15,7 @@ use crate::util::Timestamp;
 pub(super) struct Waiters {
     /// It exists only while somebody is in it.
     queue: Option<Box<LocalQueue>>,
+    /// The zero waits, which stand beside the queue because they wait for nobody in it.
     attempts: Attempts,
 }
 
@@ -34,12 +35,8 @@ impl Waiters {
         queued.or_else(|| self.attempts.get_mut(id))
     }
 
-    pub(super) fn any_id(&self) -> Option<WaiterId> {
-        let waiter = self
-            .attempts
-            .first()
-            .or_else(|| self.queue.as_ref()?.head());
-        waiter.map(Waiter::id)
+    pub(super) fn is_empty(&self) -> bool {
+        self.attempts.is_empty() && self.queue_length() == 0
     }
 
     pub(super) fn requests(&self) -> impl Iterator<Item = (WaiterId, &AcquireRequest)> {
@@ -48,7 +45,8 @@ impl Waiters {
     }
 
     pub(super) fn queued_for(&self, hold_id: HoldId) -> Option<WaiterId> {
-        self.queue.as_ref()?.waiter_for(hold_id)
+        let mut queued = self.queue.as_ref()?.waiters();
+        (queued.find(|waiter| waiter.request().hold_id == hold_id)).map(Waiter::id)
     }
 
     pub(super) fn queue_length(&self) -> usize {
@@ -92,14 +90,12 @@ impl Waiters {
             let now = cx.now;
             cx.backlog.note_advance(now);
         }
-        let has_the_registration = |waiter: &Waiter| waiter.registration().owner() == request.owner;
+        let has_its_owner = |waiter: &Waiter| waiter.registration().owner() == request.owner;
         let head = self.queue.as_ref().and_then(|queue| queue.head());
         let id = head
-            .filter(|head| has_the_registration(head))
+            .filter(|head| has_its_owner(head))
             .map_or(request.waiter, Waiter::id);
-        let waiter = self
-            .get_mut(id)
-            .filter(|waiter| has_the_registration(waiter))?;
+        let waiter = self.get_mut(id).filter(|waiter| has_its_owner(waiter))?;
         let verdict = match request.action {
             Action::Renew { .. } => waiter.on_confirm_reply(cx, sent, outcome),
             _ => waiter.on_reply(cx, sent, outcome),

@@ -1,4 +1,8 @@
-//! One hold: its deadline, its renewals and its hold count.
+//! One hold, from its grant to its end, and the timer that keeps it alive.
+
+mod count;
+mod renewal;
+mod trust;
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -13,10 +17,9 @@ use crate::engine::interface::{
 };
 use crate::engine::release_target::{ReleaseTarget, Subject};
 use crate::model::{
-    EndReason, EraEnd, HoldState, HoldTrust, Interest, Kind, LockOptions, MIN_LEASE, Site, TaskId,
-    Trust, Warnings, lease,
+    EndReason, HoldState, HoldTrust, Interest, Kind, LockOptions, Site, TaskId, Warnings, lease,
 };
-use crate::protocol::{Action, CardUpdate, Outcome, OwnerId, Request, StoreError, WaiterId};
+use crate::protocol::{CardUpdate, OwnerId, WaiterId};
 use crate::util::{Timestamp, earliest};
 
 /// How soon, and how often, a pushed grant is renewed to its full lease. Most holds end before that.
@@ -25,18 +28,25 @@ const TOP_UP: Duration = Duration::from_millis(200);
 #[derive(Debug)]
 pub(super) struct Hold {
     holder: Holder,
+    /// Those of its first holder, which a hand-over keeps. `lock_all` and a downgrade change them.
     options: LockOptions,
     /// The end of `max_hold`.
     cap: Option<Timestamp>,
+    /// What the store has of it. Each of its requests is made from this.
     stored: ReleaseTarget,
+    /// A pushed grant is short until its first renewal, so that comes sooner.
     term: Term,
+    /// `None` for a fixed lease.
     renew_at: Option<Timestamp>,
-    /// When it last asked whether it still stands.
+    /// When it last asked whether it still stands, so that it does not ask at every timer.
     verified: Timestamp,
+    /// Renewals and counts that have failed since a renewal last succeeded. They set the pause before a retry.
     failures: u32,
     count: CountSync,
+    /// While it is open, the last guard passes the hold to the next local waiter.
     window: Window,
     card: Published,
+    /// Who waits for the store to confirm an [`Update`].
     callers: Vec<(Need, Caller)>,
     alarm: Alarm,
 }
@@ -44,12 +54,18 @@ pub(super) struct Hold {
 /// Who has it. A hand-over replaces this part.
 #[derive(Debug)]
 struct Holder {
+    /// Its guards read the deadline here, without the engine's mutex.
     state: Arc<HoldState>,
+    /// The task whose second acquire would wait for this very hold, and should be told so.
     unscoped_task: Option<TaskId>,
+    /// `min_hold`, the card and the warning count from here.
     since: Timestamp,
     site: Site,
+    /// When to warn of a long hold, until that is done.
     warn_at: Option<Timestamp>,
+    /// Weak, since the engine must not be the one to drop a span.
     warnings: Weak<Warnings>,
+    /// The holds of the same `lock_all` that end if this one is lost.
     followers: Box<[Follower]>,
 }
 
@@ -57,6 +73,7 @@ struct Holder {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum CountSync {
     Stored,
+    /// It goes with the key's next round.
     Due,
     Sent,
     RetryAt(Timestamp),
@@ -65,8 +82,11 @@ enum CountSync {
 /// What a caller waits for the store to confirm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Need {
+    /// A count that has yet to be sent. The reply to one that is on its way may be for an older count.
     NextCount,
+    /// The count that is on its way.
     SentCount,
+    /// Any renewal that reaches this time.
     Expiry(Timestamp),
 }
 
@@ -101,7 +121,7 @@ impl Holder {
             since: cx.now,
             site: request.site,
             warn_at: (request.warnings.as_ref()).and_then(|warn| cx.now.checked_add(warn.hold)),
-            warnings: (request.warnings.as_ref()).map_or_else(Weak::new, Arc::downgrade),
+            warnings: request.weak_warnings(),
             followers: Box::default(),
         }
     }
@@ -115,7 +135,10 @@ impl Hold {
         grant: &StoreGrant,
         window: Window,
     ) -> Box<Self> {
-        let (options, mut stored) = (winner.request.options.clone(), winner.target.clone());
+        let (options, mut stored) = (
+            winner.request.options.clone(),
+            winner.release_target.clone(),
+        );
         let StoreGrant {
             tokens,
             sent,
@@ -174,7 +197,8 @@ impl Hold {
         }
         if !matches!(reason, EndReason::Released | EndReason::Detached) {
             self.stored.expect_no_key();
-            cx.doomed.extend(std::mem::take(&mut self.holder.followers));
+            cx.to_lose
+                .extend(std::mem::take(&mut self.holder.followers));
         }
         reason
     }
@@ -191,7 +215,7 @@ impl Hold {
         let ending = (self.state().deadline(), EndReason::NotRenewed);
         let trust = self.state().with_trust(|trust| trust.clone());
         self.holder = Holder::begin(cx, successor, self.state().token + 1, ending, trust);
-        let ReleaseTarget { waiter, label, .. } = successor.target;
+        let ReleaseTarget { waiter, label, .. } = successor.release_target;
         (self.stored.waiter, self.stored.label) = (waiter, label);
         self.window.use_token();
     }
@@ -201,17 +225,12 @@ impl Hold {
     }
 
     pub(super) fn detachment(&self, now: Timestamp) -> Detachment {
-        let max_hold = self.cap.map(|cap| (cap - now).max(MIN_LEASE));
+        let max_hold = self.cap.map(|cap| cap - now);
         let min_hold = self.holder.since + self.options.min_hold - now;
         Detachment {
             owner: self.owner(),
             granted_token: self.granted_token(),
-            options: LockOptions {
-                fair: false,
-                max_hold,
-                min_hold: min_hold.min(max_hold.unwrap_or(min_hold)),
-                ..self.options.clone()
-            },
+            options: self.options.for_ticket(min_hold, max_hold),
         }
     }
 }
@@ -301,7 +320,8 @@ impl Hold {
         if wanted {
             self.renew(cx, self.options.lease);
         }
-        if self.trust_times(cx).1.is_some_and(|at| cx.now >= at) {
+        let verify_at = self.trust_times(cx).verify_at;
+        if verify_at.is_some_and(|at| cx.now >= at) {
             self.verify(cx);
         }
         // Renewals keep their pace whether or not the last one was answered.
@@ -328,197 +348,21 @@ impl Hold {
         }
     }
 
-    /// Asks the store at once whether it still stands, and for all of the lease that it counts on: a
-    /// new primary may have an older copy.
-    pub(super) fn verify(&mut self, cx: &mut Context) {
-        self.verified = cx.now;
-        if self.era_end().is_some() {
-            self.card.doubt();
-        }
-        let wanted = self.state().review_interest(cx.now, Duration::ZERO);
-        let counted_on = lease::ttl_leaving(self.state().deadline() - cx.now);
-        let renewed = self.renewed_ttl() * u32::from(wanted);
-        self.renew(cx, renewed.max(counted_on));
-    }
-
-    /// When it ends if nothing more is confirmed, and when to verify it if no beat has extended its trust
-    /// by then. Another primary, or other servers of a quorum, may still confirm it.
-    fn trust_times(&self, cx: &Context) -> (Timestamp, Option<Timestamp>) {
-        let (deadline, margin) = (self.state().deadline(), cx.config.grace / 10 * 3);
-        let (until, era_end) = (self.state()).with_trust(|trust| (trust.until(), trust.era_end()));
-        let due = match era_end {
-            Some(_) => Some(cx.now),
-            None => (until < deadline).then(|| cx.now + (until - cx.now).saturating_sub(margin)),
-        };
-        (
-            deadline.min(until),
-            due.map(|due| due.max(self.verified + margin / 4)),
-        )
-    }
-
-    pub(super) fn on_missing_key(&self) -> Next {
-        Next::End(EndReason::of_missing_key(self.era_end()))
-    }
-
-    /// Takes the store's word that it has the lease until `confirmed`. Returns whether that counts.
-    fn prolong(&mut self, cx: &Context, confirmed: Timestamp, trust: Trust) -> bool {
-        let (state, deadline) = (self.state(), self.state().deadline());
-        // A server is trusted for no lease that it has not confirmed whole.
-        if confirmed < deadline || state.end(cx.now).is_some() {
-            return true;
-        }
-        // The old primary would let its copy expire, and could still grant the lock then.
-        let is_rivalled = deadline < trust.rivalled_until();
-        let is_extended = (self.callers.iter()).any(|(need, _)| matches!(need, Need::Expiry(_)));
-        if is_rivalled {
-            state.set_deadline(cx.now, deadline, EndReason::Rivalled);
-        } else if self.options.renew || is_extended {
-            self.set_deadline(cx.now, confirmed);
-        }
-        let deadline = state.deadline();
-        state.with_trust(|held| held.renew(trust, cx.now, deadline));
-        !is_rivalled
-    }
-
-    /// Sends a renewal, and returns the expiry that it asks for.
-    fn renew(&mut self, cx: &mut Context, wanted: Duration) -> Timestamp {
-        let ttl = self.ask_for(cx.now, wanted);
-        let patience = lease::renewal_patience(match self.term {
-            Term::Lease => self.options.lease,
-            Term::Heartbeat => lease::HEARTBEAT,
-        });
-        let renewal = self.stored.request(
-            cx.name,
-            Action::Renew {
-                ttl,
-                tokens: None,
-                patience,
-            },
-        );
-        cx.renewals.push(renewal);
-        cx.now + ttl
-    }
-
-    pub(super) fn on_renew_reply(
-        &mut self,
-        cx: &mut Context,
-        sent: Timestamp,
-        ttl: Duration,
-        outcome: Outcome,
-    ) -> Next {
-        let confirmation = match outcome {
-            Outcome::Gone => return self.on_missing_key(),
-            Outcome::Failed(error) => {
-                self.failures = self.failures.saturating_add(1);
-                let event = LockEvent::RenewalFailed {
-                    error: error.clone(),
-                    in_a_row: self.failures,
-                };
-                cx.report(self.stored.label, event);
-                let retry_at = cx.now + cx.backoff(self.failures).min(self.options.lease / 10);
-                self.renew_at = self.renew_at.map(|at| at.min(retry_at));
-                Confirmation::Failed(error)
-            }
-            confirmation => {
-                self.failures = 0;
-                let trust = confirmation.trust().cloned().unwrap_or_default();
-                let counts = self.prolong(cx, lease::deadline(sent, ttl), trust);
-                if let Some(reason) = self.state().end(cx.now) {
-                    return Next::End(reason);
-                }
-                if self.card.expires_before(self.state().deadline()) {
-                    self.publish_card(cx);
-                }
-                if counts && self.term == Term::Heartbeat && ttl >= self.options.lease {
-                    (self.term, self.renew_at) = (Term::Lease, next_renewal(&self.options, sent));
-                }
-                if counts {
-                    Confirmation::Done
-                } else {
-                    let rivalled = "the primary failed over, and the lease ends within its grace";
-                    Confirmation::Failed(StoreError::transient(rivalled))
-                }
-            }
-        };
-        let covered = |need| matches!(need, Need::Expiry(expiry) if expiry <= sent + ttl);
-        self.answer_callers(cx, &confirmation, covered);
-        Next::Continue
-    }
-
-    pub(super) fn count_request(&mut self, cx: &Context) -> Request {
-        self.count = CountSync::Sent;
-        for (need, _) in &mut self.callers {
-            if *need == Need::NextCount {
-                *need = Need::SentCount;
-            }
-        }
-        let (count, ttl) = (
-            self.state().count(),
-            self.ask_for(cx.now, self.renewed_ttl()),
-        );
-        let action = if self.stored.is_downgraded {
-            Action::Downgrade { count, ttl }
-        } else {
-            Action::Count { count, ttl }
-        };
-        self.stored.request(cx.name, action)
-    }
-
-    pub(super) fn on_count_reply(&mut self, cx: &mut Context, outcome: Outcome) -> Next {
-        let (confirmation, next) = match outcome {
-            Outcome::Gone => return self.on_missing_key(),
-            Outcome::Failed(error) => {
-                self.failures = self.failures.saturating_add(1);
-                // If it runs late, it leaves a wrong count.
-                self.window.forbid();
-                (
-                    Confirmation::Failed(error),
-                    CountSync::RetryAt(cx.now + cx.backoff(self.failures)),
-                )
-            }
-            _ => (Confirmation::Done, CountSync::Stored),
-        };
-        if self.count == CountSync::Sent {
-            self.count = next;
-        }
-        self.answer_callers(cx, &confirmation, |need| need == Need::SentCount);
-        Next::Continue
-    }
-
     pub(super) fn arm(&mut self, cx: &mut Context) {
         let retry_at = match self.count {
             CountSync::RetryAt(at) => Some(at),
             _ => None,
         };
-        let (end, verify_at) = self.trust_times(cx);
+        let trust = self.trust_times(cx);
         let at = earliest([
-            Some(end),
-            verify_at,
+            Some(trust.end),
+            trust.verify_at,
             self.renew_at,
             retry_at,
             self.holder.warn_at,
             self.card.first_due(self.holder.since),
         ]);
         cx.set_timer(Timer::Hold(self.stored.waiter), &mut self.alarm, at);
-    }
-
-    /// Nothing but `extend` may stretch a fixed lease.
-    fn renewed_ttl(&self) -> Duration {
-        if self.options.renew {
-            self.options.lease
-        } else {
-            Duration::ZERO
-        }
-    }
-
-    /// The expiry to put in a request: `wanted`, cut to what is left of `max_hold`.
-    fn ask_for(&mut self, now: Timestamp, wanted: Duration) -> Duration {
-        let ttl = self
-            .cap
-            .map_or(wanted, |cap| wanted.min(cap - now))
-            .max(Duration::from_millis(1));
-        self.stored.expires_by = self.stored.expires_by.max(now + ttl);
-        ttl
     }
 
     fn set_deadline(&self, now: Timestamp, deadline: Timestamp) {
@@ -542,10 +386,6 @@ impl Hold {
 impl Hold {
     pub(super) fn id(&self) -> WaiterId {
         self.stored.waiter
-    }
-
-    pub(super) fn era_end(&self) -> Option<EraEnd> {
-        self.state().with_trust(|trust| trust.era_end())
     }
 
     pub(super) fn is_downgraded(&self) -> bool {

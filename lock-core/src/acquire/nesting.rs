@@ -10,7 +10,7 @@ use super::key_guard::KeyGuard;
 use super::scope;
 use crate::engine::{AcquireRequest, Wait};
 use crate::model::{Kind, Name, Want};
-use crate::runtime::{Driver, Nested};
+use crate::runtime::{Driver, WaitWhileHolding};
 
 /// Awaits `wait`, which is for `name`. Besides what its scopes hold, the caller has the guards `taken`.
 pub(super) async fn watched<'a, T>(
@@ -28,7 +28,7 @@ pub(super) async fn watched<'a, T>(
     }
     let taken = Vec::from_iter(taken.map(|guard| (guard.state().name.clone(), guard.level.id)));
     let register = |holding| {
-        driver.nested_waits.register(Nested {
+        driver.nested_waits.register(WaitWhileHolding {
             name: name.clone(),
             hold_id: request.hold_id,
             want: match request.options.claim.kind {
@@ -41,7 +41,7 @@ pub(super) async fn watched<'a, T>(
             holding,
         })
     };
-    let (mut listed, mut _registration) = (Vec::new(), None);
+    let (mut listed, mut _guard) = (Vec::new(), None);
     // A future can move into a scope, or out of it, between two polls.
     poll_fn(|context| {
         let mut holding = scope::holds(driver);
@@ -49,7 +49,7 @@ pub(super) async fn watched<'a, T>(
         holding.sort_unstable();
         holding.dedup();
         if holding != listed {
-            _registration = (!holding.is_empty()).then(|| register(holding.clone()));
+            _guard = (!holding.is_empty()).then(|| register(holding.clone()));
             listed = holding;
         }
         wait.as_mut().poll(context)

@@ -108,8 +108,9 @@ pub(super) async fn acquire(
 /// Shows that a `lock_all` is still being polled, so that the keys which it has so far are renewed.
 struct Pulse<'a> {
     driver: &'a Driver,
+    /// Each pulse shows interest for this long.
     lease: Duration,
-    next_beat: Timestamp,
+    next_due: Timestamp,
 }
 
 impl<'a> Pulse<'a> {
@@ -117,7 +118,7 @@ impl<'a> Pulse<'a> {
         Self {
             driver,
             lease,
-            next_beat: driver.now() + lease / 3,
+            next_due: driver.now() + lease / 3,
         }
     }
 
@@ -133,12 +134,12 @@ impl<'a> Pulse<'a> {
     async fn during<T>(&mut self, parts: &[Part], step: impl Future<Output = T>) -> T {
         let mut step = std::pin::pin!(step);
         loop {
-            if self.driver.now() >= self.next_beat {
+            if self.driver.now() >= self.next_due {
                 let new = parts.iter().filter(|part| part.new);
                 new.for_each(|part| self.confirm_interest(&part.guard));
-                self.next_beat = self.driver.now() + self.lease / 3;
+                self.next_due = self.driver.now() + self.lease / 3;
             }
-            if let Some(output) = self.driver.before(Some(self.next_beat), &mut step).await {
+            if let Some(output) = self.driver.before(Some(self.next_due), &mut step).await {
                 return output;
             }
         }

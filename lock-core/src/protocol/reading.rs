@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::model::LockInfo;
 
-/// A lock that is taken.
+/// What one reading showed of a lock that is taken.
 #[derive(Clone, Debug)]
 pub(crate) struct TakenLock {
     pub(crate) info: LockInfo,

@@ -176,18 +176,4 @@ impl UnknownErrors {
         self.0 = (error.severity == Severity::Unknown).then(|| self.0.unwrap_or(now));
         now - self.0.unwrap_or(now)
     }
-
-    /// Records how a poll went, and returns whether to give up on it.
-    pub(crate) fn are_final(
-        &mut self,
-        error: Option<&StoreError>,
-        now: Timestamp,
-        timeout: Duration,
-    ) -> bool {
-        let Some(error) = error else {
-            self.0 = None;
-            return false;
-        };
-        !error.is_retryable() || self.record(error, now) >= timeout
-    }
 }

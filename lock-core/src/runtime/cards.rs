@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::{self, FuturesUnordered, StreamExt};
 use tokio::sync::oneshot;
 
+use super::by_node::by_node;
 use super::errands::{Done, Errand, Holders};
 use super::shared::Shared;
 use crate::model::Name;
@@ -105,35 +106,28 @@ impl Shared {
                 Some(()) = writes.next() => continue,
                 () = self.errands.has_work.notified() => {}
             }
-            let router = self.store.router();
-            let mut by_node = BTreeMap::<_, BTreeMap<Name, Vec<_>>>::new();
+            let mut cards = BTreeMap::<Name, Vec<_>>::new();
             for ((name, _), update) in std::mem::take(&mut *locked(&self.errands.unwritten)) {
-                let node = router.as_ref().map(|router| router.node_of(&name));
-                by_node
-                    .entry(node)
-                    .or_default()
-                    .entry(name)
-                    .or_default()
-                    .push(update);
+                cards.entry(name).or_default().push(update);
             }
-            writes.extend(by_node.into_values().map(|cards| self.write_all(cards)));
+            for groups in by_node(&self.store, cards.keys().cloned()) {
+                let mut calls = Vec::new();
+                for names in groups {
+                    let updates = names.iter().filter_map(|name| cards.remove(name));
+                    let updates = Vec::from_iter(updates.flatten());
+                    calls.extend(updates.chunks(MAX_BATCH).map(<[_]>::to_vec));
+                }
+                writes.push(self.write_to_node(calls));
+            }
         }
     }
 
-    fn write_all(&self, mut cards: BTreeMap<Name, Vec<CardUpdate>>) -> BoxFuture<'_, ()> {
-        let mut calls = Vec::new();
-        for names in self.store.batcher().group(cards.keys().cloned()) {
-            let updates =
-                Vec::from_iter(names.iter().filter_map(|name| cards.remove(name)).flatten());
-            calls.extend(updates.chunks(MAX_BATCH).map(<[_]>::to_vec));
-        }
+    fn write_to_node(&self, calls: Vec<Vec<CardUpdate>>) -> BoxFuture<'_, ()> {
         let write = move |updates: Vec<CardUpdate>| async move {
-            let (retry_at, count) = (
-                self.now() + RETRY,
-                updates.iter().filter(|one| one.card.is_none()).count(),
-            );
+            let retry_at = self.now() + RETRY;
+            let removals = updates.iter().filter(|one| one.card.is_none()).count();
             let written = self.ask(|done| Errand::Write(updates.clone(), done)).await;
-            self.errands.removals.fetch_sub(count, Relaxed);
+            self.errands.removals.fetch_sub(removals, Relaxed);
             self.closing.notify_waiters();
             if written.is_err_and(|error| error.is_retryable()) {
                 self.sleep_until(retry_at).await;

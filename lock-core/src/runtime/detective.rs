@@ -7,7 +7,8 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use futures_util::stream::{self, StreamExt};
 
-use super::nested::{HoldKey, Nested};
+use super::by_node::{Groups, by_node};
+use super::nested::{HoldKey, WaitWhileHolding};
 use super::shared::Shared;
 use crate::deadlock::{Graph, Link, MAX_LINKS, Suspicion, Verdict};
 use crate::engine::{CardChange, LockEvent};
@@ -28,7 +29,7 @@ const MAX_HOLDERS: u32 = 1024;
 const MAX_WAITS_PER_CARD: usize = 32;
 
 /// The long waits, by their serial numbers.
-type Cases = BTreeMap<u64, (Arc<Nested>, Suspicion)>;
+type Cases = BTreeMap<u64, (Arc<WaitWhileHolding>, Suspicion)>;
 
 impl Shared {
     /// Runs until it is dropped.
@@ -90,12 +91,8 @@ impl Shared {
         for _ in 0..MAX_LINKS {
             let unread = graph.unread(cases.values().map(|(_, suspicion)| &suspicion.wait));
             let names = unread.iter().filter_map(|key| Name::checked(key).ok());
-            let mut by_node = BTreeMap::<_, Vec<_>>::new();
-            for name in names {
-                let node = self.store.router().map(|router| router.node_of(&name));
-                by_node.entry(node).or_default().push(name);
-            }
-            let found = join_all(by_node.into_values().map(|names| self.read_node(names))).await;
+            let nodes = by_node(&self.store, names).into_iter();
+            let found = join_all(nodes.map(|groups| self.read_node(groups))).await;
             // A key that could not be read counts as free.
             unread.iter().for_each(|key| graph.insert(key, Vec::new()));
             (found.into_iter().flatten()).for_each(|(name, holders)| graph.insert(&name, holders));
@@ -103,14 +100,14 @@ impl Shared {
         graph
     }
 
-    /// The holders of `names`, which share a node, up to the first reading that takes too long.
-    async fn read_node(&self, names: Vec<Name>) -> Vec<(Name, Vec<HoldRecord>)> {
+    /// The holders of one node's locks, up to the first reading that takes too long.
+    async fn read_node(&self, groups: Groups) -> Vec<(Name, Vec<HoldRecord>)> {
         let read = |names: Vec<Name>| async move {
             let found = self.read_holders(names.clone(), MAX_HOLDERS);
             let found = self.before(Some(self.now() + READ_LIMIT), found).await?;
             Some(names.into_iter().zip(found.unwrap_or_default()))
         };
-        let reads = stream::iter(self.store.batcher().group(names)).map(read);
+        let reads = stream::iter(groups).map(read);
         let (mut reads, mut found) = (reads.buffer_unordered(READS_IN_FLIGHT), Vec::new());
         while let Some(Some(more)) = reads.next().await {
             found.extend(more);

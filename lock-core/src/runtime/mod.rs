@@ -1,6 +1,7 @@
 //! Runs the engine: its mutex, the thread that drives it, and the one path for logs and metrics.
 
 mod board;
+mod by_node;
 mod callers;
 mod calls;
 mod cards;
@@ -23,9 +24,8 @@ pub(crate) use self::board::Reading;
 pub(crate) use self::calls::Answer;
 pub(crate) use self::driver::Driver;
 #[cfg(test)]
-#[cfg(test)]
 pub(crate) use self::errands::Errand;
-pub(crate) use self::nested::Nested;
+pub(crate) use self::nested::WaitWhileHolding;
 pub(crate) use self::patience::Patience;
 pub(crate) use self::reporter::Reporter;
 pub(crate) use self::shared::{Shared, WaitResult};

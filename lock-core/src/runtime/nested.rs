@@ -11,7 +11,8 @@ use crate::util::{Process, Timestamp, locked};
 
 pub(super) type HoldKey = (Name, WaiterId);
 
-pub(crate) struct Nested {
+/// What this client knows of such a wait. A card shows it to others as a `NestedWait`.
+pub(crate) struct WaitWhileHolding {
     pub(crate) name: Name,
     /// That of the hold that it would lead to, by which the engine knows it.
     pub(crate) hold_id: HoldId,
@@ -30,14 +31,14 @@ pub(crate) struct NestedWaits {
 
 #[derive(Default)]
 pub(super) struct Registry {
-    pub(super) waits: BTreeMap<u64, Arc<Nested>>,
+    pub(super) waits: BTreeMap<u64, Arc<WaitWhileHolding>>,
     pub(super) last_serial: u64,
     /// The detective looks at each tick, so a new wait need not wake it.
     pub(super) is_watched: bool,
 }
 
 impl NestedWaits {
-    pub(crate) fn register(&self, wait: Nested) -> Registration<'_> {
+    pub(crate) fn register(&self, wait: WaitWhileHolding) -> WaitGuard<'_> {
         let mut registry = locked(&self.registry);
         registry.last_serial += 1;
         let serial = registry.last_serial;
@@ -47,16 +48,16 @@ impl NestedWaits {
         if !was_watched {
             self.has_work.notify_one();
         }
-        Registration(self, serial)
+        WaitGuard(self, serial)
     }
 }
 
 /// Dropping it says that the wait has ended.
-pub(crate) struct Registration<'a>(&'a NestedWaits, u64);
+pub(crate) struct WaitGuard<'a>(&'a NestedWaits, u64);
 
-impl Drop for Registration<'_> {
+impl Drop for WaitGuard<'_> {
     fn drop(&mut self) {
-        // A forked child may have got the mutex locked.
+        // A forked child may have inherited the mutex in its locked state.
         if !self.0.process.is_forked_child() {
             locked(&self.0.registry).waits.remove(&self.1);
         }

@@ -26,9 +26,13 @@ impl Patience {
 
     /// Records how a reading went, and returns whether to give up with its error.
     pub(crate) fn ends_with<T>(&mut self, reading: &Reading<T>, now: Timestamp) -> bool {
-        let error = reading.as_ref().err();
-        self.failing_since = error.map(|_| self.failing_since.unwrap_or(now));
-        self.unknown_errors.are_final(error, now, self.timeout)
-            || (self.failing_since).is_some_and(|since| now - since >= self.outage_wait)
+        let Err(error) = reading else {
+            (self.failing_since, self.unknown_errors) = Default::default();
+            return false;
+        };
+        let since = *self.failing_since.get_or_insert(now);
+        !error.is_retryable()
+            || self.unknown_errors.record(error, now) >= self.timeout
+            || now - since >= self.outage_wait
     }
 }

@@ -1,7 +1,6 @@
 //! The task that reads the names on a [`Board`]: all of them once a second, and any that is hurried.
 //! It runs only while somebody listens.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::task::JoinSet;
 
 use super::board::{Board, Reading};
+use super::by_node::{Groups, by_node};
 use super::shared::Shared;
 use crate::engine::Engine;
 use crate::model::Name;
@@ -77,15 +77,10 @@ struct Poller<T: Polled> {
 impl<T: Polled> Poller<T> {
     async fn run(mut self, mut next_round: Timestamp) {
         let (shared, mut reads) = (self.shared.clone(), JoinSet::new());
-        let (board, router) = (T::board(&shared), shared.store.router());
+        let board = T::board(&shared);
         while let Some(names) = board.take_due() {
-            let mut by_node = BTreeMap::<_, Vec<_>>::new();
-            for name in names {
-                let node = router.as_ref().map(|router| router.node_of(&name));
-                by_node.entry(node).or_default().push(name);
-            }
-            for names in by_node.into_values() {
-                reads.spawn(read_all::<T>(shared.clone(), names));
+            for groups in by_node(&shared.store, names) {
+                reads.spawn(read_node::<T>(shared.clone(), groups));
             }
             tokio::select! {
                 biased;
@@ -112,8 +107,7 @@ impl<T: Polled> Drop for Poller<T> {
     }
 }
 
-async fn read_all<T: Polled>(shared: Arc<Shared>, names: Vec<Name>) {
-    let groups = shared.store.batcher().group(names);
+async fn read_node<T: Polled>(shared: Arc<Shared>, groups: Groups) {
     let (shared, room) = (&*shared, &Semaphore::new(IN_FLIGHT));
     let read_group = |names: Vec<Name>| async move {
         let _room = room.acquire_many(names.len() as u32).await;

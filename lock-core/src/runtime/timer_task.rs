@@ -52,10 +52,7 @@ struct ClosedOnDrop(Arc<Shared>);
 impl Drop for ClosedOnDrop {
     fn drop(&mut self) {
         if !self.0.is_inherited() {
-            self.0.change(|engine| {
-                engine.close();
-                engine.end_holds();
-            });
+            self.0.change(|engine| engine.end_holds());
         }
     }
 }

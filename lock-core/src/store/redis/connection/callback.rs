@@ -40,12 +40,14 @@ pub(super) fn spawn(
 }
 
 /// Calls `provider` until one call ends. A slow call can't be told from one that hangs, so it runs
-/// on while the next is made.
+/// on while the next is made. `on_silence` is told when the first has outlasted `patience`: until the
+/// last answer expires, nothing else would show that the provider hangs.
 pub(super) async fn ask<T: Clone + Send + 'static>(
     provider: &Provider<T>,
     mut patience: Duration,
+    on_silence: impl FnOnce(),
 ) -> Answer<T> {
-    let mut calls = VecDeque::new();
+    let (mut calls, mut on_silence) = (VecDeque::new(), Some(on_silence));
     loop {
         if calls.len() == MAX_CALLS {
             calls.pop_front();
@@ -53,6 +55,9 @@ pub(super) async fn ask<T: Clone + Send + 'static>(
         calls.push_back(call(provider.clone()));
         if let Ok((answer, ..)) = tokio::time::timeout(patience, select_all(&mut calls)).await {
             return answer.unwrap_or_else(|_| Err("panicked".into()));
+        }
+        if let Some(on_silence) = on_silence.take() {
+            on_silence();
         }
         patience = patience.max(LONGEST_PATIENCE.min(patience * 2));
     }

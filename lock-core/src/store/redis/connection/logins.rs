@@ -241,16 +241,10 @@ async fn serve(
             continue;
         }
         let client_is_gone = async { while wishes.recv().await.is_some() {} };
-        // Until the login expires, nothing else would show that the provider hangs.
-        let warn_of_silence = async {
-            tokio::time::sleep(patience).await;
-            log(ClientEvent::NoCredentials(provider_error(NO_ANSWER)));
-            std::future::pending().await
-        };
+        let warn = || log(ClientEvent::NoCredentials(provider_error(NO_ANSWER)));
         tokio::select! {
             () = client_is_gone => return,
-            () = warn_of_silence => {}
-            answer = callback::ask(&provider, patience) => {
+            answer = callback::ask(&provider, patience, warn) => {
                 state.send_modify(|state| state.record(answer, &log));
             }
         }

@@ -146,9 +146,13 @@ async fn renew(
         let Some(provider) = &provider else {
             return recipe.build().map_err(invalid);
         };
-        let given = callback::ask(provider, timeout).await.map_err(|what| {
-            StoreError::transient(format_args!("the certificate provider {what}"))
-        })?;
+        let silence = || StoreError::transient("the certificate provider has not answered");
+        let warn = || log(ClientEvent::NoCertificates(silence()));
+        let given = callback::ask(provider, timeout, warn)
+            .await
+            .map_err(|what| {
+                StoreError::transient(format_args!("the certificate provider {what}"))
+            })?;
         recipe
             .with(&given)
             .and_then(|recipe| recipe.build())
@@ -157,16 +161,8 @@ async fn renew(
     let mut has_warned = false;
     while wishes.recv().await.is_some() {
         let client_is_gone = async { while wishes.recv().await.is_some() {} };
-        // Until the certificate expires, nothing else would show that the provider hangs.
-        let warn_of_silence = async {
-            tokio::time::sleep(timeout).await;
-            let silence = StoreError::transient("the certificate provider has not answered");
-            log(ClientEvent::NoCertificates(silence));
-            std::future::pending().await
-        };
         let built = tokio::select! {
             () = client_is_gone => return,
-            () = warn_of_silence => continue,
             built = build() => built,
         };
         latest.send_modify(|latest| match (built, &latest) {

@@ -3,7 +3,7 @@
 //! Errors are told by their text, not their code: Redis 6.2 buries the code of an error inside a
 //! script. The text is read here once, and everything else goes by the [`Fault`] that it gives.
 
-use redis::RedisError;
+use redis::{FromRedisValue, RedisError, Value};
 
 use crate::protocol::{Fault, Severity, StoreError};
 
@@ -138,15 +138,6 @@ pub(super) fn routes_by_key(refusal: &StoreError) -> StoreError {
     StoreError::new(Severity::Rejected, refusal).advise(SHARDED)
 }
 
-pub(super) fn is_unreadable(error: &StoreError) -> bool {
-    error.fault == Fault::Unreadable
-}
-
-/// Whether an ACL allows the command, but not on its key.
-pub(super) fn denies_a_key(error: &StoreError) -> bool {
-    error.fault == Fault::KeyDenied
-}
-
 /// Whether the error of a call in a script says that the command is denied, or does not exist.
 pub(super) fn refuses_a_command(text: &str) -> bool {
     let signs = [
@@ -181,6 +172,11 @@ pub(super) fn garbled() -> StoreError {
         "the reply is not one that the lock scripts give; is this a Redis server?",
     )
     .after_sending()
+}
+
+/// A script's reply, which must have the shape of a `T`.
+pub(super) fn parse_reply<T: FromRedisValue>(reply: Value) -> Result<T, StoreError> {
+    redis::from_redis_value(reply).map_err(|_| garbled())
 }
 
 /// An error of a whole command at the server `at`, with any advice.

@@ -25,8 +25,7 @@ impl Redis {
             let (layout, mut counter) = (&self.encoder.layout, Vec::new());
             layout.write_counter(&mut counter, shard);
             checks.push(async move {
-                let mut call = redis::cmd("EVALSHA");
-                call.arg((&HEALTH.sha, 2, layout.probe_key(shard), counter));
+                let call = HEALTH.call((2, layout.probe_key(shard), counter));
                 match self.run_with(node, &HEALTH, &call, delivery).await? {
                     Value::Int(1) => node.gate.check(&self.primary(node)).boxed().await,
                     _ => Err(errors::garbled()),

@@ -6,7 +6,7 @@ use redis::{Cmd, Value};
 
 use super::inspect::{parse_hold, parse_kind};
 use super::keys::Layout;
-use super::script::{CARDS, HOLDERS};
+use super::script::{CARDS, HOLDERS, Script};
 use super::{Redis, errors};
 use crate::model::{Card, HoldInfo, Name};
 use crate::protocol::{CardUpdate, HoldRecord, StoreError};
@@ -32,9 +32,12 @@ impl Redis {
     }
 }
 
-fn call<'a>(layout: &Layout, sha: &str, names: impl ExactSizeIterator<Item = &'a Name>) -> Cmd {
-    let mut call = redis::cmd("EVALSHA");
-    call.arg((sha, 2 * names.len()));
+fn call<'a>(
+    layout: &Layout,
+    script: &Script,
+    names: impl ExactSizeIterator<Item = &'a Name>,
+) -> Cmd {
+    let mut call = script.call(2 * names.len());
     for name in names {
         call.arg((layout.key(name), layout.cards(name)));
     }
@@ -42,7 +45,7 @@ fn call<'a>(layout: &Layout, sha: &str, names: impl ExactSizeIterator<Item = &'a
 }
 
 pub(crate) fn cards_call(layout: &Layout, updates: &[CardUpdate]) -> Cmd {
-    let mut call = call(layout, &CARDS.sha, updates.iter().map(|one| &one.name));
+    let mut call = call(layout, &CARDS, updates.iter().map(|one| &one.name));
     for update in updates {
         let text = update.card.as_ref().map(Card::to_string);
         call.arg((update.granted_token, text.unwrap_or_default()));
@@ -51,7 +54,7 @@ pub(crate) fn cards_call(layout: &Layout, updates: &[CardUpdate]) -> Cmd {
 }
 
 pub(crate) fn holders_call(layout: &Layout, names: &[Name], enough: u32) -> Cmd {
-    let mut call = call(layout, &HOLDERS.sha, names.iter());
+    let mut call = call(layout, &HOLDERS, names.iter());
     call.arg(enough);
     call
 }
@@ -59,8 +62,7 @@ pub(crate) fn holders_call(layout: &Layout, names: &[Name], enough: u32) -> Cmd 
 /// Reads what `holders.lua` says of one lock.
 pub(crate) fn read(reply: Value) -> Result<Vec<HoldRecord>, StoreError> {
     type Reply = (String, u64, Vec<(Vec<u8>, u64, Vec<u8>)>);
-    let (kind, now, holds): Reply =
-        redis::from_redis_value(reply).map_err(|_| errors::garbled())?;
+    let (kind, now, holds): Reply = errors::parse_reply(reply)?;
     let record = |(field, left, card): (Vec<u8>, _, Vec<u8>)| {
         let info = HoldInfo {
             time_left: Duration::from_millis(left),

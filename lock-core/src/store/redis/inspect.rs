@@ -103,13 +103,13 @@ pub(super) fn forcing_call(
 }
 
 pub(crate) fn read_forcing(reply: Value) -> Result<Option<Duration>, StoreError> {
-    let left: Option<u64> = redis::from_redis_value(reply).map_err(|_| errors::garbled())?;
+    let left: Option<u64> = errors::parse_reply(reply)?;
     Ok(left.map(Duration::from_millis))
 }
 
 /// Reads what `inspect.lua` says of one lock.
 pub(crate) fn read(name: &str, reply: Value) -> Result<Option<TakenLock>, StoreError> {
-    let reply: Option<Reply> = redis::from_redis_value(reply).map_err(|_| errors::garbled())?;
+    let reply: Option<Reply> = errors::parse_reply(reply)?;
     let Some((kind, holders, holder, hold_count, ttl, now, waiters, card)) = reply else {
         return Ok(None);
     };

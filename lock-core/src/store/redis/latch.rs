@@ -25,15 +25,14 @@ impl Redis {
     }
 
     pub(crate) async fn reset_latch(&self, name: &str) -> Result<(), StoreError> {
-        let call = self.about_latch(&RESET_LATCH, name);
+        let call = RESET_LATCH.call((1, self.encoder.layout.latch(name)));
         self.change_latch(&RESET_LATCH, name, &call).await.map(drop)
     }
 
     pub(crate) async fn describe_latch(&self, name: &str) -> Result<Option<LatchInfo>, StoreError> {
-        let call = self.about_latch(&DESCRIBE_LATCH, name);
+        let call = DESCRIBE_LATCH.call((1, self.encoder.layout.latch(name)));
         let reply = self.run(&DESCRIBE_LATCH, name, &call).await?;
-        let found: Option<(u32, i64, BTreeSet<String>)> =
-            redis::from_redis_value(reply).map_err(|_| errors::garbled())?;
+        let found: Option<(u32, i64, BTreeSet<String>)> = errors::parse_reply(reply)?;
         let member = |field: &String| field.strip_prefix("member ").map(str::to_owned);
         Ok(found.map(|(count, left, fields)| LatchInfo {
             key: name.to_owned(),
@@ -41,12 +40,6 @@ impl Redis {
             members: fields.iter().filter_map(member).collect(),
             time_left: left.try_into().ok().map(Duration::from_millis),
         }))
-    }
-
-    fn about_latch(&self, script: &Script, name: &str) -> Cmd {
-        let mut call = redis::cmd("EVALSHA");
-        call.arg((&script.sha, 1, self.encoder.layout.latch(name)));
-        call
     }
 
     async fn change_latch(
@@ -68,8 +61,7 @@ impl Redis {
         &self,
         names: &[Name],
     ) -> Result<Vec<Option<LatchState>>, StoreError> {
-        let mut call = redis::cmd("EVALSHA");
-        call.arg((&READ_LATCHES.sha, names.len()));
+        let mut call = READ_LATCHES.call(names.len());
         for name in names {
             call.arg(self.encoder.layout.latch(name));
         }
@@ -89,13 +81,12 @@ impl Redis {
 
 pub(super) fn call(layout: &Layout, name: &str, count_down: &CountDown) -> Cmd {
     let CountDown { count, member, ttl } = count_down;
-    let mut call = redis::cmd("EVALSHA");
-    call.arg((&COUNT_DOWN.sha, 1, layout.latch(name)));
+    let mut call = COUNT_DOWN.call((1, layout.latch(name)));
     call.arg((count, member, millis(*ttl), layout.latch_channel(), name));
     call
 }
 
 pub(crate) fn read(reply: Value) -> Result<LatchState, StoreError> {
-    let (count, members) = redis::from_redis_value(reply).map_err(|_| errors::garbled())?;
+    let (count, members) = errors::parse_reply(reply)?;
     Ok(LatchState { count, members })
 }

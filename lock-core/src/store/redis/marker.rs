@@ -13,25 +13,22 @@ use crate::trust::MARKER_TTL;
 
 /// Touches and reads the marker. With a `swap`, it first stores the second text in place of the first.
 pub(crate) fn call(key: &[u8], swap: Option<(&str, &str)>) -> Cmd {
-    let mut call = redis::cmd("EVALSHA");
-    call.arg((&MARKER.sha, 1, key, millis(MARKER_TTL), swap));
-    call
+    MARKER.call((1, key, millis(MARKER_TTL), swap))
 }
 
 /// The marker, and the server's time.
 pub(crate) fn read(reply: Value) -> Result<(String, Duration), StoreError> {
-    let (marker, time) = redis::from_redis_value(reply).map_err(|_| errors::garbled())?;
+    let (marker, time) = errors::parse_reply(reply)?;
     Ok((marker, Duration::from_millis(time)))
 }
 
 pub(crate) fn counter_call(layout: &Layout, name: &str, value_to_open: Option<&str>) -> Cmd {
-    let (mut call, mut key) = (redis::cmd("EVALSHA"), Vec::new());
+    let mut key = Vec::new();
     layout.write_counter(&mut key, layout.shard_of(name));
-    call.arg((&COUNTER.sha, 1, key, value_to_open));
-    call
+    COUNTER.call((1, key, value_to_open))
 }
 
 /// The counter's value, if it is new.
 pub(crate) fn read_counter(reply: Value) -> Result<Option<String>, StoreError> {
-    redis::from_redis_value(reply).map_err(|_| errors::garbled())
+    errors::parse_reply(reply)
 }

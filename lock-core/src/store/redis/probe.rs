@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use redis::{Cmd, Value};
+use redis::Value;
 
 use super::connection::{Dialer, Node};
 use super::primary::info_denied;
 use super::script::{IDENTIFY, PROBE, PUBLISH};
 use super::{Redis, errors, script};
-use crate::protocol::{ClientEvent, Severity, StoreError};
+use crate::protocol::{ClientEvent, Fault, Severity, StoreError};
 use crate::store::batcher::Shard;
 
 /// No exclusive lock can be taken, renewed and released without these. The others are for queues,
@@ -87,9 +87,9 @@ impl Redis {
         let Some(channel) = self.subscriber.first_attempt().await else {
             return;
         };
-        let (name, mut call) = ("probe", redis::cmd("EVALSHA"));
+        let name = "probe";
         let key = self.encoder.layout.probe_key(self.shard_of(name));
-        call.arg((&PUBLISH.sha, 1, key, channel));
+        let call = PUBLISH.call((1, key, channel));
         if let Ok(node) = self.node_for(name)
             && let Ok(Value::BulkString(refusal)) = self.run_on(&node, &PUBLISH, &call).await
         {
@@ -102,8 +102,7 @@ impl Redis {
     /// Whether `key` with different endings leads to different servers.
     async fn spreads_keys(&self, node: &Arc<Node>, key: &[u8]) -> bool {
         let identify = async |ending: u8| {
-            let mut call = redis::cmd("EVALSHA");
-            call.arg((&IDENTIFY.sha, 1, [key, &[ending]].concat()));
+            let call = IDENTIFY.call((1, [key, &[ending]].concat()));
             match self.run_on(node, &IDENTIFY, &call).await {
                 Ok(Value::BulkString(run_id)) => Some(run_id),
                 _ => None,
@@ -137,11 +136,11 @@ impl Redis {
     }
 
     async fn probe(&self, node: &Arc<Node>, key: &[u8]) -> Result<Option<Denial>, StoreError> {
-        let keyless = async || self.run_on(node, &PROBE, &call(None)).await;
-        let denial = match self.run_on(node, &PROBE, &call(Some(key))).await {
+        let keyless = async || self.run_on(node, &PROBE, &PROBE.call(0)).await;
+        let denial = match self.run_on(node, &PROBE, &PROBE.call((1, key))).await {
             Ok(reply) => judge(node, reply)?,
             // The user's patterns may be narrower than the prefix, and still cover its locks.
-            Err(error) if errors::denies_a_key(&error) => {
+            Err(error) if error.fault == Fault::KeyDenied => {
                 let time = keyless().await.and_then(|reply| judge(node, reply));
                 time.ok().flatten().or(Some(Denial {
                     error,
@@ -149,7 +148,7 @@ impl Redis {
                 }))
             }
             // A server that has no scripts, such as a sentinel, quotes the key in saying so.
-            Err(error) if errors::is_unreadable(&error) => {
+            Err(error) if error.fault == Fault::Unreadable => {
                 return Err(keyless().await.err().unwrap_or(error));
             }
             Err(error) => return Err(error),
@@ -217,16 +216,9 @@ fn eviction_policy(memory: Value) -> Option<String> {
     (memory.get::<u64>("maxmemory") != Some(0) && policy != "noeviction").then_some(policy)
 }
 
-fn call(key: Option<&[u8]>) -> Cmd {
-    let mut call = redis::cmd("EVALSHA");
-    call.arg((&PROBE.sha, usize::from(key.is_some()), key));
-    call
-}
-
 /// Reads the reply of `probe.lua`.
 fn judge(node: &Node, reply: Value) -> Result<Option<Denial>, StoreError> {
-    let mut refused: Vec<(String, String)> =
-        redis::from_redis_value(reply).map_err(|_| errors::garbled())?;
+    let mut refused: Vec<(String, String)> = errors::parse_reply(reply)?;
     refused.retain(|(command, error)| command == "TIME" || errors::refuses_a_command(error));
     let Some((first, cause)) = refused.first() else {
         return Ok(None);

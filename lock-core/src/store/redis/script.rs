@@ -14,6 +14,13 @@ impl Script {
         let sha = sha1_smol::Sha1::from(text).hexdigest();
         Self { text, sha }
     }
+
+    /// Its `EVALSHA`. The `arguments` start with the number of keys, and more can be added.
+    pub(super) fn call(&self, arguments: impl redis::ToRedisArgs) -> Cmd {
+        let mut call = redis::cmd("EVALSHA");
+        call.arg(&self.sha).arg(arguments);
+        call
+    }
 }
 
 pub(super) static BATCH: LazyLock<Script> = LazyLock::new(|| Script::new(lock_scripts::BATCH));

@@ -58,7 +58,7 @@ fn a_healthy_command_gets_no_term_under_the_default_grace() {
 
 /// Such a lock lasts less than `--kill-after` until its first renewal.
 #[tokio::test]
-async fn a_command_whose_lock_was_handed_over_gets_no_term() {
+async fn a_command_whose_grant_was_pushed_gets_no_term() {
     let (ctl, _, client) = Ctl::standalone().await;
     let guard = client.lock("job").acquire().await.unwrap();
     let waiter = ctl.start(&["run", "job", "--", "sleep", "0.5"]);

@@ -41,11 +41,11 @@ macro_rules! cases {
 mod coordination;
 mod defaults;
 mod exclusion;
-mod first_release;
 mod operating;
 mod peer;
 #[path = "../peer/protocol.rs"]
 mod protocol;
 mod stage;
+mod stored_format;
 mod tokens;
 mod waiting;

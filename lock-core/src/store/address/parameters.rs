@@ -1,8 +1,8 @@
 //! Checking a URL's parameters against what the rest of it says.
 //!
 //! Other clients take the database, the login or TLS from parameters. Ignoring one would lock in
-//! the wrong place or send a password in clear. Obeying it would part this client from those of
-//! earlier releases, which ignore it. So it must agree with the address, or the URL is refused.
+//! the wrong place or send a password in clear. Obeying it would part this client from any that
+//! ignores it and has the same URL. So it must agree with the address, or the URL is refused.
 
 use redis::{ConnectionAddr, ConnectionInfo, RedisConnectionInfo};
 
@@ -294,7 +294,7 @@ impl<'a> Facts<'a> {
                 let in_effect = self.data_server.redis_settings().db();
                 return format!(
                     "name the database {spelling}{number}, but note that \
-                     earlier releases lock in database {in_effect} with this URL"
+                     a client that ignores the parameter locks in database {in_effect}"
                 );
             }
             Meaning::Host | Meaning::Port => "servers go after the scheme, as redis://host:6379",

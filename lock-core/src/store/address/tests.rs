@@ -82,7 +82,10 @@ fn a_parameter_that_contradicts_the_address_is_refused_with_the_right_spelling()
         }
     }
     assert_refused("redis://a/3?db=0", "/0");
-    assert_refused("redis://a?db=3", "earlier releases lock in database 0");
+    assert_refused(
+        "redis://a?db=3",
+        "ignores the parameter locks in database 0",
+    );
     assert_refused("redis://a?cluster=true", "redis+cluster://");
     assert_refused("redis://a?sentinel_password=s3cret", "redis+sentinel://");
     let twice = "redis+sentinel://a/locks?sentinel_password=s3cret&sentinel_password=other";

@@ -1,4 +1,6 @@
-//! What commit 067e193 stored, written as its `docs/protocol.md` gives it. That commit is not built.
+//! Stored format 1 in its plainest form, with no weight, note, card or marker.
+//!
+//! The tests write it themselves, as commit 067e193 specifies it. That commit is not built.
 
 use lock_tests::{Kind, Server, unique_prefix};
 
@@ -30,7 +32,7 @@ fn assert_read_respected_and_freed(peer: &Peer, lock: &Lock, kind: &str, hold_co
 }
 
 #[test]
-fn its_exclusive_holds_and_placeholders_are_read_respected_and_freed() {
+fn plain_exclusive_holds_and_placeholders_are_read_respected_and_freed() {
     with_todays_peer(|peer, server, lock, key, _| {
         for (mark, count) in [("", 1), ("", 2), ("kept ", 0)] {
             server.run(("HSET", key, format!("{mark}{OWNER}{TOKEN}"), count));
@@ -41,7 +43,7 @@ fn its_exclusive_holds_and_placeholders_are_read_respected_and_freed() {
 }
 
 #[test]
-fn its_readers_and_permits_are_read_respected_and_freed() {
+fn plain_readers_and_permits_are_read_respected_and_freed() {
     with_todays_peer(|peer, server, lock, key, end| {
         for (stored, kind, company) in [
             ("shared", "Shared", lock.shared()),
@@ -62,7 +64,7 @@ fn its_readers_and_permits_are_read_respected_and_freed() {
 }
 
 #[test]
-fn its_waiter_keeps_its_place() {
+fn a_plain_queue_entry_keeps_its_place() {
     with_todays_peer(|peer, server, lock, _, end| {
         let reader = peer.take(&lock.shared());
         let queue = [b"lock:\xFFqueue:", lock.name().as_bytes()].concat();
@@ -80,7 +82,7 @@ fn its_waiter_keeps_its_place() {
 }
 
 #[test]
-fn its_counter_goes_on() {
+fn a_counter_that_is_a_bare_number_goes_on() {
     let (prefix, last) = (unique_prefix(), 1_u64 << 52);
     let stage = Stage::new(Kind::Standalone, Mode::Native, Version::Current).with_prefix(&prefix);
     let counter = [prefix.as_bytes(), b"\xFFtoken"].concat();

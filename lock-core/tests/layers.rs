@@ -192,7 +192,7 @@ fn the_state_machines_know_no_store_runtime_or_clock() {
 #[test]
 fn only_the_store_and_the_runtime_know_the_direct_socket() {
     for (module, text) in sources() {
-        let knows = ["DirectSocket", "DirectReply", "Receipt", ".direct()"]
+        let knows = ["DirectSocket", "DirectReply", "Receipt", ".redis()"]
             .iter()
             .any(|word| text.contains(word));
         assert!(

@@ -2,6 +2,7 @@
 --
 -- The notice is the lock's key, the byte 255, and '<secret> <tokens> <first token>'. The grant ends
 -- with the waiter's heartbeat, so a dead waiter keeps the others out no longer than its entry would.
+-- A secret of 2^53 or more asks for it on the channel of the waiter's direct socket, if that is open.
 --
 -- Uses     lib/tokens.lua: open_counter
 --          lib/common.lua: now_us decimal add_exclusive
@@ -30,6 +31,9 @@ local function push_grant(key, queue, entry, alive_for, others_wait)
   else
     redis.call('DEL', queue)
   end
-  notify(client, key .. string.format('\255%d %d %d', secret, tokens, first), queue)
+  local notice = key .. string.format('\255%d %d %d', secret, tokens, first)
+  if secret < 2 ^ 53 or notify(client .. ':direct', notice, queue) ~= 1 then
+    notify(client, notice, queue)
+  end
   return true
 end

@@ -80,7 +80,8 @@ local function dequeue(queue, entry, others_wait)
   end
 end
 
+-- Returns how many connections of this server got it.
 local function notify(client, message, queue)
   -- A user without channels still releases; its waiters poll.
-  redis.pcall('PUBLISH', string.match(queue, '^[^\255]*') .. 'wake:' .. client, message)
+  return redis.pcall('PUBLISH', string.match(queue, '^[^\255]*') .. 'wake:' .. client, message)
 end

@@ -1,11 +1,11 @@
 //! The calls that a task makes on the engine and then awaits.
 //!
-//! If such a call leads to the client's only round, the task sends that itself on the store's direct
-//! socket, and reads the reply while it awaits its [`Answer`].
+//! If such a call leads to the client's only round, the task sends that itself on a direct socket,
+//! and reads the reply, and any grant that is pushed there, while it awaits its [`Answer`].
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Waker, ready};
 
 use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
@@ -14,13 +14,14 @@ use super::shared::{Shared, State, WaitResult};
 use crate::engine::{AcquireRequest, Confirmation, Exit, Update};
 use crate::model::{Error, Name, Result};
 use crate::protocol::{Batch, StoreError, WaiterId};
-use crate::store::{DirectReply, Receipt};
+use crate::store::{DirectReply, Receipt, Route};
+use crate::util::Timestamp;
 
 /// The engine's answer to a call, or `None` if it has stopped.
 pub(crate) struct Answer<'a, T> {
     shared: &'a Arc<Shared>,
     receiver: oneshot::Receiver<T>,
-    /// The duty to read a reply from the direct socket. Dropping it leaves that to the driver.
+    /// The duty to read a direct socket. Dropping it leaves that to the driver.
     receipt: Option<Receipt>,
 }
 
@@ -123,26 +124,23 @@ impl Shared {
         name: &Name,
         change: impl FnOnce(&mut State) -> (R, Option<oneshot::Receiver<T>>),
     ) -> (R, Option<Answer<'_, T>>) {
-        let direct = self.store.direct();
-        let ((result, receiver, batch), deferred) = self.change_state(|state| {
+        let ((result, receiver, route, batch), deferred) = self.change_state(|state| {
             let (result, receiver) = change(state);
             let mut batch = Batch {
                 requests: Vec::new(),
                 sent: state.engine.now(),
             };
-            if receiver.is_some()
-                && state.engine.is_only_round(name)
-                && direct.is_some_and(|direct| direct.is_open_at(batch.sent))
-            {
+            let mut route = Route::Driver;
+            if receiver.is_some() && state.engine.is_only_round(name) {
+                route = self.route_for(name, batch.sent);
+            }
+            if let Route::Direct(_) = route {
                 batch.requests.reserve_exact(2);
                 state.engine.poll_round(&mut batch.requests);
             }
-            (result, receiver, batch)
+            (result, receiver, route, batch)
         });
-        let sent = direct
-            .filter(|_| !batch.requests.is_empty())
-            .map(|direct| direct.send(batch));
-        let receipt = sent.and_then(|sent| sent.map_err(|batch| self.dispatch(batch)).ok());
+        let receipt = self.follow(route, batch);
         self.carry_out(deferred);
         (
             result,
@@ -154,13 +152,79 @@ impl Shared {
         )
     }
 
-    pub(super) fn handle_direct_reply(self: &Arc<Self>, reply: DirectReply) {
+    fn route_for(&self, name: &Name, now: Timestamp) -> Route {
+        // A runtime without I/O shows only by a panic, which must be able to unwind.
+        let is_allowed = self.settings.direct_socket && cfg!(panic = "unwind");
+        match self.store.redis() {
+            Some(redis) if is_allowed && self.first_contact.is_made() => redis.route_for(name, now),
+            _ => Route::Driver,
+        }
+    }
+
+    /// Sends `batch`, which has requests only if its route is direct.
+    fn follow(self: &Arc<Self>, route: Route, batch: Batch) -> Option<Receipt> {
+        match route {
+            Route::Direct(lane) if !batch.requests.is_empty() => {
+                let sent = self.store.redis()?.send_directly(lane, batch);
+                return sent.map_err(|batch| self.dispatch(batch)).ok();
+            }
+            Route::WantsSocket(node) => self.spawn("direct socket", move |shared| {
+                let node = node.clone();
+                async move {
+                    if let Some(redis) = shared.store.redis() {
+                        let deliver = |reply| shared.handle_direct_reply(reply);
+                        redis.tend_direct_socket(&node, deliver).await;
+                    }
+                }
+            }),
+            Route::Direct(_) | Route::Driver => {}
+        }
+        None
+    }
+
+    fn handle_direct_reply(self: &Arc<Self>, reply: DirectReply) {
         match reply {
             DirectReply::Answered(batch, outcomes) => {
                 self.change(|engine| engine.handle_replies(&batch, outcomes))
             }
             DirectReply::Returned(batch) => self.dispatch(batch),
+            DirectReply::Notice(notice) => self.handle_notice(notice),
         }
+    }
+}
+
+impl<T> Answer<'_, T> {
+    /// Takes the answer if it is there. A later one then wakes nobody, so that a task which brings
+    /// its own answer is not polled once more.
+    fn poll_quietly(&mut self) -> Poll<Option<T>> {
+        let answer = Pin::new(&mut self.receiver).poll(&mut Context::from_waker(Waker::noop()));
+        answer.map(Result::ok)
+    }
+
+    fn leave_socket(&mut self) {
+        if let Some(receipt) = self.receipt.take().filter(|_| !self.shared.is_inherited()) {
+            receipt.leave();
+        }
+    }
+
+    fn poll_answer(&mut self, cx: &mut Context<'_>) -> Poll<Option<T>> {
+        let shared = self.shared;
+        while let Some((redis, receipt)) = shared.store.redis().zip(self.receipt.as_ref())
+            && let Poll::Ready(reply) = redis.poll_directly(cx, receipt)
+        {
+            let Some(reply) = reply else {
+                self.leave_socket();
+                break;
+            };
+            let early = self.poll_quietly();
+            shared.handle_direct_reply(reply);
+            if early.is_ready() {
+                return early;
+            } else if let answer @ Poll::Ready(_) = self.poll_quietly() {
+                return answer;
+            }
+        }
+        Pin::new(&mut self.receiver).poll(cx).map(Result::ok)
     }
 }
 
@@ -168,33 +232,17 @@ impl<T> Future for Answer<'_, T> {
     type Output = Option<T>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
-        let shared = self.shared;
-        if shared.is_inherited() {
+        if self.shared.is_inherited() {
             return Poll::Ready(None);
         }
-        if let Some((direct, receipt)) = shared.store.direct().zip(self.receipt)
-            && let Poll::Ready(reply) = direct.poll_reply(cx, receipt)
-        {
-            self.receipt = None;
-            // The answer must not wake this task, which would then be polled once more.
-            let early = Pin::new(&mut self.receiver).poll(&mut Context::from_waker(Waker::noop()));
-            reply
-                .into_iter()
-                .for_each(|reply| shared.handle_direct_reply(reply));
-            if early.is_ready() {
-                return early.map(Result::ok);
-            }
-        }
-        Pin::new(&mut self.receiver).poll(cx).map(Result::ok)
+        let answer = ready!(self.poll_answer(cx));
+        self.leave_socket();
+        Poll::Ready(answer)
     }
 }
 
 impl<T> Drop for Answer<'_, T> {
     fn drop(&mut self) {
-        if let Some((receipt, direct)) = self.receipt.zip(self.shared.store.direct())
-            && !self.shared.is_inherited()
-        {
-            direct.abandon(receipt);
-        }
+        self.leave_socket();
     }
 }

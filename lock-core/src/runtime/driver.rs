@@ -15,9 +15,9 @@ use super::shared::Shared;
 use super::timer_task;
 use crate::engine::Engine;
 use crate::model::{Error, Result, Settings};
-use crate::protocol::{ClientEvent, Notice};
+use crate::protocol::Notice;
 use crate::store::{Address, ClockSource, Remarks, Store};
-use crate::util::{Clock, Timestamp, random_id, supervise};
+use crate::util::{Clock, Timestamp, random_id};
 
 /// Keeps the thread running. Every `Client`, `Lock` and `Guard` shares one.
 pub(crate) struct Driver {
@@ -173,42 +173,25 @@ async fn run(
         Err(error) => return report(Err(error)),
     };
     if start == Start::Lazy {
-        spawn(&shared, "first contact", move |shared| {
+        shared.spawn("first contact", move |shared| {
             connect_unless_closed(shared, remarks.clone())
         });
     }
     // As tasks, these are woken without a system call by others on this thread.
     let notices = Arc::new(Mutex::new(notices));
-    spawn(&shared, "timers", drive);
-    spawn(&shared, "wake-ups", move |shared| {
+    shared.spawn("timers", drive);
+    shared.spawn("wake-ups", move |shared| {
         pass_notices(shared, notices.clone())
     });
-    spawn(&shared, "errands", Shared::run_errands);
-    spawn(&shared, "cards", async |shared| {
-        shared.keep_publishing().await
-    });
-    spawn(&shared, "deadlocks", async |shared| {
-        shared.detect_deadlocks().await
-    });
-    spawn(&shared, "direct socket", tend_direct_socket);
+    shared.spawn("errands", Shared::run_errands);
+    shared.spawn("cards", async |shared| shared.keep_publishing().await);
+    shared.spawn("deadlocks", async |shared| shared.detect_deadlocks().await);
     report(Ok(shared.clone()));
 
     let _ = stopped.await;
     shared.change(Engine::close);
     // Long enough for a release to get through and be repeated.
     until(&shared, shared.settings.timeout * 3, Engine::is_empty).await;
-}
-
-fn spawn<F>(
-    shared: &Arc<Shared>,
-    task: &'static str,
-    run: impl Fn(Arc<Shared>) -> F + Send + 'static,
-) where
-    F: Future<Output = ()> + Send + 'static,
-{
-    let (shared, log) = (shared.clone(), shared.reporter.log());
-    let on_panic = move |cause| log(ClientEvent::TaskPanicked { task, cause });
-    tokio::spawn(supervise(move || run(shared.clone()), on_panic));
 }
 
 async fn connect_unless_closed(shared: Arc<Shared>, remarks: Remarks) {
@@ -222,7 +205,8 @@ async fn drive(shared: Arc<Shared>) {
     let mut set_for = Timestamp::START;
     let mut sleep = pin!(tokio::time::sleep_until(set_for.instant()));
     loop {
-        let alarm = shared.drive(|batch| shared.dispatch(batch));
+        let (batches, alarm) = shared.drive();
+        shared.dispatch_all(batches);
         // Callers may wake this task without pause, and the calls that it has started must run.
         tokio::task::yield_now().await;
         if std::mem::replace(&mut set_for, alarm) != alarm {
@@ -241,18 +225,8 @@ async fn pass_notices(shared: Arc<Shared>, notices: Arc<Mutex<mpsc::UnboundedRec
     while let Some(notice) = notices.recv().await {
         match notice {
             Notice::Opened(latch) => shared.latch_waits.hurry(latch.as_ref()),
-            notice => {
-                let notice = shared.store.vet(notice);
-                shared.change(|engine| engine.handle_notice(&notice));
-            }
+            notice => shared.handle_notice(notice),
         }
-    }
-}
-
-async fn tend_direct_socket(shared: Arc<Shared>) {
-    if let Some(direct) = shared.store.direct() {
-        shared.first_contact.made().await;
-        direct.tend(|reply| shared.handle_direct_reply(reply)).await;
     }
 }
 
@@ -301,7 +275,8 @@ impl Driver {
 
     pub(crate) async fn drive_here(&self, mut send: impl FnMut(crate::protocol::Batch)) {
         loop {
-            let alarm = self.drive(&mut send);
+            let (batches, alarm) = self.drive();
+            batches.into_iter().for_each(&mut send);
             self.before(Some(alarm), self.wake_driver.notified()).await;
         }
     }

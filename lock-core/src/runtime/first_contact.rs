@@ -21,9 +21,8 @@ impl FirstContact {
         Self(watch::Sender::new(is_made.then_some(Ok(()))))
     }
 
-    pub(super) async fn made(&self) {
-        let is_made = |result: &Option<_>| matches!(result, Some(Ok(())));
-        let _ = self.0.subscribe().wait_for(is_made).await;
+    pub(super) fn is_made(&self) -> bool {
+        matches!(*self.0.borrow(), Some(Ok(())))
     }
 
     /// Whether the store may be used. While the first check runs, it waits up to `timeout` for that.

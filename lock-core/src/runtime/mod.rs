@@ -6,6 +6,7 @@ mod callers;
 mod calls;
 mod cards;
 mod detective;
+mod dispatch;
 mod driver;
 mod errands;
 mod exit;

@@ -16,12 +16,10 @@ use super::nested::NestedWaits;
 use super::reporter::Reporter;
 use crate::engine::{Config, Confirmation, Effect, Engine, Grant, LockEvent};
 use crate::model::{Error, HoldIds, HoldState, Label, Name, Result, Settings};
-use crate::protocol::{
-    Batch, CardUpdate, ClientEvent, LatchState, Severity, StoreError, TakenLock, all_failed,
-};
+use crate::protocol::{Batch, CardUpdate, ClientEvent, LatchState, Notice, StoreError, TakenLock};
 use crate::store::Store;
 use crate::util::{
-    Clock, Process, Timestamp, block_until, catch_panic, earliest, guarded, locked, panic_message,
+    Clock, Process, Timestamp, block_until, earliest, guarded, locked, panic_message, supervise,
 };
 
 /// The driver wakes at least this often, so that setting a later timer never has to wake it.
@@ -315,8 +313,8 @@ impl Shared {
         }
     }
 
-    /// One pass of the driver: fires the timers and sends what is ready. Returns when to come back.
-    pub(super) fn drive(&self, send: impl FnMut(Batch)) -> Timestamp {
+    /// One pass of the driver: fires the timers. Returns what to send, and when to come back.
+    pub(super) fn drive(&self) -> (Vec<Batch>, Timestamp) {
         let ((batches, alarm), deferred) = self.change_state(|state| {
             state.woken = false;
             state.engine.handle_timers();
@@ -329,8 +327,7 @@ impl Shared {
             (batches, state.alarm)
         });
         self.carry_out(deferred);
-        batches.into_iter().for_each(send);
-        alarm
+        (batches, alarm)
     }
 
     fn take_batches(&self, engine: &mut Engine) -> Vec<Batch> {
@@ -339,25 +336,23 @@ impl Shared {
         batcher.finish(engine.now())
     }
 
-    /// Sends a batch from the driver's thread.
-    pub(super) fn dispatch(self: &Arc<Self>, batch: Batch) {
-        let shared = self.clone();
-        self.runtime.spawn(async move {
-            let outcomes = match shared.check_contact().await {
-                Ok(()) => catch_panic(shared.store.execute(&batch.requests)).await,
-                Err(error) => Ok(all_failed(&batch.requests, error)),
-            };
-            let outcomes = outcomes.unwrap_or_else(|cause| {
-                let error =
-                    StoreError::new(Severity::Unknown, format_args!("internal error: {cause}"));
-                shared.reporter.client_event(ClientEvent::TaskPanicked {
-                    task: "request",
-                    cause,
-                });
-                all_failed(&batch.requests, error.after_sending())
-            });
-            shared.change(|engine| engine.handle_replies(&batch, outcomes));
-        });
+    pub(super) fn handle_notice(&self, notice: Notice) {
+        let notice = self.store.vet(notice);
+        self.change(|engine| engine.handle_notice(&notice));
+    }
+
+    /// Runs a `task` on the driver's thread, and anew if it panics.
+    pub(super) fn spawn<F>(
+        self: &Arc<Self>,
+        task: &'static str,
+        run: impl Fn(Arc<Self>) -> F + Send + 'static,
+    ) where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let (shared, log) = (self.clone(), self.reporter.log());
+        let on_panic = move |cause| log(ClientEvent::TaskPanicked { task, cause });
+        self.runtime
+            .spawn(supervise(move || run(shared.clone()), on_panic));
     }
 
     /// Blocks until the store has answered the releases that began by `time`, and the log is written.

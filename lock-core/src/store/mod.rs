@@ -20,8 +20,8 @@ pub(crate) use self::batcher::{Batcher, MAX_BATCH, MAX_CHAIN, Shard};
 pub(crate) use self::memory::Memory;
 use self::quorum::Quorum;
 use self::redis::connection::Logins;
-pub(crate) use self::redis::{DirectReply, Receipt};
-use self::redis::{DirectSocket, Notices, QueueClock, Redis};
+pub(crate) use self::redis::{DirectReply, Pipeline, Receipt, Route};
+use self::redis::{Notices, QueueClock, Redis};
 use crate::model::{Error, Kind, LatchInfo, LockOptions, Name, Result, Settings, Ticket};
 use crate::protocol::{
     CardUpdate, CountDown, Displaced, HoldRecord, LatchState, Log, Notice, Outcome, Request,
@@ -191,9 +191,10 @@ impl Store {
         self.nodes().first()?.router()
     }
 
-    pub(crate) fn direct(&self) -> Option<&DirectSocket> {
+    /// The one deployment behind this store, to which a direct socket or a pipeline can lead.
+    pub(crate) fn redis(&self) -> Option<&Redis> {
         match self {
-            Self::Redis(redis) => redis.direct(),
+            Self::Redis(redis) => Some(redis),
             Self::Quorum(_) | Self::Memory(_) => None,
         }
     }

@@ -8,7 +8,6 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 
 use super::Redis;
 use super::connection::{Deployment, Node};
-use super::slots::slot_of;
 use crate::model::{Incident, Name, Trust};
 use crate::protocol::Notice;
 use crate::store::gate::Primary;
@@ -60,9 +59,7 @@ impl Redis {
     /// The trust of a grant that was pushed for the lock `name`, if it can have any.
     pub(crate) fn trust_in_push(&self, name: &Name) -> Option<Trust> {
         let node = self.node_for(name).ok()?;
-        let is_cluster = matches!(*self.deployment, Deployment::Cluster(_));
-        let slot = is_cluster.then(|| slot_of(self.encoder.layout.key(name)));
-        (node.gate).trust_at_once(Timestamp::now(), node.commands.id(), slot)
+        self.trust_at_once(&node, node.commands.id(), name, Timestamp::now())
     }
 
     /// When the grace ends, if it is one of primaries that have all just started.

@@ -6,7 +6,7 @@ use redis::{Cmd, RedisWrite};
 
 use super::dialect::NOBODY;
 use super::keys::Layout;
-use super::push::stored_secret;
+use super::push::{direct_secret, stored_secret};
 use super::script::Script;
 use crate::model::{DetachedHold, Dialect, Kind, Name};
 use crate::protocol::{Action, EntryId, QueueEntry, Queueing, Request};
@@ -47,6 +47,8 @@ impl QueueClock {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Queues {
     Declared,
+    /// The same, for an acquire whose sender reads a pushed grant from its direct socket.
+    PushedToSender,
     /// Without the counter, so that a release wakes the next waiter but grants it nothing.
     WithoutPushes,
     /// A migrating slot serves a script only if all its keys exist, and most queues don't.
@@ -108,30 +110,6 @@ impl Encoder {
             call.write_arg(argument)
         });
         call
-    }
-
-    /// The same call in RESP, for a single request that would spend much of its time building a `Cmd`.
-    pub(super) fn pack_batch(&self, script: &Script, requests: &[Request], packed: &mut Vec<u8>) {
-        let (mut digits, mut arguments) = (itoa::Buffer::new(), 0usize);
-        self.write_batch(
-            script,
-            requests,
-            QueueClock::Server,
-            Queues::Declared,
-            |argument| {
-                arguments += 1;
-                let length = digits.format(argument.len()).as_bytes();
-                for part in [b"$", length, b"\r\n", argument, b"\r\n"] {
-                    packed.extend_from_slice(part);
-                }
-            },
-        );
-        let body = packed.len();
-        for part in ["*", digits.format(arguments), "\r\n"] {
-            packed.extend_from_slice(part.as_bytes());
-        }
-        let header = packed.len() - body;
-        packed.rotate_right(header);
     }
 
     fn write_batch(
@@ -240,7 +218,10 @@ impl Encoder {
                     floor,
                     secret,
                 } if is_plain(entry.id) && is_plain(floor) => {
-                    let secret = stored_secret(secret, tokens);
+                    let secret = match secret {
+                        Some(secret) if queues == Queues::PushedToSender => direct_secret(secret),
+                        secret => stored_secret(secret, tokens),
+                    };
                     Form::PlainAcquire {
                         ttl,
                         tokens,
@@ -273,7 +254,7 @@ impl Encoder {
         }
         let kind = request.claim.kind;
         let variant = match queues {
-            Queues::Declared | Queues::WithoutPushes => "",
+            Queues::Declared | Queues::PushedToSender | Queues::WithoutPushes => "",
             Queues::LeftOut => "-without-queue",
         };
         match request.action {

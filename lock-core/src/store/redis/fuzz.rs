@@ -7,7 +7,7 @@ use proptest::sample::select;
 
 use super::keys::Layout;
 use super::wire::Wire;
-use super::{direct, errors, inspect, push};
+use super::{errors, inspect, push};
 use crate::protocol::{Action, Notice, Outcome, Queueing, Request, Tokens};
 use crate::util::fuzz::damaged;
 
@@ -57,7 +57,7 @@ proptest! {
         actions in prop::collection::vec(select(ACTIONS), 1..3),
     ) {
         let request = |&action| Request::plain("a", 1, action);
-        let reply = direct::parse(&bytes).map_err(|error| errors::of(&error, "the server"));
+        let reply = redis::parse_redis_value(&bytes).map_err(|error| errors::of(&error, "the server"));
         _ = reply.clone().map(|reply| inspect::read("a", reply));
         let outcomes = Wire::outcomes(&Vec::from_iter(actions.iter().map(request)), reply);
         prop_assert_eq!(outcomes.len(), actions.len());

@@ -18,6 +18,7 @@ pub(crate) mod keys;
 pub(crate) mod latch;
 pub(crate) mod marker;
 mod notices;
+mod pipeline;
 mod primary;
 mod probe;
 pub(crate) mod push;
@@ -26,6 +27,7 @@ mod router;
 mod scan;
 pub(crate) mod script;
 mod sharded_notices;
+mod shortcut;
 mod shorten;
 mod slots;
 #[cfg(test)]
@@ -37,12 +39,13 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 
 use self::connection::{Delivery, Deployment, Logins, Node};
-pub(crate) use self::direct::{DirectReply, DirectSocket, Receipt};
+pub(crate) use self::direct::{DirectReply, Receipt, Route};
 use self::encode::Encoder;
 pub(crate) use self::encode::QueueClock;
 use self::keys::Layout;
 pub(crate) use self::notices::Notices;
 use self::notices::{Subscriber, Watched};
+pub(crate) use self::pipeline::Pipeline;
 use super::address::Target;
 use super::batcher::Shard;
 use super::gate::Terms;
@@ -63,13 +66,12 @@ pub(crate) struct Redis {
     pub(super) client: u64,
     deployment: Arc<Deployment>,
     dialect: Dialect,
-    encoder: Arc<Encoder>,
+    encoder: Encoder,
     subscriber: Arc<Subscriber>,
     notices: Notices,
     timeout: Duration,
     pub(super) rules: Rules,
     replicas: u32,
-    direct: Option<DirectSocket>,
     log: Log,
     tasks: Mutex<JoinSet<()>>,
 }
@@ -89,13 +91,9 @@ impl Redis {
         let layout = Layout::new(settings.prefix(), cluster || settings.sharded_endpoint)?;
         let id = format!("{}:{}:{client:016x}", host_name(), std::process::id());
         let channel = layout.channel_start() + &id;
-        let encoder = Arc::new(Encoder::new(layout, &id, settings.dialect));
+        let encoder = Encoder::new(layout, &id, settings.dialect);
         let redis = Arc::new(Self {
             client,
-            direct: match &*deployment {
-                Deployment::Single(node) => DirectSocket::new(node, &encoder, settings),
-                Deployment::Cluster(_) => None,
-            },
             dialect: settings.dialect,
             subscriber: Arc::new(Subscriber::new(channel, notices.clone(), log.clone())),
             notices,
@@ -165,8 +163,10 @@ impl Redis {
         self.encoder.layout.shard_of(name)
     }
 
-    pub(super) fn direct(&self) -> Option<&DirectSocket> {
-        self.direct.as_ref()
+    /// In a Cluster, the hash slot of a lock.
+    fn slot_of(&self, name: &str) -> Option<u16> {
+        let is_cluster = matches!(*self.deployment, Deployment::Cluster(_));
+        is_cluster.then(|| slots::slot_of(self.encoder.layout.key(name)))
     }
 
     /// Starts or stops listening for another library's releases of a lock.
@@ -177,6 +177,14 @@ impl Redis {
         }
     }
 
+    /// How long their connection may be silent. A renewal of a short lease can't wait a whole timeout.
+    fn patience<'a>(&self, requests: impl Iterator<Item = &'a Request>) -> Duration {
+        requests.fold(self.timeout, |least, request| match request.action {
+            Action::Renew { patience, .. } => patience.min(least),
+            _ => least,
+        })
+    }
+
     async fn execute_on(
         &self,
         node: &Arc<Node>,
@@ -184,19 +192,16 @@ impl Redis {
         clock: QueueClock,
         terms: Terms,
     ) -> Vec<Outcome> {
-        // Renewals are batched apart from other requests.
-        let patience = requests.iter().map(|request| match request.action {
-            Action::Renew { patience, .. } => patience.min(self.timeout),
-            _ => self.timeout,
-        });
-        let Some(patience) = patience.min() else {
+        if requests.is_empty() {
             return Vec::new();
-        };
+        }
+        let patience = self.patience(requests.iter());
         let delivery = Delivery {
             terms,
             ..Delivery::plain(patience)
         };
         let plain = self.send(node, requests, clock, delivery);
+        // Renewals are batched apart from other requests.
         if self.replicas == 0 || !matches!(requests[0].action, Action::Renew { .. }) {
             return plain.await;
         }

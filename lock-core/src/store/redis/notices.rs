@@ -64,6 +64,11 @@ impl Subscriber {
         self.has_subscribed.load(Relaxed).then_some(&self.channel)
     }
 
+    /// The channel for grants that are pushed to a direct socket, if this client may subscribe.
+    pub(super) fn direct_channel(&self) -> Option<String> {
+        (self.has_subscribed.load(Relaxed)).then(|| format!("{}:direct", self.channel))
+    }
+
     pub(super) fn watch(&self, channel: String, watched: Option<Watched>) {
         match watched {
             Some(watched) => locked(&self.watched).insert(channel.clone(), watched),

@@ -243,8 +243,7 @@ impl Primary for RedisPrimary<'_> {
     }
 
     fn slot_of(&self, name: &str) -> Option<u16> {
-        let key = |_| slot_of(self.redis.encoder.layout.key(name));
-        self.cluster().map(key)
+        self.redis.slot_of(name)
     }
 
     async fn report(&self) -> Result<Option<Report>, StoreError> {

@@ -16,6 +16,12 @@ pub(super) fn stored_secret(secret: Option<Secret>, tokens: u32) -> u64 {
     secret.map_or(0, |secret| MARK | secret.bits() << TOKEN_BITS | tokens)
 }
 
+/// The same for one token that is to be pushed to the direct socket. Its mark is the next higher bit,
+/// which leaves the score exact because its low bits are zero.
+pub(super) fn direct_secret(secret: Secret) -> u64 {
+    MARK << 1 | secret.bits() << TOKEN_BITS
+}
+
 /// What a message on the client's channel says. A damaged grant is only a hint.
 pub(crate) fn notice(layout: &Layout, message: &[u8]) -> Option<Notice> {
     let mut parts = message.splitn(2, |byte| *byte == 0xFF);

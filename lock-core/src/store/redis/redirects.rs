@@ -188,8 +188,7 @@ impl Redis {
         breaker.record(sent, &outcomes, |error| {
             !error.is_the_gates() && (unanswered || error.is_retryable())
         });
-        let mut errors = outcomes.iter().filter_map(Outcome::error);
-        if let Some(error) = errors.find(|error| error.is_retryable() && !error.is_the_gates()) {
+        if let Some(error) = errors::outage_in(&outcomes) {
             self.learn_from(&node, error.clone());
         }
         Ok(outcomes)

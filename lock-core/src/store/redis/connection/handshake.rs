@@ -76,6 +76,17 @@ pub(crate) fn says_replica(hello: Value) -> bool {
     (says("role", "replica") || says("role", "slave")) && !says("mode", "cluster")
 }
 
+/// Listens on `channel` in RESP3, in which the stream still takes commands. Returns whether the
+/// server allows that.
+pub(super) async fn subscribe(stream: &mut Stream, channel: &str) -> io::Result<bool> {
+    let mut ask = async |words: (&str, &str)| match exchange(stream, &[command(words)]).await {
+        Ok(mut replies) => Ok(replies.pop().and_then(Result::ok)),
+        Err(error) => Err(io::Error::other(error.to_string())),
+    };
+    Ok(matches!(ask(("HELLO", "3")).await?, Some(Value::Map(_)))
+        && matches!(ask(("SUBSCRIBE", channel)).await?, Some(Value::Push { .. })))
+}
+
 pub(super) async fn answers_ping(stream: &mut Stream) -> bool {
     exchange(stream, &[command("PING")]).await.is_ok()
 }

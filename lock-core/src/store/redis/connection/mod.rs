@@ -4,12 +4,14 @@
 //! its [`Dialer`], which knows the primary's present address as a [`Server`].
 //!
 //! Every connection opens in the same way: `stream` dials, `handshake` logs in and learns who the
-//! server is, and `opened` makes of the stream a command connection, a subscriber or a bare socket.
+//! server is, and `opened` makes of the stream a command connection or a subscriber. `direct` makes
+//! of it a socket for callers.
 
 mod callback;
 mod cluster;
 mod deployment;
 mod dialer;
+mod direct;
 mod handshake;
 mod logins;
 mod multiplexed;
@@ -19,6 +21,7 @@ mod reconnecting;
 mod sentinel;
 mod server;
 mod session;
+mod socket;
 mod stream;
 #[cfg(feature = "tls-no-provider")]
 mod tls;
@@ -26,6 +29,7 @@ mod tls;
 pub(super) use self::cluster::Cluster;
 pub(crate) use self::deployment::Deployment;
 pub(super) use self::dialer::Dialer;
+pub(super) use self::direct::{Availability, Call, Heard, TICK, Turn};
 pub(super) use self::handshake::says_replica;
 pub(crate) use self::logins::Logins;
 pub(crate) use self::multiplexed::Multiplexed;

@@ -8,6 +8,7 @@ use redis::{Cmd, Value};
 use tokio::sync::Notify;
 
 use super::dialer::Dialer;
+use super::direct::DirectSocket;
 use super::reconnecting::{Failure, Message, ReconnectingConnection};
 use crate::protocol::StoreError;
 use crate::store::gate::{Gate, Terms};
@@ -24,6 +25,7 @@ pub(crate) struct Node {
     pub(crate) confirmations: ReconnectingConnection,
     /// For the WAIT of a beat, which must not wait behind those.
     pub(crate) acknowledgements: ReconnectingConnection,
+    pub(crate) direct: DirectSocket,
     pub(crate) gate: Arc<Gate>,
     /// As the latest call that asked has seen it.
     evictions: AtomicU64,
@@ -65,6 +67,7 @@ impl Node {
             commands: ReconnectingConnection::new(&dialer, timeout, trouble),
             confirmations: ReconnectingConnection::new(&dialer, timeout, trouble),
             acknowledgements: ReconnectingConnection::new(&dialer, timeout, &Arc::default()),
+            direct: DirectSocket::default(),
             gate: Arc::new(Gate::new(rules)),
             evictions: AtomicU64::new(0),
             dialer,

@@ -44,16 +44,6 @@ impl Server {
         self.open(accept, start).await
     }
 
-    /// A plain TCP socket that does not block, and belongs to no runtime.
-    pub(crate) async fn socket(&self) -> Result<Opened<std::net::TcpStream>, StoreError> {
-        let start = |stream: Stream| async {
-            let stream = stream.into_plain_tcp();
-            let stream = stream.ok_or(std::io::Error::from(std::io::ErrorKind::Unsupported))?;
-            Ok(stream.into_std()?)
-        };
-        self.open(Accept::Fresh, start).await
-    }
-
     /// Refuses a replica: one that takes writes would grant the primary's locks a second time.
     pub(crate) fn if_primary<T>(&self, opened: Opened<T>) -> Result<Opened<T>, StoreError> {
         if opened.identity.is_replica {
@@ -62,7 +52,7 @@ impl Server {
         Ok(opened)
     }
 
-    async fn open<T, F: Future<Output = RedisResult<T>>>(
+    pub(super) async fn open<T, F: Future<Output = RedisResult<T>>>(
         &self,
         accept: Accept,
         start: impl FnOnce(Stream) -> F,

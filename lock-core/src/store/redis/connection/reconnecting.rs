@@ -29,6 +29,8 @@ pub(crate) enum Message<'a> {
     Command(&'a Cmd),
     /// Commands that must follow each other. Their reply is an array, or the first error in it.
     Pipeline(&'a Pipeline),
+    /// Commands that each stand alone. Their reply is an array, which may have errors in it.
+    Calls(&'a Pipeline),
 }
 
 impl Message<'_> {
@@ -44,6 +46,10 @@ impl Message<'_> {
                 .into_iter()
                 .map(Value::extract_error)
                 .collect::<RedisResult<_>>()
+                .map(Value::Array),
+            Self::Calls(calls) => connection
+                .req_packed_commands(calls, 0, calls.len())
+                .await
                 .map(Value::Array),
         }
     }

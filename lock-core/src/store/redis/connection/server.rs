@@ -120,10 +120,6 @@ impl Server {
         self.address.to_string()
     }
 
-    pub(crate) fn is_plain_tcp(&self) -> bool {
-        matches!(self.address, ConnectionAddr::Tcp(..))
-    }
-
     /// Its address before the map, which is the same for all clients.
     pub(crate) fn announced_address(&self) -> String {
         format!("{}:{}", self.given.0, self.given.1)

@@ -9,6 +9,7 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
 
+use super::socket::BareStream;
 #[cfg(feature = "tls-no-provider")]
 use super::tls::{self, Tls};
 use crate::protocol::{Fault, StoreError};
@@ -16,23 +17,35 @@ use crate::protocol::{Fault, StoreError};
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(30));
 
 pub(super) trait Transport: AsyncRead + AsyncWrite + Send + Unpin {
-    /// Only plain TCP can be read from any thread.
-    fn into_plain_tcp(self: Box<Self>) -> Option<TcpStream> {
-        None
-    }
+    /// Takes it from its runtime.
+    fn into_bare(self: Box<Self>) -> io::Result<Box<dyn BareStream>>;
 }
 
 impl Transport for TcpStream {
-    fn into_plain_tcp(self: Box<Self>) -> Option<TcpStream> {
-        Some(*self)
+    fn into_bare(self: Box<Self>) -> io::Result<Box<dyn BareStream>> {
+        Ok(Box::new(self.into_std()?))
     }
 }
 
 #[cfg(unix)]
-impl Transport for tokio::net::UnixStream {}
+impl Transport for tokio::net::UnixStream {
+    /// Reading, writing and watching are the same for both kinds of socket.
+    fn into_bare(self: Box<Self>) -> io::Result<Box<dyn BareStream>> {
+        let socket = std::os::fd::OwnedFd::from(self.into_std()?);
+        Ok(Box::new(std::net::TcpStream::from(socket)))
+    }
+}
 
 #[cfg(feature = "tls-no-provider")]
-impl Transport for tokio_rustls::client::TlsStream<TcpStream> {}
+impl Transport for tokio_rustls::client::TlsStream<TcpStream> {
+    fn into_bare(self: Box<Self>) -> io::Result<Box<dyn BareStream>> {
+        let (socket, session) = self.into_inner();
+        Ok(Box::new(rustls::StreamOwned::new(
+            session,
+            socket.into_std()?,
+        )))
+    }
+}
 
 pub(super) type Stream = Box<dyn Transport>;
 

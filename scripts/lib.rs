@@ -15,10 +15,10 @@ macro_rules! join {
 
 /// Runs a batch of requests. Each fast path follows right after the helpers that it needs.
 pub const BATCH: &str = join! {
-    "fast/tags.lua" "fast/single_release.lua"
-    "lib/tokens.lua" "fast/single_acquire.lua"
-    "lib/common.lua" "fast/batch_release.lua" "fast/batch_acquire.lua"
-    "lib/sweep.lua" "lib/queue.lua" "fast/wait.lua" "lib/push.lua" "fast/handoff.lua"
+    "fast/tags.lua" "lib/clock_token.lua" "fast/single_release.lua" "fast/single_acquire.lua"
+    "lib/heartbeat.lua" "fast/wait.lua"
+    "lib/tokens.lua" "lib/common.lua" "fast/batch_release.lua" "fast/batch_acquire.lua"
+    "lib/sweep.lua" "lib/queue.lua" "lib/push.lua"
     "lib/weights.lua" "lib/limits.lua" "lib/holders.lua" "lib/waiters.lua" "lib/call.lua"
     "ops/acquire.lua" "ops/join.lua" "ops/count.lua" "ops/renew.lua" "ops/release.lua"
     "ops/resume.lua" "ops/downgrade.lua" "batch.lua"
@@ -32,8 +32,8 @@ pub fn guarded_batch() -> String {
 
 /// Describes locks.
 pub const INSPECT: &str = join! {
-    "lib/common.lua" "lib/sweep.lua" "lib/queue.lua" "lib/weights.lua" "lib/limits.lua" "lib/holders.lua"
-    "inspect.lua"
+    "lib/common.lua" "lib/heartbeat.lua" "lib/sweep.lua" "lib/queue.lua" "lib/weights.lua" "lib/limits.lua"
+    "lib/holders.lua" "inspect.lua"
 };
 
 /// Lists the commands that the server keeps from scripts.
@@ -63,8 +63,8 @@ pub const PUBLISH: &str = join! {
 
 /// Frees one lock, whoever holds it.
 pub const FORCE_RELEASE: &str = join! {
-    "lib/common.lua" "lib/sweep.lua" "lib/queue.lua" "lib/weights.lua" "lib/limits.lua" "lib/holders.lua"
-    "lib/waiters.lua" "force_release.lua"
+    "lib/common.lua" "lib/heartbeat.lua" "lib/sweep.lua" "lib/queue.lua" "lib/weights.lua" "lib/limits.lua"
+    "lib/holders.lua" "lib/waiters.lua" "force_release.lua"
 };
 
 /// Cuts the lease of a detached hold.
@@ -84,7 +84,7 @@ pub const COUNTER: &str = join! {
 
 /// Shows whether a lock could be taken.
 pub const HEALTH: &str = join! {
-    "lib/tokens.lua" "health.lua"
+    "lib/clock_token.lua" "lib/tokens.lua" "health.lua"
 };
 
 /// Counts one member of a latch.

@@ -4,7 +4,7 @@
 -- Args     those of 'single acquire' or 'single try'
 -- Reply    the token, as text
 -- Uses     fast/tags.lua: tag
---          lib/tokens.lua: take_clock_token
+--          lib/clock_token.lua: take_clock_token
 
 -- How many of the lock and its queue exist, so that later fast paths need not ask again.
 local existing
@@ -12,7 +12,7 @@ local existing
 if tag == 'single acquire' or tag == 'single try' then
   local key = KEYS[1]
   existing = redis.call('EXISTS', key, KEYS[2])
-  local token = existing == 0 and take_clock_token()
+  local token = existing == 0 and take_clock_token(redis.call('TIME'))
   if token then
     -- As add_exclusive, which is not defined yet.
     redis.call('HSET', key, ARGV[#ARGV] .. token, '1')

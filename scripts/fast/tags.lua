@@ -10,8 +10,6 @@
 -- batch acquire    ttl, secret, owner...
 -- single try       ttl, owner
 -- batch try        ttl, owner...
--- handoff acquire  'plain-acquire <ttl> <tokens wanted> <secret>', owner
--- handoff both     field, and the same two, for one lock
 -- chain            as general: one acquire for each of several locks, with a new header after the first at most
 -- general          see batch.lua
 --

@@ -7,9 +7,8 @@
 -- Heartbeats are per client, so any number of dead waiters lapse together.
 --
 -- Uses     lib/common.lua: clock now_ms decimal expire_new
+--          lib/heartbeat.lua: HEARTBEAT_MS
 --          lib/sweep.lua: sweep_if_any_lapsed
-
-local HEARTBEAT_MS = 2500
 
 -- The caller. In every script the last argument is one of its owners, or a field.
 local CLIENT = string.match(ARGV[#ARGV], '^(.*):%d[^:]*:')

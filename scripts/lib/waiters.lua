@@ -2,7 +2,8 @@
 --
 -- Uses     lib/common.lua: now_ms decimal
 --          lib/sweep.lua: sweep
---          lib/queue.lua: HEARTBEAT_MS CLIENT remove_entry first_entries heartbeat_left notify
+--          lib/heartbeat.lua: HEARTBEAT_MS
+--          lib/queue.lua: CLIENT remove_entry first_entries heartbeat_left notify
 --          lib/limits.lua: limit_of is_alike
 --          lib/holders.lua: read_lock
 

@@ -17,7 +17,8 @@
 -- Args     ttl in ms; tokens wanted; the secret for a pushed grant, or '0'
 --
 -- Uses     lib/common.lua: clock now_us add_exclusive
---          lib/queue.lua: HEARTBEAT_MS CLIENT entry_name first_entries enqueue dequeue
+--          lib/heartbeat.lua: HEARTBEAT_MS
+--          lib/queue.lua: CLIENT entry_name first_entries enqueue dequeue
 --          lib/weights.lua: weight_of is_further_entry add_further_entries remove_further_entries
 --          lib/limits.lua: is_alike
 --          lib/holders.lua: read_lock find_hold token_of extend_lease add_to_group

@@ -126,17 +126,12 @@ fn tag(batch: &[Request]) -> String {
     let headers = Vec::from_iter(batch.iter().map(|request| request.header.as_str()));
     let size = if batch.len() == 1 { "single" } else { "batch" };
     let all = |header: &str| headers.iter().all(|other| *other == header);
-    let plain = |header: &str| header.starts_with("plain-acquire");
     match headers[..] {
         _ if all(PLAIN_RELEASE) => format!("{size} release"),
         [first, ..] if all(first) && first.starts_with(&format!("plain-acquire {LEASE_MS} 1 ")) => {
             format!("{size} acquire")
         }
         _ if all(&format!("acquire {LEASE_MS} exclusive 1 0 0 0")) => format!("{size} try"),
-        [only] if plain(only) => "handoff acquire".into(),
-        [PLAIN_RELEASE, next] if plain(next) && batch[0].lock == batch[1].lock => {
-            "handoff both".into()
-        }
         _ => "general".into(),
     }
 }
@@ -172,6 +167,10 @@ impl Client {
         let Bid { serial, kind, .. } = bid;
         let header = match (bid.queues, kind, rng.u8(1..=3)) {
             (false, ..) => format!("acquire {LEASE_MS} {kind} 1 0 0 0"),
+            (true, "exclusive", 1) if self.secret > 0 => {
+                let for_the_direct_socket = self.secret + (1 << 52);
+                format!("plain-acquire {LEASE_MS} 1 {for_the_direct_socket}")
+            }
             (true, "exclusive", 1 | 2) => format!("plain-acquire {LEASE_MS} 1 {}", self.secret),
             (true, "exclusive", _) => format!(
                 "plain-acquire {LEASE_MS} 50 {}",
@@ -216,7 +215,7 @@ impl Client {
             .is_some_and(|bid| bid.token.is_some());
         let releases = rng.u8(..10) < if holds { 9 } else { 2 };
         let acquires = !releases || rng.u8(..3) == 0;
-        self.secret = u64::from(rng.bool()) * (rng.u64(1 << 41..1 << 42) << 11);
+        self.secret = u64::from(rng.u8(..4) > 0) * (rng.u64(1 << 41..1 << 42) << 11);
         let mut batch = Vec::new();
         for lock in locks {
             batch.extend(releases.then(|| self.release(lock)).flatten());
@@ -300,21 +299,15 @@ fn each_fast_path_does_what_the_general_path_would() {
         "released",
         "granted granted granted",
         "released released",
-        "granted, with a queue",
         "busy, with a queue",
-        "released, with a queue",
-        "released busy, with a queue",
         "released and pushed",
         "released and pushed, with a queue",
-        "released busy and pushed, with a queue",
         "single acquire",
         "single try",
         "single release",
         "batch acquire",
         "batch try",
         "batch release",
-        "handoff acquire",
-        "handoff both",
     ] {
         assert!(served_fast.contains(shape), "{shape} in {served_fast:?}");
     }

@@ -322,7 +322,6 @@ fn tag(requests: &[Request], form: impl Fn(&Request) -> Form) -> (&'static str, 
     use Form::{PlainAcquire, PlainRelease, Try};
     let first = requests.first().map_or(Form::Other, &form);
     let alike = || requests.iter().all(|request| form(request) == first);
-    let asks = |next: &Request| matches!(form(next), PlainAcquire { .. });
     match (first, requests) {
         (_, [.., last]) if last.action.is_chained() => ("chain", PlainRelease),
         (PlainRelease, [_]) => ("single release", first),
@@ -331,8 +330,6 @@ fn tag(requests: &[Request], form: impl Fn(&Request) -> Form) -> (&'static str, 
         (PlainRelease, _) if alike() => ("batch release", first),
         (PlainAcquire { tokens: 1, .. }, _) if alike() => ("batch acquire", first),
         (Try(_), _) if alike() => ("batch try", first),
-        (PlainAcquire { .. }, [_]) => ("handoff acquire", PlainRelease),
-        (PlainRelease, [a, b]) if a.name == b.name && asks(b) => ("handoff both", first),
         _ => ("general", PlainRelease),
     }
 }
@@ -439,14 +436,10 @@ mod tests {
             ),
             (
                 vec![acquire("a", 8)],
-                "handoff acquire|plain-acquire 30000 8 0|c:7:",
+                "general|plain-acquire 30000 8 0|c:7:",
             ),
             (
                 vec![release("a"), acquire("a", 1)],
-                "handoff both|c:7:99|plain-acquire 30000 1 0|c:7:",
-            ),
-            (
-                vec![release("a"), acquire("b", 1)],
                 "general|c:7:99|plain-acquire 30000 1 0|c:7:",
             ),
             (

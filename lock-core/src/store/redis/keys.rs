@@ -173,7 +173,9 @@ impl Layout {
         text.extend_from_slice(self.prefix.as_bytes());
         text.extend_from_slice(role);
         if let Shard(Some(tag)) = shard {
-            text.extend_from_slice(format!("{{{tag}}}").as_bytes());
+            for part in ["{", itoa::Buffer::new().format(tag), "}"] {
+                text.extend_from_slice(part.as_bytes());
+            }
         }
     }
 

@@ -152,11 +152,7 @@ impl History<'_> {
                 "batch release".into(),
                 vec![one.field(), other.field()],
             ),
-            7 => (
-                vec![one],
-                "handoff acquire".into(),
-                vec![header, one.owner()],
-            ),
+            7 => (vec![one], "general".into(), vec![header, one.owner()]),
             8 => {
                 let chained = format!("acquire {} exclusive 1 0 1 0", terms[0]);
                 let arguments = vec![header, one.owner(), chained, other.owner()];
@@ -166,7 +162,7 @@ impl History<'_> {
                 let next = self.bid(client, name, "exclusive");
                 (
                     vec![one, next],
-                    "handoff both".into(),
+                    "general".into(),
                     vec![one.field(), header, next.owner()],
                 )
             }

@@ -6,14 +6,18 @@ use std::collections::BTreeMap;
 #[derive(Debug)]
 pub(crate) struct IdMap<Id, T> {
     first: Option<(Id, Box<T>)>,
-    rest: BTreeMap<Id, Box<T>>,
+    #[expect(
+        clippy::box_collection,
+        reason = "every key has three maps, and most have no rest"
+    )]
+    rest: Option<Box<BTreeMap<Id, Box<T>>>>,
 }
 
 impl<Id, T> Default for IdMap<Id, T> {
     fn default() -> Self {
         Self {
             first: None,
-            rest: BTreeMap::new(),
+            rest: None,
         }
     }
 }
@@ -24,7 +28,7 @@ impl<Id: Copy + Ord, T> IdMap<Id, T> {
     }
 
     pub(crate) fn len(&self) -> usize {
-        usize::from(self.first.is_some()) + self.rest.len()
+        usize::from(self.first.is_some()) + self.rest.as_ref().map_or(0, |rest| rest.len())
     }
 
     pub(crate) fn insert(&mut self, id: Id, value: Box<T>) {
@@ -35,16 +39,17 @@ impl<Id: Copy + Ord, T> IdMap<Id, T> {
                 if id < first.0 {
                     std::mem::swap(first, &mut entry);
                 }
-                self.rest.insert(entry.0, entry.1);
+                self.rest.get_or_insert_default().insert(entry.0, entry.1);
             }
         }
     }
 
     pub(crate) fn remove(&mut self, id: Id) -> Option<Box<T>> {
         if self.first_id() == Some(id) {
-            std::mem::replace(&mut self.first, self.rest.pop_first()).map(|(_, value)| value)
+            let next = self.rest.as_mut().and_then(|rest| rest.pop_first());
+            std::mem::replace(&mut self.first, next).map(|(_, value)| value)
         } else {
-            self.rest.remove(&id)
+            self.rest.as_mut()?.remove(&id)
         }
     }
 
@@ -58,7 +63,7 @@ impl<Id: Copy + Ord, T> IdMap<Id, T> {
     pub(crate) fn get_mut(&mut self, id: Id) -> Option<&mut T> {
         match &mut self.first {
             Some((first, value)) if *first == id => Some(value),
-            _ => self.rest.get_mut(&id).map(|value| &mut **value),
+            _ => self.rest.as_mut()?.get_mut(&id).map(|value| &mut **value),
         }
     }
 
@@ -71,22 +76,20 @@ impl<Id: Copy + Ord, T> IdMap<Id, T> {
     }
 
     pub(crate) fn last(&self) -> Option<&T> {
-        self.rest
-            .last_key_value()
+        (self.rest.as_ref().and_then(|rest| rest.last_key_value()))
             .map(|(_, value)| &**value)
             .or(self.first())
     }
 
     pub(crate) fn values(&self) -> impl Iterator<Item = &T> {
-        self.first()
-            .into_iter()
-            .chain(self.rest.values().map(|value| &**value))
+        let rest = self.rest.iter().flat_map(|rest| rest.values());
+        self.first().into_iter().chain(rest.map(|value| &**value))
     }
 
     pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
         let first = self.first.iter_mut().map(|(_, value)| value);
         first
-            .chain(self.rest.values_mut())
+            .chain(self.rest.iter_mut().flat_map(|rest| rest.values_mut()))
             .map(|value| &mut **value)
     }
 }

@@ -6,15 +6,15 @@ use crate::model::{CARD_DELAY, Card, Site};
 use crate::protocol::CardUpdate;
 use crate::util::Timestamp;
 
-/// The card of one hold, once it has one.
+/// What must be remembered of one hold's card. Most cards say only what the hold knows of itself.
 #[derive(Debug, Default)]
-pub(super) struct Published(Option<Box<StoredCard>>);
-
-#[derive(Debug)]
-struct StoredCard {
-    card: Card,
-    /// A lease that reaches beyond this has the card written again.
-    lasts_until: Timestamp,
+pub(super) struct Published {
+    /// Zero until there is one.
+    version: u64,
+    /// When the stored one expires, at the earliest.
+    lasts_until: Option<Timestamp>,
+    /// The latest one, if it says more than that.
+    detailed: Option<Box<Card>>,
 }
 
 /// What a hold knows of itself.
@@ -28,37 +28,33 @@ pub(super) struct Facts {
 
 impl Published {
     pub(super) fn exists(&self) -> bool {
-        self.0.is_some()
+        self.version > 0
     }
 
     pub(super) fn version(&self) -> Option<u64> {
-        self.0.as_ref().map(|stored| stored.card.version)
+        self.exists().then_some(self.version)
     }
 
     /// When a hold that began at `since` must publish its first.
     pub(super) fn first_due(&self, since: Timestamp) -> Option<Timestamp> {
-        self.0.is_none().then(|| since + CARD_DELAY)
+        (!self.exists()).then(|| since + CARD_DELAY)
     }
 
     /// Whether the stored card might expire before a lease that lasts until `deadline`.
     pub(super) fn expires_before(&self, deadline: Timestamp) -> bool {
-        (self.0.as_ref()).is_some_and(|stored| stored.lasts_until < deadline)
+        self.exists() && self.lasts_until < Some(deadline)
     }
 
     /// The store may have lost it, so the next renewal publishes it again.
     pub(super) fn doubt(&mut self) {
-        if let Some(stored) = &mut self.0 {
-            stored.lasts_until = Timestamp::START;
-        }
+        self.lasts_until = None;
     }
 
     pub(super) fn change(&mut self, cx: &Context, facts: Facts, change: CardChange) -> CardUpdate {
-        let new = || {
-            let (card, lasts_until) = (Card::default(), Timestamp::START);
-            Box::new(StoredCard { card, lasts_until })
-        };
-        let StoredCard { card, lasts_until } = &mut **self.0.get_or_insert_with(new);
-        card.version += 1;
+        let is_detailed = self.detailed.is_some() || !matches!(change, CardChange::None);
+        let mut card = self.detailed.take().map(|card| *card).unwrap_or_default();
+        self.version += 1;
+        card.version = self.version;
         (card.token, card.has_own_end) = (facts.token, facts.has_own_end);
         card.site = facts.site.to_string();
         match change {
@@ -68,16 +64,17 @@ impl Published {
             CardChange::Waits(waits) => card.waits = waits,
         }
         // The store keeps it for twice what the key has left.
-        *lasts_until = facts.deadline + (facts.deadline - cx.now) * 9 / 10;
+        self.lasts_until = Some(facts.deadline + (facts.deadline - cx.now) * 9 / 10);
+        self.detailed = is_detailed.then(|| Box::new(card.clone()));
         CardUpdate {
             name: cx.name.clone(),
             granted_token: facts.granted_token,
-            card: Some(card.clone()),
+            card: Some(card),
         }
     }
 
     pub(super) fn withdraw(&mut self, cx: &mut Context, granted_token: u64) {
-        if self.0.take().is_some() {
+        if std::mem::take(self).exists() {
             let name = cx.name.clone();
             cx.effects.push(Effect::Card(Box::new(CardUpdate {
                 name,

@@ -26,6 +26,7 @@ mod sentinel;
 mod sentinel_discovery;
 mod server_state;
 mod sharding_proxy;
+mod shortcuts;
 mod support;
 #[cfg(feature = "tls")]
 mod tls;

@@ -18,6 +18,19 @@ impl Duel {
         Self::new(guard, async move { keep_trying(&rival).await })
     }
 
+    /// The rival tries with no pause, as the only caller of its client. So it has a direct socket.
+    pub fn against_dense_attempts(guard: Guard, rival: Lock) -> Self {
+        Self::new(guard, async move {
+            loop {
+                match rival.try_acquire().await {
+                    Ok(Some(guard)) => return guard,
+                    Ok(None) | Err(Error::Unavailable { .. }) => {}
+                    Err(error) => panic!("{error}"),
+                }
+            }
+        })
+    }
+
     /// The rival makes one long wait.
     pub fn against_waiter(guard: Guard, rival: Lock) -> Self {
         let rival = rival.wait_forever();

@@ -17,6 +17,7 @@ mod harmless;
 mod permissions;
 mod quorum;
 mod restart;
+mod shortcuts;
 mod support;
 mod traffic;
 mod turns;

@@ -1,0 +1,159 @@
+//! The two quick ways to a primary, on each kind of connection: the direct socket, and a Cluster's pipelines.
+
+use lock_core::{Client, Guard};
+use lock_tests::{Aftermath, Cluster, Deployment, Kind, Route, Server};
+use lock_tests::{await_waiters, eventually_async, spawn_acquire};
+
+use crate::support::*;
+
+const NAME: &str = "dense";
+
+/// Takes turns at the lock `name` until they go by a direct socket to `primary`.
+async fn reach_direct_socket(client: &Client, primary: &Server, name: &str) {
+    eventually_async("a direct socket carries script calls", async || {
+        for _ in 0..40 {
+            take_turn(client, name).await;
+        }
+        primary.has_direct_calls()
+    })
+    .await;
+}
+
+/// A waiter that asks by its direct socket gets its grant there.
+async fn assert_grants_are_pushed_directly(holder: &Client, other: &Client, primary: &Server) {
+    eventually_async("a grant goes to the direct socket", async || {
+        reach_direct_socket(other, primary, NAME).await;
+        let guard = hold(holder, NAME).await;
+        let waiter = spawn_acquire(other.lock(NAME));
+        await_waiters(holder, NAME, 1).await;
+        let (token, published) = (guard.token(), primary.command_count("PUBLISH"));
+        let asks_directly = awaits_a_direct_push(primary);
+        guard.release().await.unwrap();
+        let guard = waiter.enters().await;
+        assert!(guard.token() > token);
+        guard.release().await.unwrap();
+        // A second notice would be for the client's own channel.
+        asks_directly && primary.command_count("PUBLISH") == published + 1
+    })
+    .await;
+}
+
+/// Only a secret for the direct socket is so low a score.
+fn awaits_a_direct_push(primary: &Server) -> bool {
+    let queues = primary.keys(PREFIX).into_iter();
+    let mut queues = queues.filter(|key| key.starts_with(b"lock:\xFFqueue:"));
+    queues.any(|queue| primary.query(("ZCOUNT", queue, "-inf", -(1i64 << 53))))
+}
+
+#[tokio::test]
+async fn each_deployment_has_a_direct_socket_for_requests_and_pushed_grants() {
+    for kind in [
+        Kind::Standalone,
+        Kind::Sentinel,
+        Kind::Cluster,
+        #[cfg(feature = "tls")]
+        Kind::Tls,
+    ] {
+        let deployment = Deployment::start(kind, Route::Direct);
+        let (holder, other) = (connect_to(&deployment).await, connect_to(&deployment).await);
+        let primary = deployment.servers_for(&key(NAME))[0];
+        assert_grants_are_pushed_directly(&holder, &other, primary).await;
+        assert_nothing_left(&deployment).await;
+    }
+}
+
+#[tokio::test]
+async fn so_has_a_unix_socket() {
+    let server = Server::start_with(&["--unixsocket", "redis.sock"]);
+    let url = format!("redis+unix://{}/redis.sock", server.dir().display());
+    assert_grants_are_pushed_directly(&connect(&url).await, &connect(&url).await, &server).await;
+}
+
+#[tokio::test]
+async fn a_grant_for_a_direct_socket_that_has_closed_goes_to_the_clients_own_channel() {
+    let server = Server::start();
+    let (holder, other) = (connect(&server.url()).await, connect(&server.url()).await);
+    eventually_async("a waiter enters with no poll", async || {
+        reach_direct_socket(&other, &server, NAME).await;
+        let guard = hold(&holder, NAME).await;
+        let waiter = spawn_acquire(other.lock(NAME));
+        await_waiters(&holder, NAME, 1).await;
+        server.kill_direct_sockets();
+        let (asks_directly, calls) = (
+            awaits_a_direct_push(&server),
+            server.command_count("EVALSHA"),
+        );
+        guard.release().await.unwrap();
+        let guard = waiter.enters().await;
+        let only_the_release_ran = server.command_count("EVALSHA") == calls + 1;
+        guard.release().await.unwrap();
+        asks_directly && only_the_release_ran
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_direct_socket_leaves_a_primary_that_the_sentinels_have_replaced() {
+    let set = lock_tests::Sentinel::start(Route::Direct);
+    let (old, client) = (set.primary(), connect(&set.url()).await);
+    reach_direct_socket(&client, old, NAME).await;
+    // It would be demoted some seconds later, which closes its connections.
+    old.run(("ACL", "SETUSER", "default", "-replicaof", "-slaveof"));
+    let new = set.fail_over();
+    reach_direct_socket(&client, new, NAME).await;
+    let _guard = hold(&client, NAME).await;
+    assert!(new.exists(&key(NAME)) && !old.exists(&key(NAME)));
+}
+
+#[tokio::test]
+async fn a_direct_socket_follows_a_slot_that_moves() {
+    let cluster = Cluster::start(Route::Direct);
+    let client = connect(&cluster.url()).await;
+    reach_direct_socket(&client, cluster.owner_of(key(NAME)), NAME).await;
+    let guard = hold(&client, NAME).await;
+    cluster.begin_migration(key(NAME)).finish();
+    guard.release().await.unwrap();
+    let new = cluster.owner_of(key(NAME));
+    assert!(!new.exists(&key(NAME)));
+    reach_direct_socket(&client, new, NAME).await;
+}
+
+/// A `lock_all` makes the calls for all of these due together.
+fn many_names() -> Vec<String> {
+    (0..200).map(|number| format!("name-{number}")).collect()
+}
+
+async fn take_all(client: &Client, deployment: &Deployment) -> Guard {
+    let guard = client.lock_all(many_names()).acquire().await.unwrap();
+    let is_lock = |key: &&Vec<u8>| key.starts_with(b"lock:name-");
+    let keys = deployment.keys(PREFIX);
+    assert_eq!(keys.iter().filter(is_lock).count(), many_names().len());
+    guard
+}
+
+#[tokio::test]
+async fn each_call_of_a_pipeline_gets_through_a_lost_script_a_moved_slot_and_a_lost_reply() {
+    let deployment = Deployment::start(Kind::Cluster, Route::Proxied);
+    let Deployment::Cluster(cluster) = &deployment else {
+        unreachable!()
+    };
+    let client = connect_to(&deployment).await;
+    let node = cluster.owner_of(key("name-7"));
+    let faults: [&dyn Fn(); 3] = [
+        &|| node.run(("SCRIPT", "FLUSH")),
+        &|| drop(node.proxy().swallow_reply("acquire", Aftermath::Reset)),
+        &|| cluster.begin_migration(key("name-7")).finish(),
+    ];
+    for fault in faults {
+        take_all(&client, &deployment)
+            .await
+            .release()
+            .await
+            .unwrap();
+        fault();
+        let guard = take_all(&client, &deployment).await;
+        fault();
+        guard.release().await.unwrap();
+        assert_nothing_left(&deployment).await;
+    }
+}

@@ -56,7 +56,7 @@ impl<Id: Copy + Ord, T> IdMap<Id, T> {
     pub(crate) fn get(&self, id: Id) -> Option<&T> {
         match &self.first {
             Some((first, value)) if *first == id => Some(value),
-            _ => self.rest.get(&id).map(|value| &**value),
+            _ => self.rest.as_ref()?.get(&id).map(|value| &**value),
         }
     }
 

@@ -1,4 +1,4 @@
-//! Distributed locks on Redis, with a watchdog, fencing tokens and an attribute that locks a function.
+//! Distributed locks on Redis, with renewal, fencing tokens and an attribute that locks a function.
 //!
 //! ```
 //! use lock_core::{Client, Error, distributed_lock};
@@ -21,6 +21,9 @@
 //!
 //! A holder that is paused past its lease can still write late. Where that matters, have your
 //! database check [`Held::token`] and [`Held::id`].
+//!
+//! This reference has the limits and edge cases of each call, and says what happens if you drop its
+//! future. The README leads to the manual, which is the place to start.
 //!
 //! | Feature | Adds |
 //! |---|---|

@@ -67,13 +67,17 @@ impl ClientBuilder {
 
 /// For synchronous code.
 impl Lock {
-    /// [`acquire`](Self::acquire) for synchronous code. It needs no runtime.
+    /// [`acquire`](Self::acquire) for synchronous code. It needs no runtime, and works on any thread,
+    /// even in the destructor of a thread-local.
     ///
-    /// In async code it keeps its thread from other tasks, one of which may be the holder. So a
-    /// multi-threaded Tokio runtime is told to move them to another thread. A single-threaded one
-    /// has none, and a `LocalSet` can't move its tasks: there the call waits for the client's
-    /// `timeout` at most. If such waits use up the runtime's `max_blocking_threads`, so that none of
-    /// its tasks can run, they end after about two seconds.
+    /// From async code, call it in `spawn_blocking`. A direct call keeps its thread from other tasks, one
+    /// of which may be the holder:
+    ///
+    /// - A multi-threaded Tokio runtime is told to move those tasks to another thread. That takes a thread
+    ///   of its blocking pool, which has 512 by default. Once the pool is full and no task has run for
+    ///   about two seconds, waits end with [`Error::Invalid`], and the runtime goes on.
+    /// - A single-threaded runtime has no other thread, and a `LocalSet` can't move its tasks. There the
+    ///   wait ends with `Invalid` after the client's `timeout`.
     ///
     /// ```
     /// let client = lock_core::Client::blocking_connect("memory://")?;
@@ -109,8 +113,14 @@ impl Lock {
     ///
     /// A rayon thread that waits in `join` or a parallel iterator runs other jobs on the same stack,
     /// and those look like calls of the body. So on a rayon thread, taking the key again gives
-    /// [`Error::Invalid`], unless both are readers. To nest there, pass the [`Held`] down, and call
-    /// [`Held::retain`] if the inner code needs a guard.
+    /// [`Error::Invalid`], unless both are readers. The same goes for an async body under `block_on`, and
+    /// for [`Guard::scope`]. To nest there, pass the [`Held`] down, and call [`Held::retain`] if the inner
+    /// code needs a guard.
+    ///
+    /// If the body itself calls rayon, an unrelated job that wants its key may be run on top of it, and
+    /// get that `Invalid`. Two such jobs may also wait for each other's keys until one gets `Busy`. Neither
+    /// has run its body, so it can be tried again. To avoid both, take the locks on plain threads, and use
+    /// rayon only inside the bodies.
     ///
     /// ```
     /// let client = lock_core::Client::blocking_connect("memory://")?;

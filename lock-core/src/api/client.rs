@@ -15,7 +15,11 @@ use crate::util::NonEmpty;
 /// while any `Client`, [`Lock`] or [`Guard`](crate::Guard) of it exists. Dropping the last one
 /// blocks for up to `timeout`, until the releases that have begun are through.
 ///
-/// A forked child can't use its parent's client, and must connect after the fork.
+/// A process that exits without [`close`](Self::close) waits in the same way. A lock that it still holds
+/// stays taken until its lease ends.
+///
+/// A forked child must connect after the fork. There, the parent's client gives
+/// [`Invalid`](crate::Error::Invalid), and an inherited guard neither holds nor frees its lock.
 ///
 /// It can be called from any executor. For a Tokio runtime without I/O, see
 /// [`ClientBuilder::direct_socket`](crate::ClientBuilder::direct_socket).
@@ -40,8 +44,12 @@ impl Client {
         Lock::new(&self.driver, Name::checked(&name.into()).map(NonEmpty::one))
     }
 
-    /// Describes a lock on up to 1,000 keys, of which it takes all or none. It takes them in sorted
-    /// order, so callers cannot deadlock. A key given twice counts once. Losing one key loses the hold.
+    /// Describes a lock on 1 to 1,000 keys, of which it takes all or none. The keys may be in any Cluster
+    /// slots, and one that is given twice counts once. Each has its own token, and losing one loses the
+    /// whole hold.
+    ///
+    /// While it waits for a key, it holds none that comes later in sorted order. So two such calls can't
+    /// deadlock. A call that fails or is dropped releases the keys that it has.
     ///
     /// ```
     /// # #[tokio::main] async fn main() -> lock_core::Result<()> {
@@ -50,6 +58,17 @@ impl Client {
     /// assert!(guard.token_for("account:3").is_some());
     /// # Ok(()) }
     /// ```
+    ///
+    /// # Round trips
+    ///
+    /// Free keys are taken together, in one round trip. A quorum or `replicas` adds one, and so do
+    /// `renew(false)`, `min_hold` and `max_hold`. A key that the caller's scope holds already is re-entered.
+    /// That adds one too, and splits the call: inside a scope that holds `b`, the keys `a` and `c` are
+    /// taken one after the other.
+    ///
+    /// A zero wait takes a round trip for each Cluster slot, and for each 500 keys. If it asked for all at
+    /// once, two callers could each win a key and both fail. That can still happen with a wait of less
+    /// than a round trip.
     pub fn lock_all(&self, keys: impl IntoIterator<Item = impl Into<String>>) -> Lock {
         Lock::new(
             &self.driver,
@@ -62,7 +81,12 @@ impl Client {
     /// It returns once Redis has confirmed the releases, or after one more `timeout`.
     ///
     /// While it waits for holders, code inside a scope can still take nested locks, and latches, watches
-    /// and `inspect` work for anybody. It is cancel safe: once it has been polled, the close goes on.
+    /// and `inspect` work for anybody. It stops waiting when the last lock is released, so a job should
+    /// count its latch down before it releases.
+    ///
+    /// # Cancel safety
+    ///
+    /// Once the future has been polled, the close goes on even if the future is dropped.
     pub async fn close(&self, grace: Duration) {
         self.driver.close(grace).await;
     }
@@ -70,7 +94,7 @@ impl Client {
     /// Resolves when [`close`](Self::close) begins on any clone, or at once if it has begun. A holder
     /// that would otherwise go on for ever can then finish within the grace period.
     ///
-    /// It is cancel safe. In a forked child, which can't use the client, it resolves at once.
+    /// In a forked child, which can't use the client, it resolves at once.
     ///
     /// ```
     /// use std::time::Duration;
@@ -91,6 +115,10 @@ impl Client {
     /// released?;
     /// # Ok(()) }
     /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe: it only waits.
     pub async fn closing(&self) {
         self.driver.closing().await;
     }

@@ -43,6 +43,10 @@ impl Client {
 
     /// Runs `future` with this as the client of [`distributed_lock`](crate::distributed_lock), as a
     /// test would. Tasks that it spawns don't inherit it.
+    ///
+    /// # Cancel safety
+    ///
+    /// It is as cancel safe as `future`.
     pub async fn with_default<F: Future>(&self, future: F) -> F::Output {
         SCOPED_DEFAULT.scope(self.clone(), future).await
     }

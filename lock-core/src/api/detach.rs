@@ -14,13 +14,13 @@ use crate::util::NonEmpty;
 const LABEL: &str = "resumed";
 
 impl Guard {
-    /// Ends the hold here, and leaves the key taken for one more lease, but not beyond `max_hold`.
-    /// What `min_hold` or `extend` has promised beyond that stays.
-    /// Nothing renews it, and [`Client::close`] does not free it. With the ticket, any client can
-    /// [`resume`](Client::resume) it.
+    /// Ends the hold here, but leaves the key taken. With the ticket, any client can
+    /// [`resume`](Client::resume) it, and nobody else can take the lock in between.
     ///
-    /// It rides out an outage for the client's `wait`. It is not cancel safe: if it fails or its
-    /// future is dropped, the guard is dropped like any other.
+    /// The key stays for one more lease. `max_hold` can cut that short, and `min_hold` or an earlier
+    /// `extend` can make it longer. Nothing renews it, and [`Client::close`] does not free it.
+    ///
+    /// The ticket is not signed or encrypted. It has the lock's name and note, and no password.
     ///
     /// ```
     /// # #[tokio::main] async fn main() -> lock_core::Result<()> {
@@ -33,6 +33,11 @@ impl Guard {
     /// guard.release().await?;
     /// # Ok(()) }
     /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// It is not cancel safe. If it fails or its future is dropped, the guard is dropped too, which
+    /// releases the lock.
     ///
     /// # Errors
     ///
@@ -57,8 +62,8 @@ impl Guard {
     /// `min_hold` and `max_hold`. [`resume`](Client::resume) then starts the hold's own lease, however
     /// much is left. So a ticket can lie in a queue for an hour, and a dead worker still frees the key soon.
     ///
-    /// It is not cancel safe, as `detach` is not. Less than the hold has left takes a second request.
-    /// If that fails the key stays for what it had, and if the future is dropped then, no ticket frees it.
+    /// If `duration` is less than the hold has left, a last request shortens the key's life. Should that
+    /// request fail, you still get the ticket, and the key stays for the longer time.
     ///
     /// ```
     /// use std::time::Duration;
@@ -69,6 +74,11 @@ impl Guard {
     /// let message = guard.detach_for(Duration::from_secs(3600)).await?.to_string();
     /// # Ok(()) }
     /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// It is not cancel safe. A dropped future releases the lock, as that of `detach` does. But if it is
+    /// dropped during that last request, the key stays until it expires, and nobody has a ticket.
     ///
     /// # Errors
     ///
@@ -94,10 +104,36 @@ impl Client {
     /// id. It keeps the kind, weight, note, lease and renewal, and what was left of `min_hold` and
     /// `max_hold` at the detach.
     ///
-    /// Of all calls with one ticket, only one succeeds. It rides out an outage for the client's `wait`.
+    /// Of all calls with one ticket, only one succeeds, unless Redis forgets that it did. Any number of
+    /// calls can be made at once: they wait their turn in the client, and `timeout` counts only the time
+    /// for which Redis is silent.
     ///
-    /// It is not cancel safe: a future that is dropped after it has reached Redis releases the lock,
-    /// and the ticket is then used up. So does a call that ends with `Closed` or `Rejected`.
+    /// No error means that the ticket's job is done. Only your own records can tell that. And only an
+    /// exclusive lock keeps a second worker off the same job; a permit does not.
+    ///
+    /// | Error | Meaning | What to do |
+    /// |---|---|---|
+    /// | `Unavailable` | Nothing was released. | Try the ticket again, best on the same client. |
+    /// | `Lost`, with `is_taken: Some(true)` | Somebody has the key now. With `shared` or `permits`, that may be any other holder. | Keep the message, and look again later. |
+    /// | `Lost`, with `is_taken: Some(false)` | The job was finished, its worker died, or the ticket expired. | Take the lock anew, and look whether the job is done. |
+    ///
+    /// ```
+    /// use lock_core::{Client, Error, Guard, Lock, Ticket};
+    ///
+    /// /// `None` means "later". `lock` is the job's own lock, with its options.
+    /// async fn claim(worker: &Client, lock: &Lock, ticket: &Ticket) -> Result<Option<Guard>, Error> {
+    ///     match worker.resume(ticket).await {
+    ///         Err(Error::Lost { .. }) => lock.try_acquire().await,
+    ///         Err(Error::Unavailable { .. }) => Ok(None),
+    ///         resumed => resumed.map(Some),
+    ///     }
+    /// }
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// It is not cancel safe. A future that is dropped after it has reached Redis releases the lock, and
+    /// the ticket is then used up. So does a call that ends with `Closed` or `Rejected`.
     ///
     /// # Errors
     ///

@@ -5,11 +5,10 @@ use super::guard::Guard;
 use crate::model::Result;
 
 impl Guard {
-    /// Makes this write lock a read lock, with no gap in which a writer could enter. The readers at
-    /// the head of the queue enter beside it. It stays the same hold, with its token, id and options.
+    /// Makes this write lock a read lock, with no gap in which a writer could enter. It stays the same
+    /// hold, with its token, id and options.
     ///
-    /// It rides out an outage for the client's `wait`. It is not cancel safe: if it fails or its
-    /// future is dropped, the guard is dropped like any other.
+    /// The readers at the head of the queue enter beside it. Those behind a waiting writer stay behind.
     ///
     /// ```
     /// # #[tokio::main] async fn main() -> lock_core::Result<()> {
@@ -21,6 +20,11 @@ impl Guard {
     /// reader.release().await?;
     /// # Ok(()) }
     /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// It is not cancel safe. If it fails or its future is dropped, the guard is dropped too, which
+    /// releases the lock.
     ///
     /// # Errors
     ///

@@ -56,7 +56,9 @@ impl Guard {
 
     /// Releases the lock, and waits for Redis to confirm it.
     ///
-    /// If this future is dropped, the release goes on in the background.
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, polled or not, the lock is still released, in the background.
     ///
     /// # Errors
     ///
@@ -83,6 +85,10 @@ impl Guard {
 
     /// Returns another guard of the same hold, with the same token. The key is freed when the last
     /// of them ends, in any order.
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe. A dropped future leaves the hold with the guards that it had.
     ///
     /// # Errors
     ///
@@ -111,6 +117,10 @@ impl Guard {
     /// assert_eq!(depth, 2);
     /// # Ok(()) }
     /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// It is as cancel safe as `future`. Dropping it drops `future`, and the guard keeps the lock.
     pub async fn scope<F: Future>(&self, future: F) -> F::Output {
         let (scope, mut future) = (self.new_scope(), pin!(future));
         poll_fn(|cx| scope.during(|| future.as_mut().poll(cx))).await
@@ -138,6 +148,11 @@ impl Guard {
 
     /// Makes sure that at least `duration` is left, but not beyond `max_hold`. Neither this nor a
     /// renewal shortens the hold.
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the hold goes on, and may or may not have been extended. The call is
+    /// safe to repeat.
     ///
     /// # Errors
     ///

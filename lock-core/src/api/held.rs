@@ -56,6 +56,9 @@ impl Held {
     /// greater token, or the same token with the same id:
     /// `fence < :token OR (fence = :token AND holder = :id)`.
     ///
+    /// A token is the server's time in microseconds, or the last token plus one if that is greater. So it
+    /// grows even after Redis loses its data. It stays below 2^53, and re-entry keeps it.
+    ///
     /// Tokens are in order only while one primary serves. With two, the check still loses no
     /// update, but both holders run, and the one that it refuses may be the later.
     pub fn token(&self) -> u64 {
@@ -96,12 +99,20 @@ impl Held {
     }
 
     /// Whether the lock is still held, by the local clock and with no I/O. Once false, always false.
+    ///
+    /// The lease counts from when the last request that Redis confirmed was sent, less 1% and 2 ms. So this
+    /// turns false before Redis lets the next holder in. On Linux and macOS, the clock runs on while the
+    /// machine sleeps. The guard of a lost hold no longer keeps out the other tasks of its process.
     pub fn is_held(&self) -> bool {
         let now = self.clock.now();
         self.states().all(|state| state.end(now).is_none())
     }
 
-    /// Resolves when the hold ends for any reason, release included. It is cancel safe.
+    /// Resolves when the hold ends for any reason, release included.
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe: it only waits.
     pub async fn lost(&self) {
         let now = || self.clock.now();
         if self.keys.is_one() {

@@ -18,6 +18,8 @@ const DEFAULT_TTL: Duration = Duration::from_secs(24 * 60 * 60);
 /// Describes a latch, which opens once a number of different members have counted down. Get one from
 /// [`Client::latch`]. It needs no set-up, and is no lock: a lock of the same name is unrelated.
 ///
+/// Latches are not available on a quorum. In Redisson mode they work, but Java does not share them.
+///
 /// ```
 /// use std::time::Duration;
 ///
@@ -61,7 +63,13 @@ impl Latch {
     }
 
     /// Counts `member`, a name of 1 to 4,096 bytes, and returns how many are still missing. Each member
-    /// counts once, so after an error or a dropped future, just call it again.
+    /// counts once, so the call is safe to repeat.
+    ///
+    /// If Redis forgets a count in a failover, the latch stays shut until that member counts again.
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the member may still be counted. Call it again to be sure.
     ///
     /// # Errors
     ///
@@ -103,8 +111,14 @@ impl Latch {
         self.missing("count down", name, state.map(Some))
     }
 
-    /// Waits up to `wait` for the latch to open, also if nobody has counted yet. When that is over it
-    /// looks once more, which may take the client's `timeout`. It is cancel safe.
+    /// Waits up to `wait` for the latch to open, also if nobody has counted yet.
+    ///
+    /// It is woken by pub/sub, and also looks once a second. When its time is over it looks once more,
+    /// which may take the client's `timeout`.
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe: it only reads.
     ///
     /// # Errors
     ///
@@ -140,7 +154,11 @@ impl Latch {
         }
     }
 
-    /// Who has been counted, sorted by name. An open latch counts no further members. It is cancel safe.
+    /// Who has been counted, sorted by name. An open latch counts no further members.
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe: it only reads.
     ///
     /// # Errors
     ///
@@ -168,7 +186,9 @@ impl Latch {
     /// A `count_down` that is repeated after the reset counts for the next round. So reset only once
     /// each has returned `Ok`, or else give each round its own name.
     ///
-    /// It is not cancel safe: after a dropped future or an `Unavailable`, it may still take effect.
+    /// # Cancel safety
+    ///
+    /// It is not cancel safe. After a dropped future or an `Unavailable`, the reset may still take effect.
     ///
     /// # Errors
     ///

@@ -17,9 +17,8 @@ use crate::util::NonEmpty;
 
 /// Describes a lock: its key, its kind and its options. Making one does no I/O.
 ///
-/// A wrong name or option is reported when the lock is taken. Clients queue in Redis, and each
-/// client's tasks wait in order in its local queue. Only [`fair`](Self::fair) makes the overall order
-/// strict.
+/// A wrong name or option is reported when the lock is taken. Locks of different kinds on one key
+/// exclude each other.
 ///
 /// ```
 /// use std::time::Duration;
@@ -31,6 +30,42 @@ use crate::util::NonEmpty;
 /// assert_eq!(pages, 12);
 /// # Ok(()) }
 /// ```
+///
+/// # Who goes next
+///
+/// Clients wait in a queue in Redis. The tasks of one client that want the same exclusive lock share one
+/// place in that queue, and wait in order among themselves. Without [`fair`](Self::fair), the order over
+/// all tasks is not strict, for two reasons:
+///
+/// - For a short time after a client gets the lock, each release passes it straight to that client's
+///   next task, with no request to Redis. This lasts 0.1 ms for each waiting task, but at least 5 ms and
+///   at most 20 ms. Then the client goes to the back of the queue. A lock with `renew(false)`,
+///   `min_hold`, `max_hold` or a `note` is never passed on like this.
+/// - A zero wait takes a free key even if others are queued.
+///
+/// Waiters that have died delay the others by 3 s at most. On a quorum, the clients' own clocks order the
+/// queue.
+///
+/// An exclusive lock usually reaches the next client in one round trip. It takes two with any of the
+/// four options above, with a lease under 2.5 s, with [`replicas`](crate::ClientBuilder::replicas), on
+/// a quorum, and in Redisson mode. A lock that came in one round trip is good for at least a second at first,
+/// and is renewed to its full lease within 200 ms. An outage that begins just then ends it early.
+///
+/// # Re-entry
+///
+/// The body of a locked function, of [`run`](Self::run) or of [`Guard::scope`] is a *scope*. Code that is
+/// called from a scope, and takes the same key on the same client, re-enters the hold instead of waiting
+/// for it. It gets the same token, and the key is freed when the last guard ends.
+///
+/// - A re-entry ignores its own `lease`, `renew`, `min_hold`, `max_hold` and `note`. Those of the
+///   outermost call apply.
+/// - Futures that run side by side in one scope, as under `join!`, re-enter one at a time, unless they
+///   are all readers.
+/// - A spawned task is outside the scope, and waits like any other caller. So is a task of a `LocalSet`
+///   or of a Tokio runtime that the body drives.
+/// - The tasks of any other executor that runs inside the body, such as `futures::executor::LocalPool`,
+///   can't be told from the body. They must not take its key.
+/// - On a rayon thread, only a reader re-enters: see [`blocking_run`](Self::blocking_run).
 #[derive(Clone)]
 #[must_use = "a lock does nothing until it is acquired or run"]
 pub struct Lock {
@@ -72,7 +107,15 @@ impl Lock {
         }
     }
 
-    /// How long to wait for the lock. Zero is one attempt. The default is the client's, 30 s.
+    /// How long to wait for the lock. Zero is one attempt, as in [`try_acquire`](Self::try_acquire). The
+    /// default is the client's, 30 s.
+    ///
+    /// A wait ends on time, with three exceptions:
+    ///
+    /// - Its first attempt may take the client's `timeout`, counted from when it has its turn in the client.
+    /// - To name the holder, a `Busy` may take 100 ms more, or until `timeout` after the wait began.
+    /// - A [`lock_all`](crate::Client::lock_all) may take three more `timeout`s: for its last keys, to
+    ///   re-enter, and to start `renew(false)`, `min_hold` or `max_hold`.
     pub fn wait(mut self, wait: Duration) -> Self {
         (self.wait, self.outlasts_outages) = (wait, wait == Duration::MAX);
         self
@@ -91,20 +134,27 @@ impl Lock {
         self
     }
 
-    /// Whether the watchdog renews the lease, every third of it. The default is `true`.
+    /// Whether the client renews the lease, every third of it. The default is `true`. With `false`, the
+    /// hold is lost when its first lease ends.
     pub fn renew(mut self, renew: bool) -> Self {
         self.options.renew = renew;
         self
     }
 
-    /// Ends the hold and frees the key after this long, even if the guard was leaked.
+    /// Ends the hold and frees the key after this long, even if the guard was leaked: 10 ms to 365 days.
+    /// The default is no limit.
     pub fn max_hold(mut self, max_hold: Duration) -> Self {
         self.options.max_hold = Some(max_hold);
         self
     }
 
-    /// Keeps the key taken for this long from the acquire, though a release returns at once. For a
-    /// scheduled job, put the period in the key; a fixed key needs timers that follow the wall clock.
+    /// Keeps the key taken for this long from the acquire, though a release returns at once. It can be at
+    /// most [`max_hold`](Self::max_hold), and at most 365 days.
+    ///
+    /// For a scheduled job, put the period in the key, and make this longer than any instance can be
+    /// late. A fixed key works only if all timers follow the wall clock, as cron's do. `min_hold` must
+    /// then be longer than the difference between the clocks, and shorter than the period. Timers that
+    /// count from each process's start can fire far apart, so the job would run more than once a period.
     pub fn min_hold(mut self, min_hold: Duration) -> Self {
         self.options.min_hold = min_hold;
         self
@@ -117,19 +167,50 @@ impl Lock {
     }
 
     /// Makes this a read lock. Readers hold it together, and exclude the ordinary lock of the same
-    /// key, which is the write lock. A waiting writer holds back new readers.
+    /// key, which is the write lock. It is not available in Redisson mode.
+    ///
+    /// - Each reader has its own lease, so a dead reader expires while the others go on.
+    /// - New readers wait behind a waiting writer. When the writer releases, they enter together.
+    /// - A writer can also take the read lock, by [re-entry](Self#re-entry). The key stays exclusive until
+    ///   both have been released.
+    /// - A reader can't re-enter as a writer, because two readers that both tried would wait for each
+    ///   other. That gives [`Error::Invalid`] at once. Release, take the write lock, and read again.
     pub fn shared(self) -> Self {
         self.kind(Kind::Shared)
     }
 
-    /// Makes this one of `limit` permits. Callers may give different limits: the smallest among
-    /// the caller and the present holders applies, so no holder has more company than it allowed.
+    /// Makes this one of `limit` permits. Each has its own lease, so a dead holder's permit comes back.
+    /// It is not available on a quorum, or in Redisson mode.
+    ///
+    /// Callers may give different limits. The smallest among the caller and the present holders applies,
+    /// so no holder has more company than it allowed. A greater limit takes effect once the holders with
+    /// smaller ones have left. A caller with a smaller limit waits until few enough are left, and those
+    /// who come later wait behind it.
+    ///
+    /// A [re-entry](Self#re-entry) takes no second permit. If its limit is smaller than its scope's, it
+    /// gives [`Error::Invalid`].
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> lock_core::Result<()> {
+    /// # let client = lock_core::Client::connect("memory://").await?;
+    /// let (old, new) = (client.lock("exports").permits(2), client.lock("exports").permits(8));
+    /// let (first, _second) = (old.acquire().await?, new.acquire().await?);
+    /// assert!(new.try_acquire().await?.is_none());
+    ///
+    /// first.release().await?;
+    /// let _third = new.acquire().await?;
+    /// assert!(new.try_acquire().await?.is_some());
+    /// # Ok(()) }
+    /// ```
     pub fn permits(self, limit: u32) -> Self {
         self.kind(Kind::Permits(limit))
     }
 
     /// Takes this many of the [`permits`](Self::permits), all at once or none: from 1 to their limit,
-    /// and 64 at most. Lighter callers that come later can't keep it waiting.
+    /// and 64 at most. So two jobs that each need 3 of 4 take turns, instead of getting 2 each and waiting
+    /// for ever. Lighter callers that come later can't keep it waiting.
+    ///
+    /// A [re-entry](Self#re-entry) with a greater weight than its scope's gives [`Error::Invalid`].
     pub fn weight(mut self, weight: u32) -> Self {
         self.options.claim.weight = weight;
         self
@@ -138,6 +219,8 @@ impl Lock {
     /// Publishes up to 1 KiB of text with the hold, such as a leader's address. Others find it in
     /// [`LockInfo::note`](crate::LockInfo::note). Each such hold goes through Redis, and a re-entry
     /// leaves the note as it is.
+    ///
+    /// Anybody who can take the lock can write its note, so treat one that you read as input.
     pub fn note(mut self, text: impl Into<String>) -> Self {
         match Note::checked(text.into()) {
             Ok(note) => self.options.claim.note = Some(note),
@@ -158,28 +241,32 @@ impl Lock {
         self
     }
 
-    /// Serves waiters in strict order of arrival, over all tasks of all processes. Each hold then
-    /// costs a round trip.
+    /// Serves waiters in the order in which their requests reached Redis, over all tasks of all processes.
+    /// Each waiter then has its own place in the queue there, and each hold costs a round trip. It is not
+    /// available on a quorum, or in Redisson mode.
+    ///
+    /// Set it on every caller of the key: a zero wait without it still takes a free key ahead of the queue.
     pub fn fair(mut self) -> Self {
         self.options.fair = true;
         self
     }
 
     /// Names this lock in metrics and logs. Metrics never carry keys, of which there can be any number.
+    /// The default is `unlabelled`. A hold from [`resume`](crate::Client::resume) has the label `resumed`.
     pub fn label(mut self, label: &'static str) -> Self {
         self.policy.label = label;
         self
     }
 
     /// Logs a warning when a wait for this lock has lasted this long, with its site and in the caller's
-    /// span. The default is the client's.
+    /// span. The default is the client's. A re-entry ignores it.
     pub fn warn_wait(mut self, threshold: Duration) -> Self {
         self.thresholds = Some(Box::new((threshold, self.thresholds().1)));
         self
     }
 
     /// Logs a warning when a hold of this lock has lasted this long, with its site and its token, and in
-    /// the caller's span. The default is the client's.
+    /// the caller's span. The default is the client's. A re-entry ignores it.
     pub fn warn_hold(mut self, threshold: Duration) -> Self {
         self.thresholds = Some(Box::new((self.thresholds().0, threshold)));
         self
@@ -195,8 +282,16 @@ impl Lock {
 impl Lock {
     /// Waits for the lock.
     ///
-    /// It is cancel safe: a dropped future leaves no key and no entry in the queue. The guard is
-    /// unscoped: a second `acquire` of the key waits for it, unless it runs inside [`Guard::scope`].
+    /// Having the guard does not put your code in a [scope](Self#re-entry). So a second `acquire` of the
+    /// key waits for this guard, unless it runs inside [`Guard::scope`].
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe. A dropped future gives up its place in the queue. If Redis had granted it the
+    /// lock already, that is released in the background.
+    ///
+    /// A future that you keep but stop polling can't keep the key for more than one lease. If you poll it
+    /// again after that, it goes back to waiting.
     ///
     /// # Errors
     ///
@@ -207,10 +302,16 @@ impl Lock {
         self.take(Site::of_caller(), Purpose::Guard)
     }
 
-    /// Makes one attempt, and returns `None` if the lock is busy. It takes a free key despite
-    /// waiters, except with [`fair`](Self::fair). With [`shared`](Self::shared) or
-    /// [`permits`](Self::permits) it yields to a waiter of another kind or with a
-    /// [`weight`](Self::weight), which might otherwise never find room.
+    /// Makes one attempt, and returns `None` if the lock is busy.
+    ///
+    /// It takes a free key or permit even if others are queued, except with [`fair`](Self::fair). With
+    /// [`shared`](Self::shared) or [`permits`](Self::permits), it does not pass a waiter that might
+    /// otherwise never find room: one of another kind, with another limit, or with a
+    /// [`weight`](Self::weight).
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe, as [`acquire`](Self::acquire) is.
     ///
     /// # Errors
     ///

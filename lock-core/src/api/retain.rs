@@ -8,10 +8,14 @@ impl Held {
     /// Returns one more guard of this hold, at once and with no I/O. Move it into work that goes on
     /// when its caller's future is dropped: `spawn_blocking`, a spawned task or a streamed body.
     ///
-    /// The key stays taken, and is renewed, until the last guard ends. [`Lock::run`](crate::Lock::run)
-    /// does not wait for that. `max_hold` and [`Client::close`](crate::Client::close) still end the
-    /// hold, and a loss does not stop the work. Inside a re-entry, the guard also keeps out the
-    /// other futures of the enclosing scope.
+    /// - A `move` closure takes only what it mentions, so end it with `drop(guard)`.
+    /// - The key stays taken, and is renewed, until the last guard ends. [`Lock::run`](crate::Lock::run)
+    ///   does not wait for that.
+    /// - `max_hold` and [`Client::close`](crate::Client::close) still end the hold. A loss does not stop
+    ///   the work, so a long job should look at [`is_held`](Self::is_held).
+    /// - The work is not in a scope. To re-enter from there, use [`Guard::scope`].
+    /// - A guard that was retained inside a re-entry also keeps out the other futures of the enclosing
+    ///   scope, and that scope's later re-entries.
     ///
     /// ```
     /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -33,7 +37,7 @@ impl Held {
     /// # Errors
     ///
     /// [`Error::Lost`] if the hold has ended, or the re-entry that this `Held` came from. With
-    /// several keys, it then keeps none.
+    /// several keys, it then keeps none. It never joins a later hold of the key.
     pub fn retain(&self) -> Result<Guard> {
         // Asked first, since a forked child must not touch the engine.
         let keys = self.is_held().then(|| crate::acquire::retain(&self.keys));

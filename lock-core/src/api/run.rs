@@ -20,9 +20,13 @@ impl Lock {
     /// Waits for the lock, runs `body` in its scope, and awaits the release.
     ///
     /// The lock is released on every exit, a panic and a dropped future included. Inside the body,
-    /// taking the same key on the same client re-enters. A re-entry ignores its own `lease`, `renew`,
-    /// `min_hold` and `max_hold`. On a rayon thread it is refused, as for
-    /// [`blocking_run`](Self::blocking_run).
+    /// taking the same key on the same client [re-enters](Self#re-entry).
+    ///
+    /// # Cancel safety
+    ///
+    /// It is as cancel safe as the body. During the wait, a dropped future gives up its place in the
+    /// queue. After that, it drops the body and then releases the lock in the background. Work that the
+    /// body has spawned goes on without the lock, unless it has a guard from [`Held::retain`].
     ///
     /// # Errors
     ///
@@ -46,6 +50,10 @@ impl Lock {
     /// assert_eq!(stock, 41);
     /// # Ok(()) }
     /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// It is as cancel safe as the body: see [`run`](Self::run).
     ///
     /// # Errors
     ///
@@ -87,8 +95,6 @@ impl Guard {
     /// hold is lost, and awaits the release. The guard follows the [`on_lost`](Lock::on_lost) of its
     /// lock; one from [`resume`](crate::Client::resume) or [`retain`](Held::retain) has the default.
     ///
-    /// A dropped future drops the body and then releases the lock, so it is as cancel safe as the body.
-    ///
     /// ```
     /// # #[tokio::main] async fn main() -> lock_core::Result<()> {
     /// # let client = lock_core::Client::connect("memory://").await?;
@@ -97,6 +103,11 @@ impl Guard {
     /// guard.run(|held| async move { println!("token {}", held.token()) }).await?;
     /// # Ok(()) }
     /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// It is as cancel safe as the body. A dropped future drops the body, and then releases the lock in
+    /// the background.
     ///
     /// # Errors
     ///

@@ -27,6 +27,22 @@ use crate::store::Memory;
 /// assert!(!guard.is_held());
 /// # Ok(()) }
 /// ```
+///
+/// # Time
+///
+/// Plain `memory://` runs on the real clock. Its tokens follow the system's time, as those of Redis do, so
+/// they go on growing when the program starts again.
+///
+/// `memory://?clock=tokio` follows the clock of the Tokio runtime that connected, and its tokens count
+/// from 1. Connecting outside a runtime gives [`Error::Invalid`]. With paused time:
+///
+/// - Let time pass with `sleep`. `tokio::time::advance` is like a runtime that was blocked for that long:
+///   locks are renewed meanwhile, but a waiter can't use a grant that comes and goes within the jump.
+/// - Every renewal is carried out, and a waiter asks once a second. So a month with a lock held or awaited
+///   takes some seconds. An idle client costs nothing.
+/// - Time races ahead whenever all tasks wait, also for real I/O or a plain thread, and a wait for a lock
+///   ends that much sooner. It stands still during a `spawn_blocking`.
+/// - A blocking call that would have to wait gives `Invalid`. `blocking_next` and `blocking_wait` always do.
 #[derive(Clone)]
 pub struct Simulator {
     driver: Arc<Driver>,

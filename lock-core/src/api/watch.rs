@@ -15,6 +15,14 @@ use crate::runtime::{Driver, Patience, Reading};
 
 /// Follows the holders of one lock, without waiting for it. Get one from [`Client::watch`].
 ///
+/// - A dead holder is shown until its lease ends.
+/// - It does not see a lock [pass between the tasks of one client](crate::Lock#who-goes-next).
+/// - Of several readers or permit holders, it shows the note of the latest whose lease has not ended.
+/// - On a quorum that lacks a server, it can show what a failed attempt has left on a minority.
+///
+/// A client reads all its watched locks once a second, 64 to a request. On a Cluster or behind a proxy,
+/// only those of one hash slot share a request. A silent node of a Cluster delays only its own locks.
+///
 /// ```
 /// # #[tokio::main] async fn main() -> lock_core::Result<()> {
 /// # let client = lock_core::Client::connect("memory://").await?;
@@ -55,10 +63,14 @@ impl Watch {
     /// The first call gives the lock as it is, or `None` if it is free. Each later call waits until its
     /// holders have changed, and finds that out within about a second. Briefer holds may be skipped.
     ///
-    /// A renewal, a re-entry or a new waiter is no change. It is cancel safe.
+    /// A renewal, a re-entry or a new waiter is no change.
     ///
     /// It waits through an outage for the client's [`outage_wait`](crate::ClientBuilder::outage_wait).
     /// After an error it can be called again, and then gives the lock as it is, changed or not.
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe. A change that a dropped future would have given goes to the next call.
     ///
     /// # Errors
     ///

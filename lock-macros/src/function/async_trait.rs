@@ -14,7 +14,7 @@
 //! ```
 //!
 //! With no return type, the last two statements are `let _: () = { the user's body };`, which
-//! older releases spell `let () = …`.
+//! older versions of `async_trait` spell `let () = …`.
 //! Another attribute, such as `#[tracing::instrument]`, may have nested this deeper since.
 
 use proc_macro2::{Group, Ident, TokenStream, TokenTree};

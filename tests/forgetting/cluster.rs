@@ -144,3 +144,18 @@ async fn a_slot_migration_ends_no_hold_and_stops_no_grant() {
     assert_undisturbed(&client, guard, "{shard} free").await;
     assert_kept(guard_that_stays).await;
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_flush_just_after_the_markers_slot_has_left_admits_no_second_holder() {
+    let cluster = Cluster::start(Route::Direct);
+    let (url, links) = (cluster.bare_url(), Links::to(cluster.servers()));
+    let (holder, rival) = (connect_over(&links, &url).await, connect(&url).await);
+    let duel = Duel::over("{shard} job", &holder, &rival).await;
+    links.all().for_each(Proxy::silence);
+    let source = cluster.owner_of(TAG);
+    let is_marker = |key: &Vec<u8>| key.windows(7).any(|part| part == b"\xFFmarker");
+    let marker = source.keys("").into_iter().find(is_marker).unwrap();
+    cluster.begin_migration(marker).finish();
+    source.run("FLUSHALL");
+    Duel::settle([duel]).await;
+}

@@ -54,7 +54,9 @@ async fn join_wave(link: &Link, wave: Duration) {
     let Some(rest) = wave.checked_sub(world.now()) else {
         return;
     };
-    sleep(rest + world.draw(|dice| up_to(dice, 4 * plan.latency))).await;
+    // Callers that start at the same moment share a batch.
+    let delay = world.draw(|dice| up_to(dice, 4 * plan.latency) * u32::from(dice.bool()));
+    sleep(rest + delay).await;
     for _ in 0..world.draw(|dice| dice.usize(1..=plan.jobs_per_wave)) {
         let job = perform(link, world.draw(|dice| plan.draw_job(dice)));
         maybe_cancel(link, job).await;

@@ -7,10 +7,9 @@ use std::time::Duration;
 use redis::{Cmd, Value};
 use tokio::sync::oneshot;
 
-use super::stored::{Owner, words};
+use super::stored::words;
 use super::view::View;
-use crate::model::Name;
-use crate::protocol::StoreError;
+use crate::protocol::{Request, StoreError};
 use crate::trust::Facts;
 
 pub(super) type Reply = Result<Answer, StoreError>;
@@ -45,8 +44,8 @@ pub(super) struct Call {
     pub(super) wait: Option<(usize, Duration)>,
     /// `INFO` follows `WAIT`, or else comes first.
     pub(super) wants_facts: bool,
-    /// For the rules: the readers and permit holders whose leases it extends.
-    pub(super) extends: Vec<(Name, Owner)>,
+    /// For the rules: those that the script carries.
+    pub(super) requests: Vec<Request>,
 }
 
 impl From<Cmd> for Call {
@@ -64,6 +63,7 @@ pub(super) struct Answer {
     pub(super) facts: Option<Box<Facts>>,
     pub(super) view: View,
     pub(super) evictions: u64,
+    pub(super) was_flushed: bool,
     /// The reply to `WAIT`.
     pub(super) copies: usize,
     /// For the rules: the server forgot locks less than a grace ago.

@@ -30,6 +30,7 @@ mod setting;
 mod site;
 mod stored;
 mod tasks;
+mod themes;
 mod trace;
 mod view;
 mod walk;

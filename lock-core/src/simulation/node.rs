@@ -22,6 +22,7 @@ pub(super) struct Node {
     /// When it started, unless that was long ago.
     pub(super) started: Option<Duration>,
     pub(super) evictions: u64,
+    pub(super) was_flushed: bool,
     pub(super) view: View,
 
     /// Its primary, if it is a replica.
@@ -52,6 +53,7 @@ impl Node {
             run_id: id,
             started: plan.has_new_servers.then_some(Duration::ZERO),
             evictions: 0,
+            was_flushed: false,
             view: View::first(plan.shape),
             follows: None,
             copy_of: None,

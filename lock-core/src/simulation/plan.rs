@@ -7,6 +7,7 @@ use fastrand::Rng;
 
 use super::host::{Clock, micros, millis};
 use super::job::{Extra, Job, Sequel, Work};
+use super::themes::Theme;
 use crate::model::{Kind, LockOptions, Note, Settings, lease};
 
 /// Two clocks then differ by less than the 1% that a holder allows for.
@@ -16,7 +17,7 @@ const MAX_DRIFT: i64 = 4900;
 const LONG: Duration = millis(12_000);
 
 /// The keys of nesting callers follow those of the others.
-pub(super) const NESTED_KEYS: usize = 4;
+pub(super) const NESTED_KEYS: usize = 8;
 
 /// The longest that dead waiters may delay the others.
 pub(super) const DEAD_WAITERS: Duration = millis(3000);
@@ -111,6 +112,7 @@ pub(super) enum Mix {
 
 #[derive(Clone, Debug)]
 pub(super) struct Plan {
+    pub(super) theme: Theme,
     pub(super) shape: Shape,
     pub(super) grace: Duration,
     /// The servers start with the run.
@@ -119,12 +121,11 @@ pub(super) struct Plan {
     pub(super) can_evict: bool,
     /// Releases push grants whatever the gate says, as those of released clients do.
     pub(super) pushes_in_a_grace: bool,
-    /// Its few holds and faults outlast a grace. Otherwise there are many short ones.
-    pub(super) is_slow: bool,
     pub(super) processes: usize,
     pub(super) callers_each: usize,
     /// So many more callers take locks inside each other.
     pub(super) nesting_callers: usize,
+    pub(super) nested_keys: usize,
     pub(super) keys: usize,
     pub(super) most_keys_at_once: usize,
     pub(super) timeout: Duration,
@@ -136,6 +137,8 @@ pub(super) struct Plan {
     /// The options in use. A hand-over needs equal ones.
     pub(super) palette: Vec<LockOptions>,
     pub(super) waits: Vec<Duration>,
+    /// The lengths of the holds that are not long.
+    pub(super) short_holds: Vec<Duration>,
     /// In percent of the jobs.
     pub(super) lock_alls: u8,
     pub(super) extras: u8,
@@ -166,16 +169,17 @@ impl Plan {
     /// One server and one key, with exact clocks and no callers of its own.
     pub(super) fn small(processes: usize, palette: Vec<LockOptions>) -> Self {
         Self {
+            theme: Theme::Any,
             shape: Shape::Single,
             grace: Settings::default().grace(),
             has_new_servers: false,
             has_append_only_file: false,
             can_evict: false,
             pushes_in_a_grace: false,
-            is_slow: false,
             processes,
             callers_each: 0,
             nesting_callers: 0,
+            nested_keys: 0,
             keys: 1,
             most_keys_at_once: 1,
             timeout: millis(100),
@@ -184,6 +188,7 @@ impl Plan {
             skew: None,
             palette,
             waits: Vec::new(),
+            short_holds: Vec::new(),
             lock_alls: 0,
             extras: 0,
             sequels: 0,
@@ -207,16 +212,17 @@ impl Plan {
         ];
         let is_quorum = matches!(shape, Shape::Quorum(_));
         let mut plan = Self {
+            theme: Theme::draw(dice),
             shape,
             grace: Settings::default().grace() * u32::from(chance(dice, 80)),
             has_new_servers: chance(dice, 5),
             has_append_only_file: chance(dice, 35),
             can_evict: chance(dice, 25),
             pushes_in_a_grace: chance(dice, 25),
-            is_slow: false,
             processes: dice.usize(2..=4),
             callers_each: pick(dice, &[1, 1, 2, 3, 6]),
-            nesting_callers: usize::from(chance(dice, 8)) * dice.usize(2..=4),
+            nesting_callers: usize::from(chance(dice, 4)) * dice.usize(2..=4),
+            nested_keys: 4,
             keys: pick(dice, &[1, 1, 2, 3, 8, 24]),
             most_keys_at_once: 6,
             timeout: millis(pick(dice, &[100, 400, 2000])),
@@ -225,6 +231,7 @@ impl Plan {
             skew: chance(dice, 50).then(|| millis(pick(dice, &[0, 20, 1990]))),
             palette: Vec::from_iter((0..dice.u8(1..=4)).map(|_| options(dice, shape))),
             waits: Vec::from_iter((0..dice.u8(1..=3)).map(|_| pick(dice, &waits))),
+            short_holds: Vec::from([0, 0, 200, 3000].map(micros)),
             lock_alls: pick(dice, &[0, 0, 10, 60]),
             extras: pick(dice, &[0, 5, 30]),
             sequels: if is_quorum {
@@ -235,43 +242,30 @@ impl Plan {
             cancels: pick(dice, &[0, 5, 30]),
             long_holds: pick(dice, &[0, 2, 10]),
             waves: Vec::new(),
-            period: millis(pick(dice, &[40, 300, 1200])),
+            period: Duration::ZERO,
             calm_waves: pick(dice, &[0, 0, 1, 2]),
             jobs_per_wave: pick(dice, &[2, 4, 10]),
         };
-        let mut waves = pick(dice, &[2, 2, 3, 3, 4, 4, 6, 12]);
+        let waves = pick(dice, &[2, 2, 3, 3, 4, 4, 6, 12]);
+        plan.set_waves(waves, millis(pick(dice, &[40, 300, 1200])));
         if mix == Mix::Wide {
             (plan.keys, plan.most_keys_at_once, plan.lock_alls) = (8192, 100, 90);
-            (waves, plan.sequels) = (12, 0);
+            (plan.theme, plan.sequels) = (Theme::Any, 0);
             (plan.callers_each, plan.jobs_per_wave, plan.long_holds) = (1, 20, 0);
             (plan.shape, plan.palette) = (Shape::Single, vec![LockOptions::new(millis(3000))]);
-        } else if chance(dice, 70) {
-            plan.slow_down(dice);
-            waves = 2;
+            plan.set_waves(12, plan.period);
         }
-        plan.waves = Vec::from_iter((0..waves).map(|wave| plan.period * wave));
+        plan.aim(dice);
         plan
     }
 
-    fn slow_down(&mut self, dice: &mut Rng) {
-        (self.is_slow, self.grace) = (true, Settings::default().grace());
-        (self.processes, self.callers_each) = (dice.usize(2..=3), pick(dice, &[1, 1, 1, 2]));
-        (self.keys, self.jobs_per_wave) = (pick(dice, &[1, 1, 1, 2]), 1);
-        (self.period, self.calm_waves) = (millis(9000), usize::from(chance(dice, 10)));
-        (self.long_holds, self.cancels) = (70, self.cancels.min(5));
-        self.waits.extend([Duration::MAX; 3]);
-        for options in &mut self.palette {
-            let lease = pick(
-                dice,
-                &[millis(3000), millis(7000), Settings::default().lease],
-            );
-            *options = LockOptions {
-                lease: pick(dice, &[lease, Settings::default().lease]),
-                max_hold: options.max_hold.map(|_| millis(9000)),
-                ..options.clone()
-            };
-            options.min_hold = options.min_hold.min(millis(9000));
-        }
+    pub(super) fn set_waves(&mut self, count: u32, period: Duration) {
+        self.waves = Vec::from_iter((0..count).map(|wave| period * wave));
+        self.period = period;
+    }
+
+    pub(super) fn is_slow(&self) -> bool {
+        self.theme == Theme::Slow
     }
 
     pub(super) fn settings(&self) -> Settings {
@@ -304,7 +298,7 @@ impl Plan {
 
     /// Enough to outlast a request and a waiter's heartbeat, and a short lease or two graces.
     pub(super) fn longest_fault(&self) -> Duration {
-        let long = if self.is_slow {
+        let long = if self.is_slow() {
             LONG
         } else {
             self.longest_ttl()
@@ -361,14 +355,14 @@ impl Plan {
         let work = if chance(dice, self.long_holds) {
             up_to(
                 dice,
-                if self.is_slow {
+                if self.is_slow() {
                     LONG
                 } else {
                     2 * options.lease
                 },
             )
         } else {
-            micros(pick(dice, &[0, 0, 200, 3000]))
+            pick(dice, &self.short_holds)
         };
         let extend = Extra::Extend(up_to(dice, 2 * options.lease));
         let extras = [Extra::Reenter, Extra::Nest, Extra::Retain, extend];

@@ -11,13 +11,12 @@ use super::line::Line;
 use super::link::Link;
 use super::message::{Answer, Call};
 use super::plan::Shape;
-use super::rules::revivals;
 use super::stored;
 use super::tasks::Role;
 use super::view::{View, address_of, range_of_slot, server_at};
 use crate::model::LockOptions;
-use crate::protocol::{Action, ClientEvent, Notice, Outcome, OwnerId, Request, StoreError};
-use crate::store::gate::{FORMER_PLACES, Primary, Terms};
+use crate::protocol::{Action, ClientEvent, Fault, Notice, Outcome, OwnerId, Request, StoreError};
+use crate::store::gate::{Primary, Terms};
 use crate::store::redis::wire::Wire;
 use crate::store::redis::{QueueClock, marker, of_both_copies};
 use crate::trust::{ConnectionId, Facts, Report, Testimony};
@@ -140,7 +139,7 @@ impl<'a> Endpoint<'a> {
         *self.link.process.view.borrow()
     }
 
-    fn marker_keys(&self, server: usize, count: usize) -> Vec<Vec<u8>> {
+    fn places(&self, server: usize, count: usize) -> Vec<Vec<u8>> {
         let (wire, shape) = (&self.link.process.wire, self.link.world.plan.shape);
         if shape != Shape::Cluster {
             return vec![wire.layout().marker_key()];
@@ -176,7 +175,7 @@ impl<'a> Endpoint<'a> {
         };
         let call = Call {
             wait,
-            extends: revivals::extended_by(process.host.id, requests),
+            requests: requests.to_vec(),
             ..process.wire.call(requests, batch.clock, as_sent).into()
         };
         let patience = requests.iter().map(|request| match request.action {
@@ -249,7 +248,7 @@ impl Primary for Endpoint<'_> {
             Timestamp::now(),
         );
         let server = connection.server;
-        let marker_key = (self.marker_keys(server, 1).pop()).ok_or_else(StoreError::stale_pass)?;
+        let marker_key = (self.places(server, 1).pop()).ok_or_else(StoreError::stale_pass)?;
         let call = Call {
             wants_facts: true,
             ..marker::call(&marker_key, None).into()
@@ -266,30 +265,42 @@ impl Primary for Endpoint<'_> {
             membership: is_cluster.then(|| answer.view.membership(server)),
             marker_key,
             marker,
+            elsewhere: Vec::new(),
             clock,
         }))
     }
 
     async fn ping(&self) {}
 
-    async fn markers_elsewhere(&self, report: &Report) -> Result<Vec<String>, StoreError> {
+    async fn marker_keys(&self, count: usize) -> Result<Vec<Vec<u8>>, StoreError> {
         // A simulated node has only a few ranges of slots.
-        let keys = self.marker_keys(self.line.index, FORMER_PLACES / 2);
-        let read = async |key: &Vec<u8>| {
-            let answer = self.upkeep(marker::call(key, None).into(), Some(report.connection));
-            Ok(marker::read(answer.await?.value)?.0)
-        };
-        let others = keys.iter().filter(|key| **key != report.marker_key);
-        join_all(others.map(read)).await.into_iter().collect()
+        Ok(self.places(self.line.index, count.min(16)))
     }
 
-    async fn swap_marker(&self, report: &Report, marker: &str) -> Result<bool, StoreError> {
-        if report.marker.is_empty() && self.line.gate.server().is_none() {
+    async fn call_marker(
+        &self,
+        report: &Report,
+        key: &[u8],
+        swap: Option<(&str, &str)>,
+    ) -> Result<Option<String>, StoreError> {
+        if swap.is_some_and(|(old, _)| old.is_empty()) && self.line.gate.server().is_none() {
             self.link.world.meet_stranger(self.line.resolve(self.link));
         }
-        let call = marker::call(&report.marker_key, Some((&report.marker, marker)));
-        let answer = self.upkeep(call.into(), Some(report.connection)).await?;
-        Ok(marker::read(answer.value)?.0 == marker)
+        let answer = self.upkeep(marker::call(key, swap).into(), Some(report.connection));
+        match answer.await {
+            Err(moved)
+                if moved.fault == Fault::StalePass
+                    && self.connection() == Some(report.connection) =>
+            {
+                Ok(None)
+            }
+            answer => Ok(Some(marker::read(answer?.value)?.0)),
+        }
+    }
+
+    async fn was_never_flushed(&self, report: &Report) -> Result<bool, StoreError> {
+        let answer = self.upkeep(Call::default(), Some(report.connection));
+        Ok(!answer.await?.was_flushed)
     }
 
     async fn await_replicas(

@@ -4,11 +4,14 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::faults::messages;
 use super::job::Job;
 use super::link::Link;
+use super::plan::up_to;
 use super::record::Record;
 use super::rules::holds::at_least;
 use super::rules::visit::Visit;
+use super::themes::Theme;
 use crate::api::Guard;
 use crate::model::{Error, Result, Ticket};
 
@@ -81,6 +84,10 @@ pub(super) async fn resume<'a>(link: &'a Link, parcel: &Parcel) -> Option<(Recor
     parcel.claims.update(|claims| claims + 1);
     parcel.takers.update(|takers| takers + 1);
 
+    if world.plan.theme == Theme::Tickets && world.draw(|dice| dice.bool()) {
+        let length = world.draw(|dice| up_to(dice, 2 * world.plan.outage_wait));
+        messages::lose_replies(world, link.process.host.id, length);
+    }
     let mut result = link.process.client.resume(&ticket).await;
     if matches!(result, Err(Error::Unavailable { .. })) {
         record.end_wait(result.as_ref().err());

@@ -25,6 +25,7 @@ impl Site {
             facts: (call.wants_facts && call.wait.is_none()).then(facts),
             view: node.view,
             evictions: node.evictions,
+            was_flushed: node.was_flushed,
             ..Answer::default()
         };
         let Some(words) = call.script.as_ref().map(stored::words) else {
@@ -39,7 +40,8 @@ impl Site {
         }
         let time = node.clock.read(now);
         answer.value = stored::execute(node.at(now), &words);
-        revivals::check(&mut node.data, time, call, &words);
+        revivals::check_confirmed(&mut node.data, request.process, call, &answer.value);
+        revivals::check_late(&mut node.data, time, request.process, call, &words);
         answer.is_too_soon = now < node.closed_until[range];
         node.offset += 1;
 

@@ -24,31 +24,30 @@ pub(super) struct Inquiry<'a> {
 
 impl<'a> Inquiry<'a> {
     pub(super) fn new(rules: Rules, report: &'a Report, last: Option<&'a LastBeat>) -> Self {
-        let mut found = Marker::parse(&report.marker);
-        let facts = &report.facts;
-        // A marker that has moved to another slot, or was evicted with leave, shows no flush.
-        if let Some(last) = last.filter(|last| last.marker.run_id == facts.run_id) {
-            let was_evicted = rules.allow_eviction && facts.evictions > last.report.facts.evictions;
-            let has_moved = last.report.marker_key != report.marker_key;
-            // A slot that comes back brings the marker that left with it.
-            let is_behind = |found: &Marker| has_moved && found.recency() < last.marker.recency();
-            if found.as_ref().map_or(has_moved || was_evicted, is_behind) {
-                found = Some(last.marker.clone());
+        let mut markers =
+            Vec::from_iter(report.places().filter_map(|(_, text)| Marker::parse(text)));
+        if let Some(last) = last.filter(|last| last.marker.run_id == report.facts.run_id) {
+            let is_known = |marker: &Marker| marker.id == last.marker.id;
+            let old_key = &last.report.marker_key;
+            let old_place = report.places().find(|(key, _)| *key == old_key);
+            let still_there = old_place.and_then(|(_, text)| Marker::parse(text));
+            let was_kept = still_there.as_ref().is_some_and(is_known);
+            // A slot that comes back brings the marker that left with it, also after a flush.
+            markers.retain(|marker| was_kept || !is_known(marker));
+            let has_moved = was_kept && *old_key != report.marker_key;
+            let was_evicted = markers.is_empty()
+                && rules.allow_eviction
+                && report.facts.evictions > last.report.facts.evictions;
+            if has_moved || was_evicted {
+                markers.insert(0, last.marker.clone());
             }
         }
         Self {
             rules,
             report,
             last,
-            found,
+            found: markers.into_iter().max_by_key(Marker::recency),
         }
-    }
-
-    /// Goes by a marker from another slot, if that is the later one.
-    pub(super) fn with_moved(mut self, moved: Option<&Marker>) -> Self {
-        let markers = moved.cloned().into_iter().chain(self.found);
-        self.found = markers.max_by_key(Marker::recency);
-        self
     }
 
     /// The primaries from which it may have got hash slots since the marker was written.
@@ -223,6 +222,7 @@ mod tests {
             membership: None,
             marker_key: Vec::new(),
             marker: String::new(),
+            elsewhere: Vec::new(),
             clock,
         }
     }
@@ -239,5 +239,32 @@ mod tests {
         let (marker, _) = monitor.revise(&before, Duration::ZERO, false, 1);
         monitor.observe(&before, marker);
         assert_eq!(grace_ends(&monitor), 115);
+    }
+
+    #[test]
+    fn a_marker_has_moved_only_if_it_is_still_there_to_be_found() {
+        let mut monitor = Monitor::new(Rules::new(&Settings::default()));
+        let mut before = report(100, "node", 100);
+        before.marker_key = b"old".to_vec();
+        let (marker, _) = monitor.revise(&before, Duration::ZERO, false, 1);
+        let known = &*marker.to_string();
+        monitor.observe(&before, marker);
+
+        let flush = Some(Incident::Flushed);
+        for (case, here, (other_key, there), incident) in [
+            ("a slot is gained", "", ("old", known), None),
+            ("and a flush follows", "", ("old", ""), flush),
+            ("it brings an old marker back", known, ("old", ""), flush),
+            ("the old place is lost", "", ("next", ""), flush),
+        ] {
+            let after = Report {
+                marker_key: b"new".to_vec(),
+                marker: here.into(),
+                elsewhere: vec![(other_key.into(), there.into())],
+                ..report(101, "node", 101)
+            };
+            let (marker, _) = monitor.revise(&after, Duration::ZERO, false, 2);
+            assert_eq!(marker.incident, incident, "{case}");
+        }
     }
 }

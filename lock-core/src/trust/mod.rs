@@ -48,8 +48,6 @@ pub(crate) struct Monitor {
     grace: Option<Grace>,
     /// Who had its slots before its first beat, as far as this client has seen.
     predecessors: BTreeSet<String>,
-    /// The latest marker that it had in another slot before its first beat.
-    moved_marker: Option<Marker>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,19 +97,18 @@ impl Monitor {
             evidence: Evidence::default(),
             grace: None,
             predecessors: BTreeSet::new(),
-            moved_marker: None,
         }
     }
 
     fn inquire<'a>(&'a self, report: &'a Report) -> Inquiry<'a> {
-        let moved = self.moved_marker.as_ref().filter(|_| self.last.is_none());
-        Inquiry::new(self.rules, report, self.last.as_ref()).with_moved(moved)
+        Inquiry::new(self.rules, report, self.last.as_ref())
     }
 
-    /// Takes what the other places for its marker have.
-    pub(crate) fn add_markers(&mut self, texts: &[String]) {
-        let markers = texts.iter().filter_map(|text| Marker::parse(text));
-        self.moved_marker = markers.max_by_key(Marker::recency);
+    /// The marker's key at the last beat, and the marker, if the same run of the server answered that.
+    pub(crate) fn last_place(&self, report: &Report) -> Option<(Vec<u8>, Marker)> {
+        let is_same_run = |last: &&LastBeat| last.marker.run_id == report.facts.run_id;
+        let last = self.last.as_ref().filter(is_same_run)?;
+        Some((last.report.marker_key.clone(), last.marker.clone()))
     }
 
     /// The primaries to ask for their [`grace_left`](Self::grace_left), if this one has new slots.

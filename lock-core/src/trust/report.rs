@@ -61,8 +61,18 @@ pub(crate) struct Report {
     pub(crate) marker_key: Vec<u8>,
     /// Empty if there is none.
     pub(crate) marker: String,
+    /// Other keys where a Cluster's node may have had its marker, with their texts. The gate adds them.
+    pub(crate) elsewhere: Vec<(Vec<u8>, String)>,
     /// The server's time, since 1970.
     pub(crate) clock: Duration,
+}
+
+impl Report {
+    /// Each key that was read for a marker, with its text.
+    pub(super) fn places(&self) -> impl Iterator<Item = (&Vec<u8>, &String)> {
+        let elsewhere = self.elsewhere.iter().map(|(key, text)| (key, text));
+        elsewhere.chain([(&self.marker_key, &self.marker)])
+    }
 }
 
 /// What others say of a primary whose replicas have not all acknowledged a beat.

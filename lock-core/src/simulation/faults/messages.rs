@@ -64,13 +64,24 @@ pub(super) fn forge_grant(world: &World, process: usize, server: usize) {
 }
 
 /// Cuts `process` off from every server.
-pub(super) fn cut_off(world: &World, process: usize, length: Duration) {
+pub(crate) fn cut_off(world: &World, process: usize, length: Duration) {
     let cut = Trouble {
         process: Some(process),
         server: None,
         ..on_some_links(world, draw_cut(world), length)
     };
     begin(world, &[cut]);
+}
+
+/// The requests of `process` run, but it doesn't learn that.
+pub(crate) fn lose_replies(world: &World, process: usize, length: Duration) {
+    let loss = Trouble {
+        process: Some(process),
+        server: None,
+        lane: Some(Lane::Replies),
+        ..on_some_links(world, Harm::Lose, length)
+    };
+    begin(world, &[loss]);
 }
 
 /// Parts `processes` and `servers` from all the others.

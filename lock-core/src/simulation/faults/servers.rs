@@ -6,9 +6,10 @@ use redis_model::Server;
 
 use crate::protocol::Notice;
 use crate::simulation::host::{millis, sleep};
-use crate::simulation::plan::{DEAD_WAITERS, Shape};
+use crate::simulation::plan::{DEAD_WAITERS, Shape, chance, pick};
 use crate::simulation::replication::tell_replicas;
 use crate::simulation::rules::holds::at_least;
+use crate::simulation::rules::replies;
 use crate::simulation::stored::{self, Owner};
 use crate::simulation::view::RANGES;
 use crate::simulation::world::World;
@@ -80,6 +81,7 @@ pub(super) fn destroy(
 pub(super) fn flush(world: &World, server: usize) {
     let victims = destroy(world, server, |data| *data = Server::default());
     world.excuses.borrow_mut().flush(server, victims);
+    world.site.borrow_mut().nodes[server].was_flushed = true;
     close(world, server, 0..RANGES);
     disturb_briefly(world, Duration::ZERO);
 }
@@ -94,23 +96,22 @@ pub(super) fn replace(world: &World, server: usize) {
     (node.session, node.started, node.evictions) = (node.session + 1, None, 0);
 }
 
-/// Evicts some keys: those with an expiry, or any.
+/// Evicts another program's key, and some of ours: those with an expiry, or any.
 pub(super) fn evict(world: &World, server: usize, spares_the_counter: bool) {
-    let mut count = 0;
+    let (mut count, percent) = (1, world.draw(|dice| pick(dice, &[10, 50])));
     destroy(world, server, |data| {
         for key in data.keys() {
-            if world.draw(|dice| dice.bool()) && !(spares_the_counter && stored::is_counter(&key)) {
+            let is_spared = spares_the_counter && stored::is_counter(&key);
+            if world.draw(|dice| chance(dice, percent)) && !is_spared {
                 world.note(|| format!("FAULT s{server} evicts {}", key.escape_ascii()));
                 data.remove(key);
                 count += 1;
             }
         }
     });
-    if count > 0 {
-        world.site.borrow_mut().nodes[server].evictions += count;
-        close(world, server, 0..RANGES);
-        disturb(world, Duration::ZERO);
-    }
+    world.site.borrow_mut().nodes[server].evictions += count;
+    close(world, server, 0..RANGES);
+    disturb(world, Duration::ZERO);
 }
 
 pub(super) fn jump_clock(world: &World, server: usize, length: Duration, is_forward: bool) {
@@ -176,6 +177,7 @@ pub(crate) fn start(world: &World, server: usize, remains: Remains) {
     let node = &mut site.nodes[server];
     (node.is_down, node.session) = (false, node.session + 1);
     (node.run_id, node.started, node.evictions) = (id, Some(world.now()), 0);
+    node.was_flushed = false;
     node.has_backlog = was_saved && node.has_backlog;
     if node.follows.is_none() {
         node.former_history = node.has_backlog.then_some(node.history);
@@ -201,6 +203,7 @@ pub(crate) async fn restart(world: &World, server: usize, length: Duration, rema
     start(world, server, remains);
     if has_forgotten {
         close(world, server, 0..RANGES);
+        replies::check_deadlines(world);
     }
     reconnect(world);
 }

@@ -3,6 +3,8 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures_util::future::join;
+
 use super::failovers::{self, Fate};
 use super::servers::{self, Remains};
 use super::{forced, messages, processes, slots, witnesses};
@@ -11,8 +13,10 @@ use crate::simulation::job::name_of;
 use crate::simulation::link::Link;
 use crate::simulation::network::Harm;
 use crate::simulation::plan::{Plan, Shape, chance, pick, up_to};
+use crate::simulation::rules::holds::at_least;
 use crate::simulation::tasks::Role;
-use crate::simulation::view::range_of;
+use crate::simulation::themes::Theme;
+use crate::simulation::view::{RANGES, range_of};
 use crate::simulation::world::World;
 use crate::simulation::{caller, stored};
 
@@ -51,6 +55,7 @@ enum Fault {
     TwoNames,
     TakeOver,
     Migrate,
+    MigrateAndFlush,
 
     ClockForward,
     ClockBack,
@@ -97,7 +102,11 @@ const FORGETTING: &[Fault] = &[
     TwoNames,
     TakeOver,
     Migrate,
+    MigrateAndFlush,
 ];
+
+/// Those after which a queue is still there, for a release to pass the lock on.
+const SPARING_QUEUES: &[Fault] = &[RestartFromSnapshot, ForceRelease, FailOver(Fate::Stays)];
 
 /// A jump also cuts a grace short, so it would excuse all of the above. No run has both.
 const JUMPS: &[Fault] = &[ClockForward, ClockBack];
@@ -116,39 +125,51 @@ impl Fault {
             RestartFromFile => plan.has_append_only_file,
             Evict => plan.can_evict,
             RestartEach | TwoNames => matches!(shape, Shape::Quorum(_)),
-            TakeOver | Migrate => shape == Shape::Cluster,
+            TakeOver | Migrate | MigrateAndFlush => shape == Shape::Cluster,
             _ => true,
         }
+    }
+}
+
+/// The families of a run's faults, each with the most kinds that it gives.
+fn families(plan: &Plan, roll: u8) -> &'static [(&'static [Fault], usize)] {
+    match (plan.theme, roll) {
+        (Theme::Crowd | Theme::Weights | Theme::Tickets | Theme::Ring, 0..12) => &[],
+        (Theme::Nesting | Theme::Pushes, 0..6) => &[],
+        (Theme::Crowd | Theme::Nesting | Theme::Ring, ..17) => &[(HARMLESS, 3)],
+        (Theme::Pushes, ..17) if plan.can_evict => &[(&[Evict], 1)],
+        (Theme::Pushes, ..17) => &[(SPARING_QUEUES, 3)],
+        (Theme::Syncing, _) => &[(&[RestartFromFile], 1)],
+        (Theme::Resharding, ..10) => &[(&[Migrate], 1)],
+        (Theme::Resharding, ..17) => &[(&[MigrateAndFlush], 1)],
+        _ if plan.grace.is_zero() => &[(HARMLESS, 5), (JUMPS, 1)],
+        (_, 0) => &[],
+        (_, 1..3) => &[(RIDDEN_OUT, 2)],
+        (Theme::Any, 3..6) => &[(HARMLESS, 5), (RIDDEN_OUT, 1)],
+        (Theme::Any, 6..8) => &[(HARMLESS, 3), (JUMPS, 2)],
+        (_, 3..13) => &[(FORGETTING, 3)],
+        _ => &[(FORGETTING, 4), (HARMLESS, 3), (RIDDEN_OUT, 1)],
     }
 }
 
 /// Draws a few kinds of fault, or none, and starts them around the plan's waves.
 pub(crate) fn start(world: &Rc<World>) {
     let (plan, dice) = (&world.plan, &mut *world.dice.borrow_mut());
-    let families: &[(&[Fault], usize)] = match dice.u8(..20) {
-        _ if plan.grace.is_zero() => &[(HARMLESS, 5), (JUMPS, 1)],
-        0 => &[],
-        1..3 => &[(RIDDEN_OUT, 2)],
-        3..6 if !plan.is_slow => &[(HARMLESS, 5), (RIDDEN_OUT, 1)],
-        6..8 if !plan.is_slow => &[(HARMLESS, 3), (JUMPS, 2)],
-        3..13 => &[(FORGETTING, 3)],
-        _ => &[(FORGETTING, 4), (HARMLESS, 3), (RIDDEN_OUT, 1)],
-    };
     let mut kinds = Vec::new();
-    for &(family, most) in families {
+    for &(family, most) in families(plan, dice.u8(..20)) {
         let fitting = family.iter().copied().filter(|fault| fault.fits(plan));
         let count = dice.usize(1..=most);
         kinds.extend(dice.choose_multiple(fitting, count));
     }
-    let most = if plan.is_slow {
-        6
-    } else {
-        3 * plan.waves.len()
+    let most = match plan.theme {
+        Theme::Any => 3 * plan.waves.len(),
+        Theme::Resharding => 3,
+        _ => 6,
     };
     for _ in 0..dice.usize(1..=most) * usize::from(!kinds.is_empty()) {
         let scales = [10 * plan.latency, plan.timeout, plan.longest_fault()];
         let (mut after, mut lasting) = (pick(dice, &[scales[0], plan.period]), pick(dice, &scales));
-        if plan.is_slow {
+        if plan.is_slow() {
             (after, lasting) = (plan.period, pick(dice, &[lasting, scales[2]]));
         }
         let start = pick(dice, &plan.waves) + up_to(dice, after);
@@ -188,8 +209,12 @@ async fn cause(world: &Rc<World>, fault: Fault, length: Duration) -> Option<()> 
     world.note(|| format!("FAULT {fault:?}, {length:?} (s{server} and k{key}, if it takes those)"));
     // A holder that reaches the server soon learns what has happened.
     let cut_holder_off = || {
-        if plan.is_slow && coin() {
-            let holder = world.keys.borrow()[key].holds.any_process();
+        if plan.is_slow() && coin() {
+            let holder = world.keys.borrow()[key]
+                .holds
+                .owners()
+                .first()
+                .map(|owner| owner.0);
             let length = world.draw(|dice| up_to(dice, plan.longest_fault()));
             messages::cut_off(world, holder.unwrap_or(process.host.id), length);
         }
@@ -242,7 +267,11 @@ async fn cause(world: &Rc<World>, fault: Fault, length: Duration) -> Option<()> 
             };
             let (before, data) = (state(), world.site.borrow().nodes[server].data.clone());
             let (age, remains) = match fault {
-                RestartFromFile => (lateness.min(millis(2000)), Remains::File(data)),
+                RestartFromFile => {
+                    let unsynced = at_least(millis(2000));
+                    let age = if coin() { unsynced } else { lateness };
+                    (age.min(unsynced), Remains::File(data))
+                }
                 _ => (lateness, Remains::Snapshot(data)),
             };
             sleep(age).await;
@@ -289,6 +318,20 @@ async fn cause(world: &Rc<World>, fault: Fault, length: Duration) -> Option<()> 
                 sleep(length / 3).await;
             }
             slots::migrate(world, range_of(plan.shape, &stored::key(&name_of(key)))).await?;
+        }
+        MigrateAndFlush => {
+            // In either order, and mostly between two beats.
+            let soon = || sleep(world.draw(|dice| up_to(dice, millis(700))));
+            let migrate = async {
+                soon().await;
+                slots::migrate(world, world.draw(|dice| dice.usize(..RANGES))).await
+            };
+            let flush = async {
+                soon().await;
+                let home = world.site.borrow().homes(&name_of(key))[0];
+                if_up(if coin() { home } else { server }).map(|one| servers::flush(world, one))
+            };
+            join(migrate, flush).await.0?;
         }
         ClockForward | ClockBack => {
             servers::jump_clock(world, server, length, fault == ClockForward)

@@ -193,10 +193,10 @@ impl Holds {
         })
     }
 
-    /// The process of some holder.
-    pub(crate) fn any_process(&self) -> Option<usize> {
-        let holder = self.present.iter().find(|(_, has_guard)| *has_guard);
-        holder.map(|(hold, _)| hold.owner.0)
+    /// Those whose callers still have their guards.
+    pub(crate) fn owners(&self) -> Vec<Owner> {
+        let holders = self.present.iter().filter(|(_, has_guard)| *has_guard);
+        holders.map(|(hold, _)| hold.owner).collect()
     }
 
     /// Sets until when the key of `visit` must stay taken. Returns its owner, unless that is long over.

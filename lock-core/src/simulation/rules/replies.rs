@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::model::{HoldState, Interest, Name};
 use crate::protocol::{Action, Outcome, OwnerId, Request};
 use crate::simulation::host::sleep;
-use crate::simulation::job::key_of;
+use crate::simulation::job::{key_of, name_of};
 use crate::simulation::process::Process;
 use crate::simulation::rules::holds::at_least;
 use crate::simulation::site::Site;
@@ -106,6 +106,17 @@ pub(crate) fn check_deadline(world: &World, process: &Process, name: &Name, owne
     );
     if !excuses.cover_deadline(now, owner) {
         check_rival(world, site, (name, owner), ends);
+    }
+}
+
+/// The same for every holder, also one that gets no more replies.
+pub(crate) fn check_deadlines(world: &World) {
+    for (key, entry) in world.keys.borrow().iter().enumerate() {
+        for Owner(id, owner) in entry.holds.owners() {
+            let (process, name) = (world.process(id).unwrap(), name_of(key).as_str().into());
+            let check = || check_deadline(world, &process, &name, owner);
+            process.host.at(world.now(), check);
+        }
     }
 }
 

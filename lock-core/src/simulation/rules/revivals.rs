@@ -3,28 +3,48 @@
 
 use std::time::Duration;
 
+use redis::Value;
 use redis_model::Server;
 
-use crate::model::{Kind, Name};
-use crate::protocol::{Action, Request};
+use crate::model::Kind;
+use crate::protocol::{Action, Outcome, Request};
 use crate::simulation::host::millis;
 use crate::simulation::message::Call;
 use crate::simulation::stored::{self, Owner};
+use crate::store::redis::wire::Wire;
 
-pub(crate) fn extended_by(process: usize, requests: &[Request]) -> Vec<(Name, Owner)> {
+/// A renewal is confirmed only to an owner that has a lease.
+pub(crate) fn check_confirmed(server: &mut Server, process: usize, call: &Call, reply: &Value) {
+    let renews = |request: &Request| matches!(request.action, Action::Renew { .. });
+    if !call.requests.iter().any(renews) {
+        return;
+    }
+    let outcomes = Wire::outcomes(&call.requests, Wire::value(reply.clone()));
+    for (Request { name, owner, .. }, outcome) in call.requests.iter().zip(outcomes) {
+        assert!(
+            !matches!(outcome, Outcome::Renewed(_))
+                || stored::millis_left(server, name, Owner(process, *owner)).is_some(),
+            "revival: {owner:?} is told that it has {name:?}"
+        );
+    }
+}
+
+/// Such a request is rare. So once `call` has run, a copy of the server gets it again, just too late.
+pub(crate) fn check_late(
+    server: &mut Server,
+    reading: Duration,
+    process: usize,
+    call: &Call,
+    words: &[&[u8]],
+) {
     let extends = |request: &&Request| {
         request.claim.kind != Kind::Exclusive
             && matches!(request.action, Action::Renew { .. } | Action::Count { .. })
     };
-    let lease = |request: &Request| (request.name.clone(), Owner(process, request.owner));
-    requests.iter().filter(extends).map(lease).collect()
-}
-
-/// Such a request is rare. So once `call` has run, a copy of the server gets it again, just too late.
-pub(crate) fn check(server: &mut Server, reading: Duration, call: &Call, words: &[&[u8]]) {
-    let Some((name, owner)) = call.extends.first() else {
+    let Some(Request { name, owner, .. }) = call.requests.iter().find(extends) else {
         return;
     };
+    let owner = &Owner(process, *owner);
     let leases = stored::leases_at(server, &stored::key(name));
     let own = leases.iter().filter(|lease| lease.owner == *owner);
     let left = own.map(|lease| lease.millis_left).max().unwrap_or(i64::MAX);

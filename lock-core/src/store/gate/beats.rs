@@ -90,18 +90,6 @@ impl Gate {
         Some(locked(&self.state).monitor.grace_left(&report))
     }
 
-    /// A Cluster node's marker moves when it gains or loses a slot. A client that has not followed it
-    /// has to look in the other places too.
-    async fn report(&self, primary: &impl Primary) -> Result<Option<Report>, StoreError> {
-        let report = primary.report().await?;
-        let is_new = |report: &&Report| report.membership.is_some() && self.server().is_none();
-        if let Some(report) = report.as_ref().filter(is_new) {
-            let markers = primary.markers_elsewhere(report).await?;
-            locked(&self.state).monitor.add_markers(&markers);
-        }
-        Ok(report)
-    }
-
     async fn beat(
         &self,
         primary: &impl Primary,
@@ -125,12 +113,12 @@ impl Gate {
         result
     }
 
-    /// Brings the marker up to date, and gives the monitor the report. `None` if that was of no use.
+    /// Gets a report, brings the marker up to date, and tells the monitor. `None` if that was of no use.
     async fn settle_marker(
         &self,
         primary: &impl Primary,
         number: u64,
-        is_forced: bool,
+        mut is_forced: bool,
     ) -> Result<Option<Report>, StoreError> {
         for _ in 0..MAX_LOOKS {
             let Some(report) = self.report(primary).await? else {
@@ -149,8 +137,19 @@ impl Gate {
                 let revised = (state.monitor).revise(&report, inherited, is_forced, new_id);
                 (state.answered, revised)
             };
-            if differs && !primary.swap_marker(&report, &marker.to_string()).await? {
-                continue;
+            if differs {
+                let text = marker.to_string();
+                let swap = Some((&*report.marker, &*text));
+                let stored = primary.call_marker(&report, &report.marker_key, swap);
+                if stored.await?.as_ref() != Some(&text) {
+                    continue;
+                }
+                is_forced = false;
+                // A flush just before this swap would have left the new place as empty as it was.
+                let has_moved = report.elsewhere.iter().any(|(_, text)| !text.is_empty());
+                if has_moved && report.marker.is_empty() {
+                    continue;
+                }
             }
             let mut state = locked(&self.state);
             if report.sent < state.answered.1 {

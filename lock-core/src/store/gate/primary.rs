@@ -28,11 +28,20 @@ pub(crate) trait Primary: Sized {
     /// In place of a beat, finds out whether an open connection still leads to a primary.
     async fn ping(&self);
 
-    /// The text in each of the next [`FORMER_PLACES`] where a Cluster's node may have kept its marker.
-    async fn markers_elsewhere(&self, report: &Report) -> Result<Vec<String>, StoreError>;
+    /// The first `count` places for its marker, best first. Only a Cluster's node has several.
+    async fn marker_keys(&self, count: usize) -> Result<Vec<Vec<u8>>, StoreError>;
 
-    /// Stores `marker` in place of the one in `report`. Returns whether that was still there.
-    async fn swap_marker(&self, report: &Report, marker: &str) -> Result<bool, StoreError>;
+    /// Runs `marker.lua` on the connection of `report`, and gives the text that `key` has then.
+    /// `None` if its hash slot has left, or is leaving.
+    async fn call_marker(
+        &self,
+        report: &Report,
+        key: &[u8],
+        swap: Option<(&str, &str)>,
+    ) -> Result<Option<String>, StoreError>;
+
+    /// Whether its statistics show that it has run no `FLUSHALL` or `FLUSHDB` since it started.
+    async fn was_never_flushed(&self, report: &Report) -> Result<bool, StoreError>;
 
     /// Its facts, once `replicas` have acknowledged a new write, or after `limit`.
     async fn await_replicas(
@@ -66,10 +75,6 @@ pub(crate) trait Primary: Sized {
         value_to_open: Option<&str>,
     ) -> Result<Option<String>, StoreError>;
 }
-
-/// The places are in a shuffled order, so after a node's slots have doubled its old marker is
-/// beyond these once in 2³² times.
-pub(crate) const FORMER_PLACES: usize = 32;
 
 /// How requests must be sent. The default is for a primary with no grace.
 #[derive(Clone, Copy, Debug, Default)]

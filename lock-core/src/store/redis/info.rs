@@ -22,6 +22,16 @@ pub(super) fn evictions(reply: &Value) -> Option<u64> {
     count.parse().ok()
 }
 
+/// Whether a reply to `INFO commandstats` counts commands, and no flush among them.
+pub(super) fn rules_out_a_flush(reply: &Value) -> bool {
+    let text = text(reply).unwrap_or_default();
+    let counts = |command| fields(&text).any(|(name, _)| name == format!("cmdstat_{command}"));
+    counts("info")
+        && !["flushall", "flushdb", "config|resetstat"]
+            .into_iter()
+            .any(counts)
+}
+
 /// Reads a reply to `INFO`, with whichever fields it has. `None` if none tells one start from the next.
 pub(crate) fn facts(reply: &Value) -> Option<Facts> {
     let text = text(reply)?;

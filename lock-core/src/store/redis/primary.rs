@@ -14,7 +14,7 @@ use super::script::{COUNTER, MARKER, with_text};
 use super::slots::slot_of;
 use super::{Redis, errors, info, marker};
 use crate::protocol::{ClientEvent, Fault, Notice, Outcome, Request, Severity, StoreError};
-use crate::store::gate::{FORMER_PLACES, Primary, Terms};
+use crate::store::gate::{Primary, Terms};
 use crate::trust::{ConnectionId, Facts, Report, Testimony};
 use crate::util::Timestamp;
 
@@ -87,7 +87,7 @@ impl RedisPrimary<'_> {
 
     /// The places for the marker, best first. In a Cluster its name has the node's `run_id`, so that
     /// the marker of another node can share its slot.
-    async fn marker_keys(&self, count: usize) -> Result<Vec<Vec<u8>>, Failure> {
+    async fn places(&self, count: usize) -> Result<Vec<Vec<u8>>, Failure> {
         let layout = &self.redis.encoder.layout;
         let Some(cluster) = self.cluster() else {
             return Ok(vec![layout.marker_key()]);
@@ -101,7 +101,7 @@ impl RedisPrimary<'_> {
     async fn report_once(&self) -> Result<Option<Report>, Failure> {
         let connection = self.node.commands.open().await.map_err(Failure::Other)?;
         let mut failure = Failure::Other(StoreError::transient("it serves no hash slot of ours"));
-        for key in self.marker_keys(MARKER_SLOTS).await? {
+        for key in self.places(MARKER_SLOTS).await? {
             failure = match self.report_with(connection, key).await {
                 Err(moving) if matches!(moving.code(), Some("ASK" | "MOVED" | "TRYAGAIN")) => {
                     moving
@@ -172,6 +172,7 @@ impl RedisPrimary<'_> {
             membership,
             marker_key,
             marker,
+            elsewhere: Vec::new(),
             clock,
         }))
     }
@@ -282,32 +283,32 @@ impl Primary for RedisPrimary<'_> {
         }
     }
 
-    async fn markers_elsewhere(&self, report: &Report) -> Result<Vec<String>, StoreError> {
-        let keys = self.marker_keys(1 + FORMER_PLACES).await;
-        let mut keys = keys.map_err(|failure| self.error(failure))?;
-        keys.retain(|key| *key != report.marker_key);
-        let read = async |key: &Vec<u8>| {
-            let (call, delivery) = (marker::call(key, None), self.delivery(report.connection));
-            match self.node.call(&MARKER, &call, delivery).await {
-                Err(moving) if matches!(moving.code(), Some("ASK" | "MOVED")) => Ok(String::new()),
-                Err(failure) => Err(self.error(failure)),
-                Ok(reply) => Ok(marker::read(reply)?.0),
-            }
-        };
-        let markers = join_all(Vec::from_iter(keys.iter().map(read))).await;
-        markers.into_iter().collect()
+    async fn marker_keys(&self, count: usize) -> Result<Vec<Vec<u8>>, StoreError> {
+        let keys = self.places(count).await;
+        keys.map_err(|failure| self.error(failure))
     }
 
-    async fn swap_marker(&self, report: &Report, marker: &str) -> Result<bool, StoreError> {
-        let call = marker::call(&report.marker_key, Some((&report.marker, marker)));
-        let reply = self
-            .node
-            .call(&MARKER, &call, self.delivery(report.connection));
-        match reply.await {
-            // Its slot has begun to migrate.
-            Err(moving) if matches!(moving.code(), Some("ASK" | "MOVED")) => Ok(false),
+    async fn call_marker(
+        &self,
+        report: &Report,
+        key: &[u8],
+        swap: Option<(&str, &str)>,
+    ) -> Result<Option<String>, StoreError> {
+        let (call, delivery) = (marker::call(key, swap), self.delivery(report.connection));
+        match self.node.call(&MARKER, &call, delivery).await {
+            Err(moving) if matches!(moving.code(), Some("ASK" | "MOVED")) => Ok(None),
             Err(failure) => Err(self.error(failure)),
-            Ok(reply) => Ok(marker::read(reply)?.0 == marker),
+            Ok(reply) => Ok(Some(marker::read(reply)?.0)),
+        }
+    }
+
+    async fn was_never_flushed(&self, report: &Report) -> Result<bool, StoreError> {
+        let mut info = redis::cmd("INFO");
+        info.arg("commandstats");
+        match self.ask(report.connection, &[&info]).await {
+            Ok(replies) => Ok(replies.first().is_some_and(info::rules_out_a_flush)),
+            Err(Failure::Refused(_)) => Ok(false),
+            Err(failure) => Err(self.error(failure)),
         }
     }
 

@@ -1,4 +1,4 @@
-//! Measures lock-core against other Redis lock libraries. docs/performance.md gives the method.
+//! Measures lock-core against other Redis lock libraries. The README beside this package gives the method.
 
 mod contender;
 mod deployment;
@@ -15,16 +15,17 @@ mod stopwatch;
 mod worker;
 mod workload;
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum, value_parser};
+use lock_tests::Server;
 
 use contender::Contender;
-use deployment::Server;
+use deployment::Servers;
 use race::Track;
 use report::Report;
+use workload::Workload;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
@@ -96,7 +97,7 @@ struct Options {
     /// The numbers of clients in `clients` and `clients-proxy`
     #[arg(long, value_delimiter = ',', default_value = "4,16,64", value_parser = value_parser!(u32).range(2..=256))]
     clients: Vec<u32>,
-    /// Runs of the leading contenders; three times as many where runs are short and the race is close
+    /// Runs of the leading contenders; more where runs are short, and fewer where they are long
     #[arg(short, long, default_value_t = 3, value_parser = value_parser!(u32).range(1..=1000))]
     rounds: u32,
     /// The length of a timed run; the other timed races keep their proportion to it
@@ -108,7 +109,7 @@ struct Options {
     /// Holds and waiters in the scale measurements; ten times as many keys pass through
     #[arg(long, default_value_t = 100_000, value_parser = value_parser!(u32).range(100..=1_000_000))]
     locks: u32,
-    /// The lease in the renewal measurement, which lasts about as long
+    /// The lease in the renewal measurement, which lasts two thirds as long
     #[arg(long, default_value = "30s", value_parser = run_length)]
     lease: Duration,
     /// The forms of outage, separated by commas [default: all]
@@ -117,9 +118,9 @@ struct Options {
     /// How long each outage lasts
     #[arg(long, default_value = "15s", value_parser = run_length)]
     outage_length: Duration,
-    /// Put the tables into the "Results" of this Markdown file, and draw the chart beside it
+    /// Put the new tables into docs/performance.md and tests/bench/results.md, and redraw the chart
     #[arg(long, conflicts_with = "contenders")]
-    page: Option<PathBuf>,
+    write: bool,
     /// Serve jobs from standard input as this contender
     #[arg(long, hide = true)]
     worker: Option<Contender>,
@@ -158,17 +159,31 @@ fn main() -> Result<()> {
     }
 
     let start = Instant::now();
-    let server = Server::start(&[])?;
-    let mut report = Report::begin(machine::describe(&server)?, options.page.as_deref())?;
+    let server = Server::start();
+    let mut report = Report::begin(options.write)?;
+    let machine = machine::describe(&server)?;
+    if options.workloads.is_empty() {
+        report.add(machine)?;
+    } else {
+        // Most figures on the pages are still those of the last whole run.
+        println!("{machine}");
+    }
     // Servers start long before their turn, so that their graces pass together.
-    let links = link::Sites::start(&options)?;
-    let failed = run_races(&options, &mut report)?;
+    let links = link::Sites::start(&options);
+    let track = Track::new(&options)?;
+    let mut races = Vec::new();
+    for workload in workload::catalogue(&options.clients) {
+        if options.wants(workload.part) {
+            races.push((track.start_servers(&workload), workload));
+        }
+    }
+    if options.enters(Contender::Ours) && options.wants(Part::Recovery) {
+        report.add(recovery::measure(&options)?)?;
+    }
+    let failed = run_races(track, races, &mut report)?;
     if options.enters(Contender::Ours) {
         links.measure(&options, &mut report)?;
         scale::measure(&server, &options, &mut report)?;
-        if options.wants(Part::Recovery) {
-            report.add(recovery::measure(&options)?)?;
-        }
         if options.wants(Part::Outage) {
             report.add(outage::measure(&options)?)?;
         }
@@ -180,14 +195,11 @@ fn main() -> Result<()> {
 }
 
 /// Tells whether a contender failed.
-fn run_races(options: &Options, report: &mut Report) -> Result<bool> {
-    let mut track = Track::new(options)?;
-    let mut races = Vec::new();
-    for workload in workload::catalogue(&options.clients) {
-        if options.wants(workload.part) {
-            races.push((track.start_servers(&workload)?, workload));
-        }
-    }
+fn run_races(
+    mut track: Track,
+    races: Vec<(Servers, Workload)>,
+    report: &mut Report,
+) -> Result<bool> {
     let mut failed = false;
     for (servers, workload) in races {
         let race = track.race(workload, servers)?;

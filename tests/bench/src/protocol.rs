@@ -20,7 +20,7 @@ use anyhow::{Context, Error, Result, bail};
 use clap::ValueEnum;
 use rustix::time::{ClockId, clock_gettime};
 
-pub const SENTINEL_SERVICE: &str = "locks";
+pub const SENTINEL_SERVICE: &str = lock_tests::Sentinel::SERVICE;
 /// The variant of lock-core that takes its locks with `fair`.
 pub const FAIR: &str = "fair";
 
@@ -38,7 +38,7 @@ pub fn monotonic_nanos() -> u64 {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Topology {
     Plain,
-    /// A server whose certificate is in the file that `SSL_CERT_FILE` names.
+    /// A server whose authority's certificate is in the file that `SSL_CERT_FILE` names.
     Tls,
     /// A node of a Cluster.
     Cluster,

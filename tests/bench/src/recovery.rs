@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use lock_core::Client;
+use lock_tests::{PATIENCE, Replicated, Route, Server, wait_until};
 use tokio::runtime::Runtime;
 
 use crate::Options;
-use crate::deployment::{Server, start_sentinel};
+use crate::deployment::{lone_sentinel, outlast_grace};
 use crate::figures::Spread;
 use crate::protocol::SENTINEL_SERVICE;
 use crate::report::Table;
@@ -18,7 +19,6 @@ use crate::stopwatch::Stopwatch;
 
 /// A round has five servers, and all rounds share the machine.
 const MOST_ROUNDS: u32 = 5;
-const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn measure(options: &Options) -> Result<Table> {
     let _stopwatch = Stopwatch::start("recovery");
@@ -44,41 +44,37 @@ pub fn measure(options: &Options) -> Result<Table> {
 }
 
 fn restart(args: &[&str]) -> Result<Duration> {
-    let mut server = Server::start(args)?;
-    time_to_grant(&server.url(), &mut server, Server::restart)
+    let server = Server::start_with(args);
+    time_to_grant(&server.bare_url(), &server, || server.restart_from_disk())
 }
 
 fn failover() -> Result<Duration> {
-    // The replica gets its copy at once, rather than after five seconds.
-    let mut primary = Server::start(&["--repl-diskless-sync-delay", "0"])?;
-    let port = primary.address.port().to_string();
-    let replica = Server::start(&["--replicaof", "127.0.0.1", &port])?;
-    let replication = redis::cmd("INFO").arg("replication").clone();
-    primary.wait_until_said(&replication, "state=online")?;
-    let sentinel = start_sentinel(&primary)?;
-    let down_after = ("SET", SENTINEL_SERVICE, "down-after-milliseconds", 2_000);
-    sentinel.query::<()>(redis::cmd("SENTINEL").arg(down_after))?;
-    sentinel.wait_until_said(redis::cmd("INFO").arg("sentinel"), "slaves=1")?;
-    let url = format!("redis+sentinel://{}/{SENTINEL_SERVICE}", sentinel.address);
-    time_to_grant(&url, &mut primary, |_| {
-        replica.wait_until_said(&replication, "role:master")
+    let group = Replicated::start(Route::Direct, 1);
+    let sentinel = lone_sentinel(group.primary());
+    let down_after = ("down-after-milliseconds", 2_000);
+    sentinel.run(("SENTINEL", "SET", SENTINEL_SERVICE, down_after));
+    wait_until("the sentinel knows the replica", || {
+        let state = sentinel.info("sentinel", "master0");
+        state.is_some_and(|state| state.contains("slaves=1"))
+    });
+    let url = format!("redis+sentinel://{}/{SENTINEL_SERVICE}", sentinel.address());
+    time_to_grant(&url, group.primary(), || {
+        wait_until("the replica is promoted", || {
+            group.replicas()[0].is_primary()
+        });
     })
 }
 
 /// Kills the primary under a client, which then waits for a free key. Counts from the end of `mend`.
-fn time_to_grant(
-    url: &str,
-    primary: &mut Server,
-    mend: impl FnOnce(&mut Server) -> Result<()>,
-) -> Result<Duration> {
+fn time_to_grant(url: &str, primary: &Server, mend: impl FnOnce()) -> Result<Duration> {
     let runtime = Runtime::new()?;
-    primary.outlast_grace();
+    outlast_grace(primary);
     let client = runtime.block_on(Client::connect(url))?;
     runtime.block_on(client.lock("before").run(async |_| ()))?;
     primary.kill();
     let lock = client.lock("after").wait(PATIENCE);
     let waiter = runtime.spawn(async move { lock.run(async |_| Instant::now()).await });
-    mend(primary)?;
+    mend();
     let mended = Instant::now();
     Ok(runtime.block_on(waiter)?? - mended)
 }

@@ -1,21 +1,24 @@
 //! The servers that a workload runs on, and the way from the clients to them.
 
-mod certificate;
 mod cluster;
-pub mod proxy;
 mod server;
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use private_redis::Port;
+use lock_tests::{
+    Authority, Cluster, Deployment as Fixture, PATIENCE, Route, Server, TlsServer, delay_line,
+};
 
 use crate::figures::Spread;
-use crate::protocol::{SENTINEL_SERVICE, Topology};
-pub use certificate::Certificate;
-pub use cluster::start_cluster;
-pub use server::Server;
+use crate::protocol::Topology;
+pub use server::{calls, clear, outlast_grace, pin};
+
+/// What a network within one region adds to a round trip.
+pub const NEAR: Duration = Duration::from_millis(1);
+/// So long that times can be counted in round trips.
+pub const FAR: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Deployment {
@@ -34,91 +37,89 @@ pub struct Servers {
     pub topology: Topology,
     /// Where clients connect first.
     pub address: SocketAddr,
-    /// The benchmark's own commands go to these directly.
-    pub primaries: Vec<Server>,
+    fixture: Fixture,
     _sentinel: Option<Server>,
-    _tls_port: Option<Port>,
 }
 
 impl Servers {
-    pub fn start(deployment: Deployment, certificate: &Certificate) -> Result<Self> {
+    pub fn start(deployment: Deployment, authority: &Authority) -> Self {
         match deployment {
-            Deployment::Loopback => Ok(Self::of(Topology::Plain, vec![Server::start(&[])?])),
-            Deployment::Proxy => Self::behind_proxy(proxy::NEAR),
-            Deployment::Cluster => Ok(Self::of(Topology::Cluster, start_cluster()?)),
-            Deployment::Tls => Self::with_tls(certificate),
+            Deployment::Loopback => Self::plain(),
+            Deployment::Proxy => Self::behind_proxy(NEAR),
+            Deployment::Cluster => {
+                let cluster = Cluster::start(Route::Direct);
+                let port = cluster.servers()[0].port();
+                Self::of(Topology::Cluster, port, Fixture::Cluster(cluster))
+            }
+            Deployment::Tls => {
+                let tls = TlsServer::start_with(authority.clone(), &["--tls-auth-clients", "no"]);
+                Self::of(Topology::Tls, tls.port(), Fixture::Tls(Box::new(tls)))
+            }
             // No replica: it would take CPU from the clients, and Redisson alone would await it.
-            Deployment::Sentinel => Self::with_sentinel(Server::start(&[])?),
+            Deployment::Sentinel => {
+                let plain = Self::plain();
+                let sentinel = lone_sentinel(&plain.primaries()[0]);
+                Self {
+                    topology: Topology::Sentinel,
+                    address: loopback(sentinel.port()),
+                    _sentinel: Some(sentinel),
+                    ..plain
+                }
+            }
         }
+    }
+
+    pub fn behind_proxy(delay: Duration) -> Self {
+        let plain = Self::plain();
+        Self {
+            address: delay_line(&plain.primaries()[0], delay),
+            ..plain
+        }
+    }
+
+    /// The benchmark's own commands go to these directly.
+    pub fn primaries(&self) -> &[Server] {
+        self.fixture.servers()
     }
 
     /// Makes them like servers that have been in use for a while.
     pub fn settle(&self) -> Result<()> {
-        self.primaries.iter().for_each(Server::outlast_grace);
-        if self.topology == Topology::Cluster {
-            cluster::use_every_slot(&self.primaries[0])?;
+        self.primaries().iter().for_each(outlast_grace);
+        if let Fixture::Cluster(cluster) = &self.fixture {
+            cluster::use_every_slot(cluster)?;
         }
         Ok(())
     }
 
-    pub fn behind_proxy(delay: Duration) -> Result<Self> {
-        let server = Server::start(&[])?;
-        Ok(Self {
-            address: proxy::start(server.address, delay)?,
-            ..Self::of(Topology::Plain, vec![server])
-        })
+    fn plain() -> Self {
+        let server = Server::start();
+        Self::of(Topology::Plain, server.port(), Fixture::Standalone(server))
     }
 
-    fn with_tls(certificate: &Certificate) -> Result<Self> {
-        let port = Port::reserve()?;
-        let args = [
-            ["--tls-port", &port.number().to_string()],
-            ["--tls-cert-file", &certificate.file],
-            ["--tls-key-file", &certificate.key_file],
-            ["--tls-auth-clients", "no"],
-        ];
-        let server = Server::start(args.as_flattened())?;
-        Ok(Self {
-            address: SocketAddr::new(server.address.ip(), port.number()),
-            _tls_port: Some(port),
-            ..Self::of(Topology::Tls, vec![server])
-        })
-    }
-
-    fn with_sentinel(primary: Server) -> Result<Self> {
-        let sentinel = start_sentinel(&primary)?;
-        Ok(Self {
-            address: sentinel.address,
-            _sentinel: Some(sentinel),
-            ..Self::of(Topology::Sentinel, vec![primary])
-        })
-    }
-
-    fn of(topology: Topology, primaries: Vec<Server>) -> Self {
+    fn of(topology: Topology, port: u16, fixture: Fixture) -> Self {
         Self {
             topology,
-            address: primaries[0].address,
-            primaries,
+            address: loopback(port),
+            fixture,
             _sentinel: None,
-            _tls_port: None,
         }
     }
 }
 
-/// A lone sentinel that watches `primary`.
-pub fn start_sentinel(primary: &Server) -> Result<Server> {
-    let sentinel = Server::start(&["--sentinel"])?;
-    let (host, port) = (primary.address.ip().to_string(), primary.address.port());
-    let quorum = 1;
-    let monitor = ("MONITOR", SENTINEL_SERVICE, host, port, quorum);
-    sentinel.query::<()>(redis::cmd("SENTINEL").arg(monitor))?;
-    sentinel.wait_until_said(redis::cmd("INFO").arg("sentinel"), "status=ok")?;
-    Ok(sentinel)
+pub fn loopback(port: u16) -> SocketAddr {
+    SocketAddr::from((Ipv4Addr::LOCALHOST, port))
+}
+
+pub fn lone_sentinel(primary: &Server) -> Server {
+    let sentinel = Server::start_with(&["--sentinel"]);
+    sentinel.monitor(primary.port());
+    sentinel
 }
 
 /// The median time of a PING.
 pub fn round_trip(address: SocketAddr) -> Result<Duration> {
-    let mut connection = server::connect(address)?;
+    let mut connection = redis::Client::open(format!("redis://{address}/"))?.get_connection()?;
+    connection.set_read_timeout(Some(PATIENCE))?;
     let mut seconds = Vec::new();
     for _ in 0..21 {
         let sent = Instant::now();

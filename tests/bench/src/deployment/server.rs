@@ -1,120 +1,60 @@
-//! One Redis server, and what the benchmark asks it.
+//! What the benchmark does to a server between runs, and what it reads from one.
 
-use std::cell::RefCell;
-use std::net::{Ipv4Addr, SocketAddr};
 use std::process::{Command, Stdio};
-use std::thread;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use private_redis::PrivateRedis;
-use redis::{Cmd, Connection, FromRedisValue, InfoDict};
+use lock_tests::{Server, wait_until};
+use redis::{Connection, InfoDict};
 
-const PATIENCE: Duration = Duration::from_secs(60);
-/// lock-core's default grace, and the second by which a server's uptime may be rounded.
-const GRACE_IS_OVER: Duration = Duration::from_secs(6);
+/// lock-core's default grace, and a margin for the rounding of a server's uptime.
+const GRACE_IS_OVER_SECONDS: u32 = 7;
 /// Without its marker and its token counters, lock-core takes a server for flushed. Their names
 /// have the byte 0xFF, which reads as U+FFFD.
 const LASTING_KEYS: [&str; 2] = ["\u{fffd}marker", "\u{fffd}token"];
 
-pub struct Server {
-    process: PrivateRedis,
-    connection: RefCell<Connection>,
-    started: Instant,
-    pub address: SocketAddr,
+/// Waits until the server is old enough for lock-core to be granted locks on it.
+pub fn outlast_grace(server: &Server) {
+    wait_until("the server's grace is over", || {
+        let info: InfoDict = server.query(("INFO", "server"));
+        info.get("uptime_in_seconds") >= Some(GRACE_IS_OVER_SECONDS)
+    });
 }
 
-impl Server {
-    pub fn start(args: &[&str]) -> Result<Self> {
-        let process = PrivateRedis::start_with(args)?;
-        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, process.port()));
-        Ok(Self {
-            process,
-            connection: RefCell::new(connect(address)?),
-            started: Instant::now(),
-            address,
-        })
-    }
-
-    /// Waits until the server is old enough for lock-core to be granted locks on it.
-    pub fn outlast_grace(&self) {
-        thread::sleep(GRACE_IS_OVER.saturating_sub(self.started.elapsed()));
-    }
-
-    pub fn kill(&mut self) {
-        self.process.kill();
-    }
-
-    pub fn restart(&mut self) -> Result<()> {
-        self.process.restart()?;
-        self.started = Instant::now();
-        self.connection.replace(connect(self.address)?);
-        Ok(())
-    }
-
-    pub fn url(&self) -> String {
-        self.process.url()
-    }
-
-    pub fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
-        Ok(command.query(&mut self.connection.borrow_mut())?)
-    }
-
-    /// Deletes what earlier runs have left. `FLUSHALL` would start a grace.
-    pub fn clear(&self) -> Result<()> {
-        for key in self.query::<Vec<Vec<u8>>>(&Cmd::keys("*"))? {
-            let name = String::from_utf8_lossy(&key);
-            if !LASTING_KEYS.iter().any(|lasting| name.contains(lasting)) {
-                self.query::<()>(&Cmd::del(&key))?;
-            }
-        }
-        Ok(())
-    }
-
-    pub fn info(&self, section: &str) -> Result<InfoDict> {
-        self.query(redis::cmd("INFO").arg(section))
-    }
-
-    /// How often these commands have run, from clients or from scripts.
-    pub fn calls(&self, commands: &[&str]) -> Result<u64> {
-        let stats = self.info("commandstats")?;
-        let mut total = 0;
-        for command in commands {
-            // A command that has never run is not listed.
-            if let Some(line) = stats.get::<String>(&format!("cmdstat_{command}")) {
-                let calls = line.split(['=', ',']).nth(1).context("no call count")?;
-                total += calls.parse::<u64>()?;
-            }
-        }
-        Ok(total)
-    }
-
-    /// Repeats `command` until its reply contains `words`. Each try has a connection of its own,
-    /// because Sentinel closes those of a replica that it promotes.
-    pub fn wait_until_said(&self, command: &Cmd, words: &str) -> Result<()> {
-        let deadline = Instant::now() + PATIENCE;
-        let ask = || anyhow::Ok(command.query::<String>(&mut connect(self.address)?)?);
-        while !ask().is_ok_and(|reply| reply.contains(words)) {
-            ensure!(Instant::now() < deadline, "the server never said {words}");
-            thread::sleep(Duration::from_millis(20));
-        }
-        Ok(())
-    }
-
-    pub fn pin(&self, core: usize) -> Result<()> {
-        let status = Command::new("taskset")
-            .args(["--all-tasks", "--cpu-list", "--pid"])
-            .args([core.to_string(), self.process.pid().to_string()])
-            .stdout(Stdio::null())
-            .status()
-            .context("cannot run taskset, which is part of util-linux")?;
-        ensure!(status.success(), "taskset could not move the server");
-        Ok(())
+/// Deletes what earlier runs have left. `FLUSHALL` would start a grace.
+pub fn clear(server: &Server) {
+    let mut keys = server.keys("");
+    keys.retain(|key| {
+        let name = String::from_utf8_lossy(key);
+        !LASTING_KEYS.iter().any(|lasting| name.contains(lasting))
+    });
+    if !keys.is_empty() {
+        server.run(("DEL", keys));
     }
 }
 
-pub fn connect(address: SocketAddr) -> Result<Connection> {
-    let connection = redis::Client::open(format!("redis://{address}/"))?.get_connection()?;
-    connection.set_read_timeout(Some(PATIENCE))?;
-    Ok(connection)
+/// How often these commands have run, from clients or from scripts. It takes one round trip, so
+/// that it can mark the edge of a timed window.
+pub fn calls(server: &mut Connection, commands: &[&str]) -> Result<u64> {
+    let stats: InfoDict = redis::cmd("INFO").arg("commandstats").query(server)?;
+    let mut total = 0;
+    for command in commands {
+        // A command that has never run is not listed.
+        if let Some(line) = stats.get::<String>(&format!("cmdstat_{command}")) {
+            let calls = line.split(['=', ',']).nth(1).context("no call count")?;
+            total += calls.parse::<u64>()?;
+        }
+    }
+    Ok(total)
+}
+
+pub fn pin(server: &Server, core: usize) -> Result<()> {
+    let pid = server.info("server", "process_id");
+    let status = Command::new("taskset")
+        .args(["--all-tasks", "--cpu-list", "--pid"])
+        .args([core.to_string(), pid.context("the server is silent")?])
+        .stdout(Stdio::null())
+        .status()
+        .context("cannot run taskset, which is part of util-linux")?;
+    ensure!(status.success(), "taskset could not move the server");
+    Ok(())
 }

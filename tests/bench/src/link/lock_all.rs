@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
+use std::slice;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use lock_core::{Client, Lock};
+use lock_tests::{Cluster, Server, delay_line};
 use tokio::runtime::Runtime;
 
 use crate::Options;
-use crate::deployment::{Server, proxy, round_trip};
+use crate::deployment::{FAR, outlast_grace, round_trip};
 use crate::figures::Spread;
 use crate::report::Table;
 use crate::stopwatch::Stopwatch;
@@ -17,16 +19,16 @@ use crate::stopwatch::Stopwatch;
 const FEW_KEYS: u32 = 40;
 const MANY_KEYS: u32 = 1_000;
 
-pub fn measure(server: Server, cluster: Vec<Server>, options: &Options) -> Result<Table> {
+pub fn measure(server: &Server, cluster: &Cluster, options: &Options) -> Result<Table> {
     let _stopwatch = Stopwatch::start("lock_all");
     let runtime = Runtime::new()?;
     let mut rows = Vec::new();
     for (name, scheme, nodes) in [
-        ("One server", "redis", vec![server]),
-        ("Cluster", "redis+cluster", cluster),
+        ("One server", "redis", slice::from_ref(server)),
+        ("Cluster", "redis+cluster", cluster.servers()),
     ] {
-        nodes.iter().for_each(Server::outlast_grace);
-        let (client, link) = runtime.block_on(connect_through_links(scheme, &nodes))?;
+        nodes.iter().for_each(outlast_grace);
+        let (client, link) = runtime.block_on(connect_through_links(scheme, nodes))?;
         // This opens the connections and loads the scripts.
         runtime.block_on(time_acquire(&lock_all(&client, FEW_KEYS).wait_forever()))?;
         for keys in [FEW_KEYS, MANY_KEYS] {
@@ -51,12 +53,9 @@ pub fn measure(server: Server, cluster: Vec<Server>, options: &Options) -> Resul
 
 /// Puts a link before each node. Gives the client, and the first link's address.
 async fn connect_through_links(scheme: &str, nodes: &[Server]) -> Result<(Client, SocketAddr)> {
-    let mut links = HashMap::new();
-    for Server { address, .. } in nodes {
-        links.insert(address.port(), proxy::start(*address, proxy::FAR)?);
-    }
-    let first = nodes[0].address;
-    let first_link = links[&first.port()];
+    let link = |node: &Server| (node.port(), delay_line(node, FAR));
+    let links: HashMap<_, _> = nodes.iter().map(link).collect();
+    let (first, first_link) = (nodes[0].address(), links[&nodes[0].port()]);
     let through_link = move |host: &str, port| {
         let port = links.get(&port).map_or(port, SocketAddr::port);
         (host.to_owned(), port)

@@ -4,25 +4,26 @@ mod hand_over;
 mod lock_all;
 
 use anyhow::Result;
+use lock_tests::{Cluster, Route, Server};
 
-use crate::deployment::{Server, Servers, proxy, start_cluster};
+use crate::deployment::{FAR, Servers};
 use crate::report::Report;
 use crate::{Options, Part};
 
 /// The servers of the parts that are wanted.
 pub struct Sites {
     hand_over: Option<Servers>,
-    lock_all: Option<(Server, Vec<Server>)>,
+    lock_all: Option<(Server, Cluster)>,
 }
 
 impl Sites {
-    pub fn start(options: &Options) -> Result<Self> {
-        let hand_over = || Servers::behind_proxy(proxy::FAR);
-        let lock_all = || anyhow::Ok((Server::start(&[])?, start_cluster()?));
-        Ok(Self {
-            hand_over: options.wants(Part::HandOver).then(hand_over).transpose()?,
-            lock_all: options.wants(Part::LockAll).then(lock_all).transpose()?,
-        })
+    pub fn start(options: &Options) -> Self {
+        let hand_over = || Servers::behind_proxy(FAR);
+        let lock_all = || (Server::start(), Cluster::start(Route::Direct));
+        Self {
+            hand_over: options.wants(Part::HandOver).then(hand_over),
+            lock_all: options.wants(Part::LockAll).then(lock_all),
+        }
     }
 
     pub fn measure(self, options: &Options, report: &mut Report) -> Result<()> {
@@ -30,7 +31,7 @@ impl Sites {
             report.add(hand_over::measure(servers, options)?)?;
         }
         if let Some((server, cluster)) = self.lock_all {
-            report.add(lock_all::measure(server, cluster, options)?)?;
+            report.add(lock_all::measure(&server, &cluster, options)?)?;
         }
         Ok(())
     }

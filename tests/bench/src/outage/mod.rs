@@ -1,6 +1,5 @@
 //! How a busy client comes through an outage: its memory, its waits, and its return to service.
 
-mod gateway;
 pub mod load;
 mod site;
 
@@ -46,12 +45,12 @@ pub fn measure(options: &Options) -> Result<Table> {
     let mut sites = Vec::new();
     for &form in Form::value_variants() {
         if options.outages.is_empty() || options.outages.contains(&form) {
-            let runtime = Runtime::new()?;
-            sites.push((form, runtime.block_on(Site::start(form))?, runtime));
+            sites.push((form, Site::start(form)));
         }
     }
     let mut rows = Vec::new();
-    for (form, site, runtime) in sites {
+    let runtime = Runtime::new()?;
+    for (form, site) in sites {
         let value = form.to_possible_value().context("a form has no name")?;
         let _stopwatch = Stopwatch::start(&format!("outage, {}", value.get_name()));
         let length = options.outage_length;
@@ -76,10 +75,11 @@ pub fn measure(options: &Options) -> Result<Table> {
 }
 
 impl Run {
-    async fn through(mut site: Site, length: Duration) -> Result<Self> {
+    async fn through(site: Site, length: Duration) -> Result<Self> {
+        site.outlast_grace();
         let mut client = Command::new(env::current_exe()?)
-            .args(["--load-url", &site.url])
-            .args(["--load-replicas", &site.replicas.to_string()])
+            .args(["--load-url", &site.url()])
+            .args(["--load-replicas", &site.replicas().to_string()])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .kill_on_drop(true)
@@ -100,7 +100,7 @@ impl Run {
         sleep(length / 2).await;
         let halfway = peak_megabytes(pid)?;
         sleep(length / 2).await;
-        site.end_outage()?;
+        site.end_outage();
         let ended = start.elapsed();
         sleep(AFTER).await;
         let megabytes = [before, halfway, peak_megabytes(pid)?];

@@ -1,10 +1,14 @@
 //! The servers for each form of outage, and how the outage begins and ends.
 
-use anyhow::{Result, ensure};
-use clap::ValueEnum;
-use private_redis::PrivateRedis;
+use std::time::Duration;
 
-use super::gateway::{Gateway, Network};
+use clap::ValueEnum;
+use lock_tests::{Deployment, Kind, Proxy, Route, Server};
+
+use crate::deployment::outlast_grace;
+
+/// Between the bytes of a slow node's replies, so that it is never silent for long.
+const SLOW_PAUSE: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Form {
@@ -23,98 +27,67 @@ pub enum Form {
 }
 
 pub struct Site {
-    pub url: String,
-    pub replicas: u32,
-    fault: Fault,
-    _servers: Vec<PrivateRedis>,
-}
-
-enum Fault {
-    Crash(Box<PrivateRedis>),
-    Network(Gateway, Network),
+    form: Form,
+    deployment: Deployment,
+    /// The way to the first server, if the outage is the network's.
+    proxy: Option<Proxy>,
 }
 
 impl Site {
-    pub async fn start(form: Form) -> Result<Self> {
-        // A replica gets its copy at once, rather than after five seconds.
-        let server = PrivateRedis::start_with(&["--repl-diskless-sync-delay", "0"])?;
-        let site = match form {
-            Form::Refused => Self {
-                url: server.url(),
-                replicas: 0,
-                fault: Fault::Crash(Box::new(server)),
-                _servers: Vec::new(),
-            },
-            Form::Closed => Self::behind_gateway(server, Network::Closing).await?,
-            Form::Stalled => Self::behind_gateway(server, Network::Stalled).await?,
-            Form::BlackHole => Self::behind_gateway(server, Network::BlackHole).await?,
-            Form::SlowNode => {
-                let gateway = Gateway::start(server.port()).await?;
-                let (second, third) = (PrivateRedis::start()?, PrivateRedis::start()?);
-                Self {
-                    url: format!(
-                        "redis+quorum://{},127.0.0.1:{},127.0.0.1:{}",
-                        gateway.address,
-                        second.port(),
-                        third.port()
-                    ),
-                    replicas: 0,
-                    fault: Fault::Network(gateway, Network::Slow),
-                    _servers: vec![server, second, third],
-                }
-            }
-            Form::ReplicaDown => {
-                let port = server.port().to_string();
-                let replica = PrivateRedis::start_with(&["--replicaof", "127.0.0.1", &port])?;
-                Self {
-                    url: server.url(),
-                    replicas: 1,
-                    fault: Fault::Crash(Box::new(replica)),
-                    _servers: vec![server],
-                }
-            }
+    pub fn start(form: Form) -> Self {
+        let deployment = match form {
+            Form::SlowNode => Deployment::start(Kind::Quorum, Route::Direct),
+            Form::ReplicaDown => Deployment::start(Kind::Replicas, Route::Direct),
+            _ => Deployment::start(Kind::Standalone, Route::Direct),
         };
-        site.await_replicas()?;
-        Ok(site)
+        let is_crash = matches!(form, Form::Refused | Form::ReplicaDown);
+        Self {
+            form,
+            proxy: (!is_crash).then(|| Proxy::start(&deployment.servers()[0])),
+            deployment,
+        }
     }
 
-    async fn behind_gateway(server: PrivateRedis, network: Network) -> Result<Self> {
-        let gateway = Gateway::start(server.port()).await?;
-        Ok(Self {
-            url: format!("redis://{}/", gateway.address),
-            replicas: 0,
-            fault: Fault::Network(gateway, network),
-            _servers: vec![server],
-        })
+    pub fn url(&self) -> String {
+        let (url, first) = (self.deployment.bare_url(), &self.deployment.servers()[0]);
+        match &self.proxy {
+            Some(proxy) => url.replacen(&first.address(), &proxy.address(), 1),
+            None => url,
+        }
     }
 
-    pub fn begin_outage(&mut self) {
-        match &mut self.fault {
-            Fault::Crash(server) => server.kill(),
-            Fault::Network(gateway, network) => gateway.set(*network),
+    /// How many replicas the client is to require.
+    pub fn replicas(&self) -> u32 {
+        (self.form == Form::ReplicaDown).into()
+    }
+
+    pub fn outlast_grace(&self) {
+        self.deployment.servers().iter().for_each(outlast_grace);
+    }
+
+    pub fn begin_outage(&self) {
+        match (&self.proxy, self.form) {
+            (None, _) => self.victim().kill(),
+            (Some(proxy), Form::Closed) => proxy.refuse(),
+            (Some(proxy), Form::SlowNode) => proxy.trickle_replies(SLOW_PAUSE),
+            (Some(proxy), _) => proxy.silence(),
         }
     }
 
     /// Returns once the servers answer. The grace of one that has restarted is still to come.
-    pub fn end_outage(&mut self) -> Result<()> {
-        match &mut self.fault {
-            Fault::Crash(server) => server.restart()?,
-            Fault::Network(gateway, _) => gateway.set(Network::Healthy),
+    pub fn end_outage(&self) {
+        match (&self.proxy, self.form) {
+            (None, _) => self.victim().restart_empty(),
+            (Some(proxy), Form::BlackHole) => proxy.admit_new(),
+            (Some(proxy), _) => proxy.heal(),
         }
-        self.await_replicas()
+        if self.replicas() > 0 {
+            self.deployment.servers()[0].wait_for_replicas(self.replicas());
+        }
     }
 
-    fn await_replicas(&self) -> Result<()> {
-        if self.replicas == 0 {
-            return Ok(());
-        }
-        let mut primary = redis::Client::open(&*self.url)?.get_connection()?;
-        redis::cmd("INCR").arg("probe").exec(&mut primary)?;
-        let confirmed: u32 = redis::cmd("WAIT")
-            .arg(self.replicas)
-            .arg(30_000)
-            .query(&mut primary)?;
-        ensure!(confirmed >= self.replicas, "the replica did not catch up");
-        Ok(())
+    /// The server that crashes: the replica, if there is one.
+    fn victim(&self) -> &Server {
+        &self.deployment.servers()[self.replicas() as usize]
     }
 }

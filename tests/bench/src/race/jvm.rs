@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{Run, Team};
 use crate::contender::Contender;
-use crate::deployment::Servers;
+use crate::deployment::{Servers, loopback};
 use crate::protocol::{Body, Topology};
 use crate::workload::{Length, Pattern, Shape, Workload};
 
@@ -27,7 +27,7 @@ pub fn warm_up(
         _ => length / TOPOLOGY_WARM_UP,
     };
     let direct = match servers.topology {
-        Topology::Plain => servers.primaries[0].address,
+        Topology::Plain => loopback(servers.primaries()[0].port()),
         _ => servers.address,
     };
     let uncontended = Workload {

@@ -11,13 +11,16 @@ mod waits;
 use std::collections::HashMap;
 use std::collections::hash_map;
 use std::ffi::OsString;
+use std::fs;
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::ValueEnum;
+use lock_tests::Authority;
+use tempfile::NamedTempFile;
 
 use crate::contender::{Build, Contender, Setting};
-use crate::deployment::{Certificate, Servers};
+use crate::deployment::{self, Servers};
 use crate::stopwatch::Stopwatch;
 use crate::workload::{Length, Workload};
 use crate::{Options, machine};
@@ -31,7 +34,9 @@ const FAIRER: f64 = 0.5;
 
 pub struct Track<'a> {
     options: &'a Options,
-    certificate: Certificate,
+    authority: Authority,
+    /// Its certificate, for the workers to trust.
+    authority_file: NamedTempFile,
     builds: HashMap<Contender, Build>,
     teams: HashMap<Contender, Team>,
     /// The core to which those teams are pinned.
@@ -40,17 +45,20 @@ pub struct Track<'a> {
 
 impl<'a> Track<'a> {
     pub fn new(options: &'a Options) -> Result<Self> {
+        let (authority, authority_file) = (Authority::generate(), NamedTempFile::new()?);
+        fs::write(&authority_file, authority.pem())?;
         Ok(Self {
             options,
-            certificate: Certificate::generate()?,
+            authority,
+            authority_file,
             builds: HashMap::new(),
             teams: HashMap::new(),
             core: None,
         })
     }
 
-    pub fn start_servers(&self, workload: &Workload) -> Result<Servers> {
-        Servers::start(workload.deployment, &self.certificate)
+    pub fn start_servers(&self, workload: &Workload) -> Servers {
+        Servers::start(workload.deployment, &self.authority)
     }
 
     pub fn race(&mut self, workload: Workload, servers: Servers) -> Result<Race> {
@@ -104,8 +112,8 @@ impl<'a> Track<'a> {
             self.core = core;
         }
         if let Some(core) = core {
-            for primary in &servers.primaries {
-                primary.pin(core)?;
+            for primary in servers.primaries() {
+                deployment::pin(primary, core)?;
             }
         }
         Ok(())
@@ -147,7 +155,7 @@ impl<'a> Track<'a> {
     }
 
     fn in_environment(&self, command: Vec<OsString>) -> Vec<OsString> {
-        let trust = format!("SSL_CERT_FILE={}", self.certificate.file);
+        let trust = format!("SSL_CERT_FILE={}", self.authority_file.path().display());
         let mut words = vec!["env".to_owned(), trust];
         if let Some(core) = self.core {
             words.extend(["taskset".into(), "--cpu-list".into(), core.to_string()]);

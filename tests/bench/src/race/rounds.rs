@@ -5,12 +5,13 @@ use crate::contender::Contender;
 use crate::workload::Rounds;
 
 /// The machine's speed drifts within a second, so races of short runs get this many times more rounds.
-const MORE: u32 = 3;
+const MORE: u32 = 2;
 /// Those further rounds are for the contenders that have at least this part of lock-core's rate.
 const CLOSE: f64 = 0.5;
 
 pub fn count(rounds: Rounds, usual: u32) -> u32 {
     match rounds {
+        Rounds::Fewer => (usual * 2).div_ceil(3),
         Rounds::Usual => usual,
         Rounds::More => usual * MORE,
     }

@@ -6,13 +6,14 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use redis::Cmd;
+use lock_tests::Server;
+use redis::Connection;
 
 use super::exclusion;
 use super::team::Team;
 use super::waits::Waits;
 use crate::contender::{Contender, Setting};
-use crate::deployment::Servers;
+use crate::deployment::{self, Servers};
 use crate::figures::Spread;
 use crate::protocol::{Body, Hold, Job, Outcome, monotonic_nanos, stock_key};
 use crate::workload::{Length, Pattern, Workload};
@@ -46,13 +47,11 @@ pub struct Run<'a> {
 
 impl Run<'_> {
     pub fn measure(&self, team: &mut Team) -> Result<Sample> {
-        for primary in &self.servers.primaries {
-            primary.clear()?;
-        }
+        self.servers.primaries().iter().for_each(deployment::clear);
         let Workload { body, pattern, .. } = self.workload;
         if let (Body::Buy, &Pattern::Zipf(keys)) = (body, pattern) {
             let stocks = Vec::from_iter((0..keys).map(|key| (stock_key(key), 0)));
-            self.servers.primaries[0].query::<()>(&Cmd::mset(&stocks))?;
+            self.servers.primaries()[0].run(("MSET", stocks));
         }
         if self.workload.shares_keys() && self.workload.all_cycles().is_none() {
             self.in_window(team)
@@ -96,7 +95,7 @@ impl Run<'_> {
         let cut_short = all_cycles.is_some_and(|all| completed < all.into());
         exclusive_holds(outcomes)?;
         if self.workload.is_sale() && !cut_short {
-            let stock: i64 = self.servers.primaries[0].query(&Cmd::get(stock_key(0)))?;
+            let stock: i64 = self.servers.primaries()[0].query(("GET", stock_key(0)));
             let lost = completed as i64 + stock;
             ensure!(lost == 0, "{lost} updates of the stock were lost");
         }
@@ -111,12 +110,13 @@ impl Run<'_> {
     fn in_window(&self, team: &mut Team) -> Result<Sample> {
         let rush = LONGEST_RUSH.min(self.length / 4);
         let limit = rush + self.length;
+        let mut primaries = Vec::from_iter(self.servers.primaries().iter().map(Server::connection));
         let (outcomes, (mut window, calls)) = team.run(&self.jobs(limit), || {
             let end = monotonic_nanos() + limit.as_nanos() as u64;
             thread::sleep(rush);
-            let (start, calls_before) = (monotonic_nanos(), self.lock_calls()?);
+            let (start, calls_before) = (monotonic_nanos(), self.lock_calls(&mut primaries)?);
             thread::sleep(Duration::from_nanos(end.saturating_sub(monotonic_nanos())));
-            Ok((start..end, self.lock_calls()? - calls_before))
+            Ok((start..end, self.lock_calls(&mut primaries)? - calls_before))
         })?;
         // Once a process has stopped, its tasks no longer wait.
         window.end = outcomes.iter().map(|o| o.ended).fold(window.end, u64::min);
@@ -131,11 +131,11 @@ impl Run<'_> {
         })
     }
 
-    fn lock_calls(&self) -> Result<u64> {
+    fn lock_calls(&self, primaries: &mut [Connection]) -> Result<u64> {
         let mut commands = vec!["eval", "evalsha"];
         commands.extend(self.contender.acquires_without_script().then_some("set"));
-        let primaries = self.servers.primaries.iter();
-        primaries.map(|primary| primary.calls(&commands)).sum()
+        let calls = |primary| deployment::calls(primary, &commands);
+        primaries.iter_mut().map(calls).sum()
     }
 
     fn summarize(&self, mut holds: Vec<Hold>, window: Range<u64>, calls: u64) -> Sample {

@@ -1,45 +1,36 @@
-//! Where the results go: to standard output, and perhaps into a page of the manual.
+//! Where the results go: to standard output, and perhaps into the pages.
 
 mod chart;
-mod page;
+mod pages;
 pub mod race;
 mod summary;
 mod table;
 
-use std::path::Path;
-
 use anyhow::{Context, Result};
 
-use page::Page;
+use pages::Pages;
 use race::Scores;
 pub use table::{Row, Table};
 
 pub struct Report {
-    machine: String,
     tables: Vec<Table>,
-    page: Option<Page>,
+    pages: Option<Pages>,
 }
 
 impl Report {
-    pub fn begin(machine: String, page: Option<&Path>) -> Result<Self> {
-        let read = |path: &Path| {
-            Page::read(path).with_context(|| format!("cannot use {}", path.display()))
-        };
-        let page = page.map(read).transpose()?;
-        println!("{machine}\n");
+    pub fn begin(write_pages: bool) -> Result<Self> {
         Ok(Self {
-            machine,
             tables: Vec::new(),
-            page,
+            pages: write_pages.then(Pages::read).transpose()?,
         })
     }
 
-    /// The page is written at once, so a run that is cut off keeps what it has measured.
+    /// The pages are written at once, so a run that is cut off keeps what it has measured.
     pub fn add(&mut self, table: Table) -> Result<()> {
         println!("{table}");
-        if let Some(page) = &mut self.page {
-            page.put(table.clone());
-            page.write(&self.machine).context("cannot write the page")?;
+        if let Some(pages) = &mut self.pages {
+            pages.put(table.clone());
+            pages.write().context("cannot write the pages")?;
         }
         self.tables.push(table);
         Ok(())

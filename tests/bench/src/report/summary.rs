@@ -5,8 +5,6 @@ use super::{Row, Table};
 use crate::contender::Contender;
 use crate::figures::figure;
 
-pub const TITLE: &str = "Summary";
-
 /// The table of the races, and that of the flash sale if it is among them.
 pub fn tables(races: &[Scores]) -> impl Iterator<Item = Table> {
     let header = [
@@ -16,7 +14,7 @@ pub fn tables(races: &[Scores]) -> impl Iterator<Item = Table> {
         "Longest wait, ms: ours / theirs",
         "Speed against the bare recipe",
     ];
-    let summary = Table::new(TITLE, &header, races.iter().map(row).collect());
+    let summary = Table::new("Summary", &header, races.iter().map(row).collect());
     let sale = races.iter().find_map(|race| ours(race)?.over_no_lock);
     let sale = sale.map(|time| {
         let row = vec!["Time over the time with no lock".into(), time.times()];

@@ -46,10 +46,9 @@ impl Table {
             rows: lines.skip(1).map(cells).collect::<Option<_>>()?,
         })
     }
-}
 
-impl fmt::Display for Table {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+    /// The table without its heading.
+    pub fn grid(&self) -> String {
         let mut lines = [std::slice::from_ref(&self.header), &self.rows].concat();
         for line in &mut lines {
             line.resize(self.header.len(), String::new());
@@ -60,13 +59,19 @@ impl fmt::Display for Table {
         };
         let widths: Vec<usize> = (0..self.header.len()).map(width).collect();
         lines.insert(1, widths.iter().map(|&width| "-".repeat(width)).collect());
-        writeln!(f, "{HEADING}{}\n", self.title)?;
+        let mut grid = String::new();
         for line in lines {
             for (cell, &width) in line.iter().zip(&widths) {
-                write!(f, "| {cell:width$} ")?;
+                grid += &format!("| {cell:width$} ");
             }
-            writeln!(f, "|")?;
+            grid += "|\n";
         }
-        Ok(())
+        grid
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{HEADING}{}\n\n{}", self.title, self.grid())
     }
 }

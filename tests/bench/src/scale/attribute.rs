@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use lock_core::{Client, distributed_lock};
+use lock_tests::Server;
 
 use crate::Options;
-use crate::deployment::Server;
 use crate::figures::Spread;
 use crate::report::Table;
 use crate::stopwatch::Stopwatch;
@@ -30,7 +30,7 @@ async fn direct(client: &Client, id: u64) -> lock_core::Result<u64> {
 pub async fn measure(server: &Server, options: &Options) -> Result<Table> {
     let _stopwatch = Stopwatch::start("the attribute");
     let length = options.duration * options.rounds;
-    let on_redis = extra_percent(&server.url(), length).await?;
+    let on_redis = extra_percent(&server.bare_url(), length).await?;
     let in_memory = extra_percent("memory://", length / 4).await?;
     let describe = |Spread { low, median, high }| {
         format!("{median:+.2}% (95% confidence: {low:+.2} to {high:+.2})")

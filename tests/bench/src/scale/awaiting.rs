@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use lock_core::Client;
+use lock_tests::Server;
 
 use crate::Options;
-use crate::deployment::Server;
 use crate::figures::Spread;
 use crate::report::Table;
 use crate::stopwatch::Stopwatch;
@@ -15,7 +15,7 @@ const AWAITS_PER_BLOCK: u32 = 100;
 
 pub async fn measure(server: &Server, options: &Options) -> Result<Table> {
     let _stopwatch = Stopwatch::start("an await in a body");
-    let client = Client::connect(&server.url()).await?;
+    let client = Client::connect(&server.bare_url()).await?;
     let length = options.duration / 8;
     let in_body = |keys: u32| {
         let lock = client.lock_all((0..keys).map(|number| format!("account:{number:04}")));

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use lock_core::{Client, Lock};
+use lock_tests::{Server, delay_line};
 use tokio::runtime::Handle;
 
 use crate::Options;
-use crate::deployment::{Server, proxy};
+use crate::deployment::NEAR;
 use crate::figures::Spread;
 use crate::report::Table;
 use crate::stopwatch::Stopwatch;
@@ -18,7 +19,7 @@ const CYCLES_PER_BLOCK: u32 = 16;
 
 pub async fn measure(server: &Server, options: &Options) -> Result<Table> {
     let _stopwatch = Stopwatch::start("blocking calls");
-    let proxy = proxy::start(server.address, proxy::NEAR)?;
+    let proxy = delay_line(server, NEAR);
     let client = Client::connect(&format!("redis://{proxy}")).await?;
     let (runtime, length) = (Handle::current(), options.duration * options.rounds);
     let (sender, result) = tokio::sync::oneshot::channel();

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use bench::{Holds, Waiters};
 use lock_core::Client;
+use lock_tests::Server;
 
 use crate::Options;
-use crate::deployment::Server;
 use crate::figures::{Spread, figure};
 use crate::report::Row;
 use crate::stopwatch::Stopwatch;
@@ -48,8 +48,8 @@ pub async fn measure(server: &Server, options: &Options) -> Result<Vec<Row>> {
 
 /// Microseconds for each of the [`OPERATIONS`], when it is done `count` times.
 async fn costs(server: &Server, count: u32) -> Result<[f64; 5]> {
-    let client = Client::connect(&server.url()).await?;
-    let holder = Client::connect(&server.url()).await?;
+    let client = Client::connect(&server.bare_url()).await?;
+    let holder = Client::connect(&server.bare_url()).await?;
     let since = |start: Instant| start.elapsed().as_secs_f64() * 1e6 / f64::from(count);
 
     let start = Instant::now();

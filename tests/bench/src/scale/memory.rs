@@ -4,10 +4,10 @@ use std::env;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail, ensure};
+use lock_tests::Server;
 use tokio::process::Command;
 
 use crate::Options;
-use crate::deployment::Server;
 use crate::figures::figure;
 use crate::report::Row;
 use crate::stopwatch::Stopwatch;
@@ -15,7 +15,7 @@ use crate::stopwatch::Stopwatch;
 pub async fn measure(server: &Server, options: &Options) -> Result<Vec<Row>> {
     let _stopwatch = Stopwatch::start("memory");
     let output = Command::new(env::current_exe()?.with_file_name("heap"))
-        .args([server.url(), options.locks.to_string()])
+        .args([server.bare_url(), options.locks.to_string()])
         .stdout(Stdio::piped())
         .kill_on_drop(true)
         .spawn()
@@ -30,7 +30,7 @@ pub async fn measure(server: &Server, options: &Options) -> Result<Vec<Row>> {
     else {
         bail!("the heap program should print four numbers");
     };
-    let keys_left: u64 = server.query(&redis::cmd("DBSIZE"))?;
+    let keys_left: u64 = server.query("DBSIZE");
 
     let keys = f64::from(options.locks) * 10.0;
     let (locks, passed) = (figure(options.locks.into()), figure(keys));

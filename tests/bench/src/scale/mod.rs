@@ -10,10 +10,11 @@ mod renewal;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use lock_tests::Server;
 use redis::Value;
 use tokio::runtime::Runtime;
 
-use crate::deployment::Server;
+use crate::deployment::{calls, clear, outlast_grace};
 use crate::figures::figure;
 use crate::report::{Report, Row, Table};
 use crate::{Options, Part};
@@ -23,6 +24,7 @@ const SLOW: Duration = Duration::from_micros(200);
 const PATIENCE: Duration = Duration::from_secs(900);
 
 pub fn measure(server: &Server, options: &Options, report: &mut Report) -> Result<()> {
+    outlast_grace(server);
     Runtime::new()?.block_on(async {
         let all = tokio::time::timeout(PATIENCE, add_tables(server, options, report));
         all.await.context("the scale measurements did not finish")?
@@ -60,17 +62,15 @@ async fn with_longest_script(
     server: &Server,
     rows: impl Future<Output = Result<Vec<Row>>>,
 ) -> Result<Table> {
-    let configure =
-        |name, value| server.query::<()>(redis::cmd("CONFIG").arg("SET").arg(name).arg(value));
-    configure("slowlog-log-slower-than", SLOW.as_micros() as u64)?;
-    configure("slowlog-max-len", 1_000_000)?;
-    server.clear()?;
-    server.query::<()>(redis::cmd("CONFIG").arg("RESETSTAT"))?;
-    server.query::<()>(redis::cmd("SLOWLOG").arg("RESET"))?;
+    server.run(("CONFIG", "SET", "slowlog-log-slower-than", SLOW.as_micros()));
+    server.run(("CONFIG", "SET", "slowlog-max-len", 1_000_000));
+    clear(server);
+    server.run(("CONFIG", "RESETSTAT"));
+    server.run(("SLOWLOG", "RESET"));
 
     let mut rows = rows.await?;
-    let calls = figure(server.calls(&["eval", "evalsha"])? as f64);
-    let longest = match longest_script(server)? {
+    let calls = figure(calls(&mut server.connection(), &["eval", "evalsha"])? as f64);
+    let longest = match longest_script(server) {
         Some(time) => format!("{} ms", figure(time.as_secs_f64() * 1e3)),
         None => format!("under {SLOW:?}"),
     };
@@ -78,8 +78,8 @@ async fn with_longest_script(
     Ok(Table::of_lock_core(title, rows))
 }
 
-fn longest_script(server: &Server) -> Result<Option<Duration>> {
-    let log: Vec<Vec<Value>> = server.query(redis::cmd("SLOWLOG").arg("GET").arg(i32::MAX))?;
+fn longest_script(server: &Server) -> Option<Duration> {
+    let log: Vec<Vec<Value>> = server.query(("SLOWLOG", "GET", i32::MAX));
     let script_time = |entry: &Vec<Value>| match &entry[..] {
         [_, _, Value::Int(micros), Value::Array(words), ..] => match words.first()? {
             Value::BulkString(name) if name.to_ascii_lowercase().starts_with(b"eval") => {
@@ -89,5 +89,5 @@ fn longest_script(server: &Server) -> Result<Option<Duration>> {
         },
         _ => None,
     };
-    Ok(log.iter().filter_map(script_time).max())
+    log.iter().filter_map(script_time).max()
 }

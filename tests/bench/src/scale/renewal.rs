@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use bench::Holds;
 use lock_core::Client;
+use lock_tests::Server;
+use redis::InfoDict;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::Options;
-use crate::deployment::Server;
 use crate::figures::{Spread, figure};
 use crate::report::Row;
 use crate::stopwatch::Stopwatch;
@@ -16,7 +17,7 @@ use crate::stopwatch::Stopwatch;
 /// Seconds of CPU that this process and the server have used.
 fn cpu_seconds(server: &Server) -> Result<[f64; 2]> {
     let client = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime))?;
-    let info = server.info("cpu")?;
+    let info: InfoDict = server.query(("INFO", "cpu"));
     let used = |field| info.get::<f64>(field).context("no CPU time in INFO");
     Ok([
         client.as_secs_f64(),
@@ -28,14 +29,14 @@ pub async fn measure(server: &Server, options: &Options) -> Result<Vec<Row>> {
     let _stopwatch = Stopwatch::start("renewal");
     let client = Client::builder()
         .lease(options.lease)
-        .connect(&server.url())
+        .connect(&server.bare_url())
         .await?;
     let holds = Holds::take(&client, options.locks).await?;
     // Every lock is renewed once per period. The offset keeps a burst off a period's edge.
     let period = options.lease / 3;
     tokio::time::sleep(period / 10).await;
     let mut percentages = Vec::new();
-    for _ in 0..3 {
+    for _ in 0..2 {
         let (start, before) = (Instant::now(), cpu_seconds(server)?);
         tokio::time::sleep(period).await;
         let (elapsed, after) = (start.elapsed().as_secs_f64(), cpu_seconds(server)?);

@@ -67,6 +67,7 @@ pub fn one_task_per_client(clients: u32) -> Workload {
     };
     Workload {
         length: Length::Long,
+        rounds: Rounds::Fewer,
         ..basic(Part::Clients, &work, shape, Pattern::ONE_KEY)
     }
 }
@@ -115,7 +116,6 @@ fn single_proxy() -> Workload {
     let work = "one task, a new key each cycle";
     Workload {
         deployment: Proxy,
-        rounds: Rounds::More,
         ..basic(Part::SingleProxy, work, Shape::tasks(1), Pattern::Fresh)
     }
 }

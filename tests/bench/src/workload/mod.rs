@@ -62,6 +62,8 @@ pub enum Length {
 
 #[derive(Clone, Copy)]
 pub enum Rounds {
+    /// For long runs, each of which evens out more of the machine's drift.
+    Fewer,
     Usual,
     /// For short runs whose rates vary much.
     More,

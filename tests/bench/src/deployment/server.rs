@@ -22,13 +22,12 @@ pub fn outlast_grace(server: &Server) {
 
 /// Deletes what earlier runs have left. `FLUSHALL` would start a grace.
 pub fn clear(server: &Server) {
-    let mut keys = server.keys("");
-    keys.retain(|key| {
-        let name = String::from_utf8_lossy(key);
-        !LASTING_KEYS.iter().any(|lasting| name.contains(lasting))
-    });
-    if !keys.is_empty() {
-        server.run(("DEL", keys));
+    // One at a time, since a Cluster's node refuses a command with keys of several slots.
+    for key in server.keys("") {
+        let name = String::from_utf8_lossy(&key);
+        if !LASTING_KEYS.iter().any(|lasting| name.contains(lasting)) {
+            server.run(("DEL", key));
+        }
     }
 }
 

@@ -27,6 +27,10 @@ pub fn script_hashes() -> impl Iterator<Item = (&'static str, &'static str)> {
 }
 
 /// Removes the holder or the placeholder that has `token`, and never a later one. Returns whether there was one.
+///
+/// # Cancel safety
+///
+/// If the future is dropped, the hold may still be removed. It is safe to call again.
 pub async fn release_token(client: &Client, name: &str, token: u64) -> Result<bool> {
     let checked = Name::checked(name)?;
     let (driver, limit) = (&client.driver, client.driver.now() + 2 * CARD_DELAY);
@@ -51,6 +55,10 @@ pub async fn release_token(client: &Client, name: &str, token: u64) -> Result<bo
 }
 
 /// The latch `name`, if anybody has been counted. A quorum has none.
+///
+/// # Cancel safety
+///
+/// It is cancel safe, since it only reads.
 pub async fn latch(client: &Client, name: &str) -> Result<Option<LatchInfo>> {
     let checked = Name::checked(name)?;
     let found = client
@@ -63,6 +71,10 @@ pub async fn latch(client: &Client, name: &str) -> Result<Option<LatchInfo>> {
 }
 
 /// The latches whose names match the glob `pattern`, sorted by name.
+///
+/// # Cancel safety
+///
+/// It is cancel safe, since it only reads.
 pub async fn latches(client: &Client, pattern: &str) -> Result<Vec<LatchInfo>> {
     const IN_FLIGHT: usize = 32;
     let pattern = pattern.to_owned();
@@ -155,6 +167,10 @@ impl Access {
     }
 
     /// Finds the primaries behind `url`, and connects to each.
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe, since it only reads.
     pub async fn primaries(&self, url: &str) -> Result<Primaries> {
         let (address, remarks) = Address::parse(url)?;
         let grace = self.settings.clone().with_url_grace(remarks.grace)?.grace();
@@ -219,6 +235,10 @@ pub struct Node {
 
 impl Node {
     /// Runs `command` with `arguments`, within the timeout.
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the command may still run.
     pub async fn query<T: FromRedisValue>(
         &self,
         command: &str,
@@ -235,6 +255,10 @@ impl Node {
 
     /// Subscribes to `channel`, has a script about `key` publish there as a release does, and waits
     /// for the message.
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe: the subscription ends with the future.
     pub async fn echo(&self, channel: &str, key: &str) -> Result<()> {
         let failed =
             |error: StoreError| error.error_while(format_args!("cannot listen on {channel:?}"));

@@ -45,8 +45,8 @@ impl<'a> Countdown<'a> {
         }
     }
 
-    /// Waits for a renewal if little time is left, as after a hand-over or a suspension. Signals wait
-    /// meanwhile, and a slow server may never give that much, so it gives up when one was due.
+    /// Waits for a renewal if little time is left, as after a pushed grant or a suspension. Signals
+    /// wait meanwhile, and a slow server may never give that much, so it gives up when one was due.
     pub async fn replenished(&self) {
         let limit = Instant::now() + self.term_margin * 2;
         while self.held.is_held()

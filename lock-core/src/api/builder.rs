@@ -82,6 +82,8 @@ impl Client {
     ///   which takes a few more round trips.
     /// - A node that gets new slots waits out a grace if the client cannot ask their old owner about
     ///   them. That is so if another primary is silent, or if the old owner has no slots left.
+    /// - A node that loses slots may also wait out a grace, if it has been flushed or has had its
+    ///   statistics reset since it started. The client then cannot rule out a new flush.
     /// - A node that announces the host `?` cannot be reached, unless it is the only node. Its locks get
     ///   [`Unavailable`](crate::Error::Unavailable), and the others work.
     ///
@@ -320,6 +322,7 @@ impl ClientBuilder {
     /// Whether a caller may send its request itself, on a socket that its own Tokio runtime watches.
     /// The default is `true`. That saves two thread switches when the client has only one request to
     /// send. The socket is an extra connection, which opens to any node that often gets such requests.
+    /// There is none with [`replicas`](Self::replicas), on a quorum, or on a server that can evict.
     ///
     /// Turn it off if you take locks on a Tokio runtime that was built without I/O. Locks work there
     /// either way, but Tokio tells of the lack only by a panic. We catch that, once for each runtime,

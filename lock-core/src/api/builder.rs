@@ -82,8 +82,8 @@ impl Client {
     ///   which takes a few more round trips.
     /// - A node that gets new slots waits out a grace if the client cannot ask their old owner about
     ///   them. That is so if another primary is silent, or if the old owner has no slots left.
-    /// - A node that loses slots may also wait out a grace, if it has been flushed or has had its
-    ///   statistics reset since it started. The client then cannot rule out a new flush.
+    /// - A node that loses slots may also wait out a grace, if `INFO commandstats` cannot rule out a
+    ///   flush: it is hidden, or shows a `FLUSHALL`, a `FLUSHDB` or a `CONFIG RESETSTAT` since the start.
     /// - A node that announces the host `?` cannot be reached, unless it is the only node. Its locks get
     ///   [`Unavailable`](crate::Error::Unavailable), and the others work.
     ///

@@ -67,6 +67,8 @@ impl Link {
 
     fn dispatch(&self, batch: Batch) {
         self.process.rounds.borrow_mut().send(&batch);
+        let sent = batch.requests.iter().map(|one| (batch.sent, one.action));
+        self.world.sent.borrow_mut().extend(sent);
         replies::check_sent(&self.world, &self.process, &batch.requests);
         self.spawn(Role::Errand, async move |link| {
             let outcomes = link.execute(&batch.requests).await;

@@ -215,18 +215,7 @@ impl<'a> Replay<'a> {
     }
 
     fn settle(&self) {
-        let world = self.world;
-        loop {
-            world.settle();
-            let is_upkeep = |message: &mut Message| message.is_upkeep;
-            let upkeep = Vec::from_iter(world.outbox.borrow_mut().extract_if(.., is_upkeep));
-            if upkeep.is_empty() {
-                return;
-            }
-            upkeep
-                .into_iter()
-                .for_each(|message| world.deliver(message));
-        }
+        self.world.settle_delivering(|message| message.is_upkeep);
     }
 }
 

@@ -24,8 +24,8 @@ use super::site::Site;
 use super::tasks::Tasks;
 use super::trace::Trace;
 use crate::engine::Engine;
-use crate::protocol::Notice;
-use crate::util::panic_message;
+use crate::protocol::{Action, Notice};
+use crate::util::{Timestamp, panic_message};
 
 /// What the rules know of one lock.
 #[derive(Default)]
@@ -48,6 +48,8 @@ pub(super) struct World {
     pub(super) site: RefCell<Site>,
     pub(super) network: RefCell<Network>,
     pub(super) outbox: RefCell<Vec<Message>>,
+    /// What the engines have asked of the store, and when.
+    pub(super) sent: RefCell<Vec<(Timestamp, Action)>>,
     /// For each replica, told when it may have something to copy.
     pub(super) written: Vec<Notify>,
     pub(super) acknowledged: Notify,
@@ -67,22 +69,18 @@ pub(super) struct World {
 }
 
 impl World {
-    /// Gives `script` a new world. Returns what happened there, or the rule that was broken.
-    pub(super) fn run(
-        plan: Plan,
-        mut dice: Rng,
-        trace: &Trace,
-        script: impl FnOnce(&Rc<Self>),
-    ) -> Result<Counts, String> {
+    /// Its tasks keep it alive until they are aborted.
+    pub(super) fn new(plan: Plan, mut dice: Rng, trace: &Trace) -> Rc<Self> {
         // The library draws its jitter from this thread's generator.
         fastrand::seed(dice.u64(..));
-        let world = Rc::new(Self {
+        Rc::new(Self {
             trace: trace.clone(),
             tasks: Tasks::default(),
             backstage: Rc::default(),
             site: Site::new(&plan, &mut dice).into(),
             network: RefCell::default(),
             outbox: RefCell::default(),
+            sent: RefCell::default(),
             written: (0..plan.shape.servers()).map(|_| Notify::new()).collect(),
             acknowledged: Notify::new(),
             missing_until: Cell::default(),
@@ -99,9 +97,18 @@ impl World {
             counts: RefCell::default(),
             dice: dice.into(),
             plan,
-        });
+        })
+    }
+
+    /// Gives `script` a new world. Returns what happened there, or the rule that was broken.
+    pub(super) fn run(
+        plan: Plan,
+        dice: Rng,
+        trace: &Trace,
+        script: impl FnOnce(&Rc<Self>),
+    ) -> Result<Counts, String> {
+        let world = Self::new(plan, dice, trace);
         let result = catch_unwind(AssertUnwindSafe(|| script(&world)));
-        // The tasks keep the world alive.
         world.tasks.abort(|_, _| true);
         result
             .map(|()| world.counts.take())
@@ -169,6 +176,18 @@ impl World {
             if process.host.has_run.take() {
                 process.driver().check_invariants();
             }
+        }
+    }
+
+    /// Settles, and delivers the chosen messages at once, until none of them is left.
+    pub(super) fn settle_delivering(self: &Rc<Self>, is_chosen: fn(&mut Message) -> bool) {
+        loop {
+            self.settle();
+            let chosen = Vec::from_iter(self.outbox.borrow_mut().extract_if(.., is_chosen));
+            if chosen.is_empty() {
+                return;
+            }
+            chosen.into_iter().for_each(|message| self.deliver(message));
         }
     }
 

@@ -1,8 +1,7 @@
-//! Tests of two engines and the memory store, in which the test itself makes every step.
+//! Cases in which the test itself makes every step, and asserts exactly what follows.
 
-mod cases;
 mod holds;
 mod pushed;
-mod steps;
+mod queues;
+mod scene;
 mod timing;
-mod world;

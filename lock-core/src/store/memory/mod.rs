@@ -4,6 +4,8 @@ pub(super) mod glob;
 mod latches;
 mod locks;
 mod taken;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Mutex;
 use std::time::Duration;

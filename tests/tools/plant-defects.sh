@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Shows that the simulation can fail. Builds a copy of the library with tests/defects.patch, turns
 # on one of its defects at a time, and fails unless some seed below RUNS breaks a rule.
+# With CLEAN=n, the same build first runs n seeds with no defect.
 # Usage: plant-defects.sh [DEFECT...]
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -10,7 +11,7 @@ mkdir -p "$folder"
 folder=$(cd "$folder" && pwd)
 copy=$folder/source
 # In a shared build folder, Cargo would take the patched build for the library's own.
-export CARGO_TARGET_DIR=$folder/build SEED=0 RUNS=${RUNS:-3000}
+export CARGO_TARGET_DIR=$folder/build SEED=0 RUNS=${RUNS:-5000}
 
 defects=("$@")
 if ((${#defects[@]} == 0)); then
@@ -23,7 +24,7 @@ git ls-files -z --cached --others --exclude-standard | tar -c --null -T - | tar 
 git apply --directory="$copy" --unsafe-paths tests/defects.patch
 cd "$copy"
 
-DEFECT=none make simulate RUNS=1
+DEFECT=none make simulate RUNS="${CLEAN:-1}"
 
 missed=0
 for defect in "${defects[@]}"; do

@@ -17,6 +17,8 @@ pub(super) enum Theme {
     Slow,
     /// Callers queue for plain locks, alone or several at once.
     Crowd,
+    /// A `lock_all` comes just as one of its keys is on its way to a waiter.
+    Chains,
     /// Releases pass a lock on, also while its server forgets.
     Pushes,
     /// Those who take one permit compete with those who wait for several.
@@ -39,7 +41,8 @@ impl Theme {
             0..49 => Self::Slow,
             49..63 => Self::Any,
             63..65 => Self::Syncing,
-            65..74 => Self::Crowd,
+            65..72 => Self::Crowd,
+            72..74 => Self::Chains,
             74..80 => Self::Pushes,
             80..82 => Self::Weights,
             82..85 => Self::Tickets,
@@ -57,6 +60,7 @@ impl Plan {
             Theme::Any => {}
             Theme::Slow => self.slow_down(dice),
             Theme::Crowd => self.crowd(dice),
+            Theme::Chains => self.race_chains(),
             Theme::Pushes => self.push_grants(dice),
             Theme::Weights => self.mix_weights(dice),
             Theme::Tickets => self.pass_tickets(dice),
@@ -117,6 +121,15 @@ impl Plan {
         }
         (self.timeout, self.jobs_per_wave) = (millis(100), 8);
         self.set_waves(3, millis(300));
+    }
+
+    fn race_chains(&mut self) {
+        // No release passes so short a lease on, so the key is free for a moment.
+        self.simplify(millis(1000));
+        (self.shape, self.processes, self.keys) = (Shape::Single, 3, 2);
+        (self.lock_alls, self.jobs_per_wave) = (30, 10);
+        self.short_holds = vec![millis(10)];
+        self.set_waves(8, millis(300));
     }
 
     fn push_grants(&mut self, dice: &mut Rng) {

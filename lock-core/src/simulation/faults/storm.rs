@@ -139,6 +139,7 @@ fn families(plan: &Plan, roll: u8) -> &'static [(&'static [Fault], usize)] {
         (Theme::Crowd | Theme::Nesting | Theme::Ring, ..17) => &[(HARMLESS, 3)],
         (Theme::Pushes, ..17) if plan.can_evict => &[(&[Evict], 1)],
         (Theme::Pushes, ..17) => &[(SPARING_QUEUES, 3)],
+        (Theme::Chains, _) => &[],
         (Theme::Syncing, _) => &[(&[RestartFromFile], 1)],
         (Theme::Resharding, ..10) => &[(&[Migrate], 1)],
         (Theme::Resharding, ..17) => &[(&[MigrateAndFlush], 1)],
@@ -321,10 +322,13 @@ async fn cause(world: &Rc<World>, fault: Fault, length: Duration) -> Option<()> 
         }
         MigrateAndFlush => {
             // In either order, and mostly between two beats.
-            let soon = || sleep(world.draw(|dice| up_to(dice, millis(700))));
+            let span = millis(if coin() { 50 } else { 700 });
+            let soon = || sleep(world.draw(|dice| up_to(dice, span)));
             let migrate = async {
                 soon().await;
-                slots::migrate(world, world.draw(|dice| dice.usize(..RANGES))).await
+                let mut ranges = world.site.borrow().truth.ranges_of(server);
+                ranges.extend((0..RANGES).filter(|_| coin() && coin()));
+                slots::migrate(world, world.draw(|dice| dice.choice(ranges))?).await
             };
             let flush = async {
                 soon().await;

@@ -62,6 +62,7 @@ impl Lane {
 pub(super) struct Backlog {
     /// Without one, all keys are on one node.
     pub(super) router: Option<Router>,
+    /// There are two for each node at most, few enough to search.
     lanes: Vec<Lane>,
     /// Where each key's requests in flight are counted, and how many: its slot may move meanwhile.
     counted_at: NameMap<(NodeId, usize)>,

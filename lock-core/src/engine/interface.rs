@@ -161,6 +161,7 @@ pub(crate) enum Exit {
     Lost,
     /// Other guards remain, and the new count is being stored.
     StillHeld,
+    /// The next local waiter has it, and the store was not asked.
     HandedOver,
     Releasing,
 }
@@ -179,6 +180,7 @@ pub(crate) enum Effect {
     HoldEnded(Arc<HoldState>),
     /// Start or stop listening for releases by clients that bypass the queue.
     Watch(Name, bool),
+    /// Write or remove a card, outside the rounds.
     Card(Box<CardUpdate>),
     Report(Name, Label, LockEvent),
 }

@@ -105,6 +105,7 @@ pub(crate) struct HoldState {
     pub(crate) name: Name,
     pub(crate) token: u64,
     pub(crate) id: HoldId,
+    /// A forked child has a copy of the hold, but not the lock.
     process: Process,
     state: Mutex<State>,
     ending: Notify,
@@ -114,11 +115,15 @@ pub(crate) struct HoldState {
 struct State {
     /// The end of its lease. It also ends with its trust.
     deadline: Timestamp,
+    /// Kept here because a guard may see the deadline pass before the engine does.
     reason_at_deadline: EndReason,
     trust: HoldTrust,
+    /// Once set, it never changes.
     end: Option<EndReason>,
+    /// How many guards it has.
     count: u32,
     interest: Interest,
+    /// Most holds end with nobody listening, and then the engine announces nothing.
     awaited: bool,
     is_downgraded: bool,
 }

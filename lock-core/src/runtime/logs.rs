@@ -10,69 +10,40 @@ macro_rules! log {
 }
 
 pub(super) fn lock_event(key: &str, label: Label, event: &LockEvent) {
-    let lost =
-        |reason: EndReason| log!(warn, key, label, reason = &*reason.describe(), "lock lost");
+    macro_rules! log_lock {
+        ($level:ident, $($rest:tt)*) => { log!($level, key, label, $($rest)*) };
+    }
+    let lost = |reason: EndReason| log_lock!(warn, reason = &*reason.describe(), "lock lost");
     match event {
-        LockEvent::Acquired { token, waited } => {
-            log!(debug, key, label, token, ?waited, "acquired")
-        }
+        LockEvent::Acquired { token, waited } => log_lock!(debug, token, ?waited, "acquired"),
         LockEvent::NotAcquired { outcome, waited } => {
-            log!(debug, key, label, outcome, ?waited, "not acquired")
+            log_lock!(debug, outcome, ?waited, "not acquired")
         }
-        LockEvent::Ended { reason, .. } if reason.is_loss() => lost(*reason),
-        LockEvent::Ended {
-            reason: EndReason::Detached,
-            held,
-        } => log!(debug, key, label, ?held, "detached"),
-        LockEvent::Ended { held, .. } => log!(debug, key, label, ?held, "released"),
+        LockEvent::Ended { reason, held } => match reason {
+            _ if reason.is_loss() => lost(*reason),
+            EndReason::Detached => log_lock!(debug, ?held, "detached"),
+            _ => log_lock!(debug, ?held, "released"),
+        },
         LockEvent::FoundLost => lost(EndReason::Removed),
         LockEvent::RenewalFailed { error, in_a_row: 1 } => {
-            log!(warn, key, label, fault = %error, "renewal failed; retrying until the lease ends")
+            log_lock!(warn, fault = %error, "renewal failed; retrying until the lease ends")
         }
         LockEvent::RenewalFailed { error, in_a_row } => {
-            log!(debug, key, label, fault = %error, in_a_row, "renewal failed again")
+            log_lock!(debug, fault = %error, in_a_row, "renewal failed again")
         }
-        LockEvent::ReleaseFailed(error) => {
-            log!(warn, key, label, fault = %error, "release not confirmed")
-        }
-        LockEvent::LongWait(overrun) => {
+        LockEvent::ReleaseFailed(error) => log_lock!(warn, fault = %error, "release not confirmed"),
+        LockEvent::LongWait(overrun) => in_its_span(overrun, || {
             let (site, waited) = (one_line(overrun.site), overrun.length);
-            in_its_span(overrun, || {
-                log!(
-                    warn,
-                    key,
-                    label,
-                    site,
-                    ?waited,
-                    "still waiting for the lock"
-                )
-            })
-        }
-        LockEvent::LongHold(overrun) => {
+            log_lock!(warn, site, ?waited, "still waiting for the lock")
+        }),
+        LockEvent::LongHold(overrun) => in_its_span(overrun, || {
             let (site, token, held) = (one_line(overrun.site), overrun.token, overrun.length);
-            in_its_span(overrun, || {
-                log!(
-                    warn,
-                    key,
-                    label,
-                    site,
-                    token,
-                    ?held,
-                    "still holding the lock"
-                )
-            })
-        }
-        LockEvent::Deadlock(cycle) => {
-            log!(warn, key, label, %cycle, "deadlock; this wait gives way")
-        }
+            log_lock!(warn, site, token, ?held, "still holding the lock")
+        }),
+        LockEvent::Deadlock(cycle) => log_lock!(warn, %cycle, "deadlock; this wait gives way"),
         LockEvent::WaitsForItself => {
             let advice = "nest with `Guard::reenter` or `Guard::scope`";
-            log!(
-                warn,
-                key,
-                label,
-                "this task waits for a lock that it holds; {advice}"
-            )
+            log_lock!(warn, "this task waits for a lock that it holds; {advice}")
         }
     }
 }

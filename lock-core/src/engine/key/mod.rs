@@ -41,6 +41,7 @@ pub(super) struct Key {
     waiters: Waiters,
     holds: Holds,
     releases: Releases,
+    /// There is only one at a time, so that the key's requests never overtake each other.
     round: Round,
 }
 

@@ -32,6 +32,17 @@ pub(super) fn rules_out_a_flush(reply: &Value) -> bool {
             .any(counts)
 }
 
+/// The policy in a reply to `INFO memory`, if the server can evict keys.
+pub(super) fn eviction_policy(reply: &Value) -> Option<String> {
+    evicting_policy(&fields(&text(reply)?).collect()).map(str::to_owned)
+}
+
+fn evicting_policy<'a>(info: &HashMap<&str, &'a str>) -> Option<&'a str> {
+    // A hosted server that does not show its limit still has one.
+    let has_limit = info.get("maxmemory") != Some(&"0");
+    (info.get("maxmemory_policy").copied()).filter(|policy| has_limit && *policy != "noeviction")
+}
+
 /// Reads a reply to `INFO`, with whichever fields it has. `None` if none tells one start from the next.
 pub(crate) fn facts(reply: &Value) -> Option<Facts> {
     let text = text(reply)?;
@@ -51,11 +62,7 @@ pub(crate) fn facts(reply: &Value) -> Option<Facts> {
             Duration::from_secs(seconds.saturating_sub(1))
         }),
         evictions: number("evicted_keys").unwrap_or(0),
-        // A hosted server that does not show its limit still has one.
-        can_evict: number("maxmemory") != Some(0)
-            && info
-                .get("maxmemory_policy")
-                .is_some_and(|policy| *policy != "noeviction"),
+        can_evict: evicting_policy(&info).is_some(),
         has_append_only_file: number("aof_enabled") == Some(1),
         offset: number("master_repl_offset").unwrap_or(0),
         replicas: replicas.filter_map(|line| replica(line)).collect(),

@@ -8,7 +8,7 @@ use redis::Value;
 use super::connection::{Dialer, Node};
 use super::primary::info_denied;
 use super::script::{IDENTIFY, PROBE, PUBLISH};
-use super::{Redis, errors, script};
+use super::{Redis, errors, info, script};
 use crate::protocol::{ClientEvent, Fault, Severity, StoreError};
 use crate::store::batcher::Shard;
 
@@ -205,15 +205,8 @@ async fn prepare(node: &Node) -> Result<Option<String>, StoreError> {
         Err(denial) if denial.code() == Some("NOPERM") && !node.gate.rules().grace.is_zero() => {
             Err(info_denied(node))
         }
-        memory => Ok(memory.ok().and_then(eviction_policy)),
+        memory => Ok(memory.ok().as_ref().and_then(info::eviction_policy)),
     }
-}
-
-fn eviction_policy(memory: Value) -> Option<String> {
-    let memory: redis::InfoDict = redis::from_redis_value(memory).ok()?;
-    let policy: String = memory.get("maxmemory_policy")?;
-    // A hosted server that does not show its limit still has one.
-    (memory.get::<u64>("maxmemory") != Some(0) && policy != "noeviction").then_some(policy)
 }
 
 /// Reads the reply of `probe.lua`.

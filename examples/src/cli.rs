@@ -7,6 +7,24 @@ use clap::error::{ContextKind, ContextValue};
 use clap::{Args, Parser};
 use humantime::format_duration;
 
+/// The end of each application's `--help`.
+pub const ABOUT_A_RUN: &str = "\
+The exit code is 0 if the audit passes, 1 if it fails, 2 for an error and 130 after Ctrl-C.
+
+A run keeps its keys under APPLICATION:v1:run.ID: and deletes them at the end. If the main process
+is killed, its workers delete them and exit. Each failed step is retried for up to 10 s, so a run
+survives a restart of Redis that keeps the data.
+
+Put a URL that has a password in REDIS_URL, where `ps` does not show it.";
+
+/// The end of each `serve --help`.
+pub const ABOUT_A_SERVICE: &str = "\
+A refusal has the body {\"error\": CODE, \"message\": TEXT}. While Redis is down, a request gets
+503 unavailable, and the retry is left to the caller. On Ctrl-C or SIGTERM, open requests get 15 s
+to finish, and then the data is audited.
+
+There is no authentication: the server trusts the integer user_id that it is sent.";
+
 /// Where the locks live, and whether to take them.
 #[derive(Args, Clone)]
 pub struct Options {

@@ -1,4 +1,7 @@
 //! How to lock two accounts at once, with no deadlock when transfers cross.
+//!
+//! There is no `.await` between the two writes, so cancelling a transfer loses no money. If your writes
+//! are asynchronous, put them in a transaction. To be safe from a paused holder, also check the token.
 
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 

@@ -1,4 +1,9 @@
 //! One row for each customer and company, in a table that has no unique index to see to it.
+//!
+//! The lock covers the look-up, the insert and its commit. Before the commit, the code checks that it
+//! still has the lock, and rolls back if not. That is weaker than a token check: a process can still add
+//! a second row if it freezes past its lease just then, or has not yet learnt that its lock was removed.
+//! Where you can add a unique index, do that instead of locking.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -19,11 +19,15 @@ use crate::logs::{CustomerLogs, LogError, Logged};
 
 const NAME: &str = "insert-once";
 const ONE_RUN: &str = "each run has locks of its own, so only one at a time may use a file";
+const ABOUT_THE_FILE: &str = "\
+A later run on the same --database adds only what is missing. Each run has its own locks, so it is
+refused if a process of an earlier run still lives after 3 s. The empty file FILE-claim sees to that.";
 const REQUESTS_PER_PAIR: usize = 2;
 
 /// Every process logs every customer at every company, and each pair must end up with one row
 #[derive(Parser)]
 #[command(name = NAME, args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
+#[command(after_help = [ABOUT_THE_FILE, cli::ABOUT_A_RUN].join("\n\n"))]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,

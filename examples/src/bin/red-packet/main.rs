@@ -29,7 +29,7 @@ const NAME: &str = "red-packet";
 
 /// Sends a red packet to users in several processes, and audits who got what
 #[derive(Parser)]
-#[command(name = NAME, args_conflicts_with_subcommands = true)]
+#[command(name = NAME, args_conflicts_with_subcommands = true, after_help = cli::ABOUT_A_RUN)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -51,6 +51,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Offer send, click, open and results over HTTP
+    #[command(after_help = [include_str!("serve.txt"), cli::ABOUT_A_SERVICE].join("\n"))]
     Serve {
         /// The address to serve on
         #[arg(long, default_value = "127.0.0.1:8081", value_name = "HOST:PORT")]

@@ -1,4 +1,10 @@
 //! Sending, clicking and opening red packets.
+//!
+//! The lock covers "has this user claimed? If not, take a share", and the token is checked. Different
+//! users never wait for each other, because taking a share is one atomic step.
+//!
+//! The script that changes a packet also appends an event to a Redis Stream, which `outbox.rs` carries to
+//! the ledger. So `kill -9` loses no money: the next process on the same ledger and Redis carries the rest.
 
 use std::path::Path;
 

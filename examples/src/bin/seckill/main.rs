@@ -28,7 +28,7 @@ const HTTP_WAIT: Duration = Duration::from_secs(3);
 
 /// A flash sale: buyers in several processes compete for the stock, and the result is audited
 #[derive(Parser)]
-#[command(name = NAME, args_conflicts_with_subcommands = true)]
+#[command(name = NAME, args_conflicts_with_subcommands = true, after_help = cli::ABOUT_A_RUN)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -44,6 +44,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the shop as an HTTP service
+    #[command(after_help = [include_str!("serve.txt"), cli::ABOUT_A_SERVICE].join("\n"))]
     Serve(Serve),
     /// Send a crowd over HTTP at several serving processes
     Rush(Rush),

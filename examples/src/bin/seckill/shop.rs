@@ -1,4 +1,11 @@
 //! The rules of the shop: not before the opening, one item a user, and no more than the stock.
+//!
+//! The lock covers reading the stock, deciding and writing it back. Each read and write also checks and
+//! records the hold's token and id, which stops a holder that was paused past its lease. The sale is in
+//! the same Redis as its lock, so it is only as safe as that server's data.
+//!
+//! A purchase that only changes Redis could be one script, with no lock. You need the lock when the
+//! decision involves other work, such as a price check or a payment.
 
 use std::time::Duration;
 

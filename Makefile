@@ -22,10 +22,10 @@ MAKEFLAGS += --no-print-directory
 demo: server
 	@cargo run --bin seckill
 
-## Runs the unit tests, the simulation, the checks of layers and API, and the contract in memory and
-## on one server.
+## Runs the unit tests, the simulation, the checks of layers, documentation and API, and the contract in
+## memory and on one server.
 quick: server
-	cargo test $(EVERYTHING) --quiet --lib --test layers --test api
+	cargo test $(EVERYTHING) --quiet --lib --test layers --test documentation --test api
 	cargo test $(EVERYTHING) --quiet --test contract -- --test-threads 16 ::memory ::standalone
 
 ## Runs every test. Installs HAProxy if there is none.

@@ -7,7 +7,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::{Either, join_all, try_join_all};
 
 use super::held::Held;
 use super::policy::Policy;
@@ -64,12 +64,12 @@ impl Guard {
     ///
     /// [`Error::Lost`] if the hold had already ended. [`Error::Unavailable`] if Redis has not
     /// confirmed within the client's `timeout`; the release is then retried in the background.
-    pub async fn release(self) -> Result<()> {
+    pub fn release(self) -> impl Future<Output = Result<()>> {
+        // A waiter's future also has room for its release, so this one keeps as little as it can.
         if self.keys.is_one() {
-            self.keys.first.release().await
+            Either::Left(self.keys.first.release())
         } else {
-            // Boxed, since a waiter's future also has room for its release.
-            Box::pin(self.release_several()).await
+            Either::Right(Box::pin(self.release_several()))
         }
     }
 

@@ -5,12 +5,13 @@ use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
 use super::backlog::Backlog;
+use super::eras::Eras;
 use super::interface::{Caller, Config, Confirmation, Effect, Follower, LockEvent};
 use super::release_target::ReleaseTarget;
 use super::unsettled::Unsettled;
 use crate::model::{Label, Name, lease};
 use crate::protocol::{OwnerId, Request, Secret, WaiterId};
-use crate::util::Timestamp;
+use crate::util::{Timestamp, earliest};
 
 /// Whose timer it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +44,7 @@ pub(super) struct Common {
     /// For the rounds that are being taken. They share it, so that a batch carries it only once.
     pub(super) secret: Secret,
     pub(super) backlog: Backlog,
+    pub(super) eras: Eras,
     /// They go with the next poll, outside the rounds and their limits.
     pub(super) renewals: Vec<Request>,
     pub(super) effects: Vec<Effect>,
@@ -73,6 +75,7 @@ impl Common {
             random: fastrand::Rng::with_seed(config.seed),
             secret: Secret::new(0),
             backlog: Backlog::default(),
+            eras: Eras::new(config.grace),
             renewals: Vec::new(),
             effects: Vec::new(),
             to_release: Vec::new(),
@@ -97,7 +100,8 @@ impl Common {
     }
 
     pub(super) fn next_timer(&self) -> Option<Timestamp> {
-        self.timers.first_key_value().map(|((at, _), _)| *at)
+        let of_keys = self.timers.first_key_value().map(|((at, _), _)| *at);
+        earliest([of_keys, self.eras.next_timer().filter(|_| self.holds > 0)])
     }
 
     pub(super) fn pop_due_timer(&mut self) -> Option<(Name, Timer)> {

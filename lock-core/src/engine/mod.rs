@@ -48,6 +48,7 @@ mod calls;
 mod chain;
 mod closing;
 mod context;
+mod eras;
 mod interface;
 mod key;
 mod release_target;
@@ -116,6 +117,9 @@ impl Engine {
     }
 
     pub(crate) fn handle_timers(&mut self) {
+        if self.common.eras.on_timer(self.common.now) {
+            self.with_each_key(Key::arm_holds);
+        }
         for _ in 0..MAX_TIMERS {
             let Some((name, timer)) = self.common.pop_due_timer() else {
                 return;

@@ -96,6 +96,10 @@ impl Trust {
         _ = self.era().map(|era| era.end.set(why));
     }
 
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
+    }
+
     /// The `run_id` of its one server.
     pub(crate) fn server(&self) -> Option<&str> {
         self.era().map(|era| &*era.server)
@@ -185,6 +189,11 @@ impl HoldTrust {
         } else {
             one_copy
         }
+    }
+
+    /// The part that it shares with other holds. Its own lasts at least as long.
+    pub(crate) fn shared(&self) -> &Trust {
+        &self.trust
     }
 
     pub(crate) fn era_end(&self) -> Option<EraEnd> {

@@ -129,6 +129,10 @@ impl Holds {
         }
     }
 
+    pub(super) fn arm(&mut self, cx: &mut Context) {
+        self.by_id.values_mut().for_each(|hold| hold.arm(cx));
+    }
+
     pub(super) fn verify(&mut self, cx: &mut Context, which: Recheck) {
         let is_doubted = |hold: &&Hold| which == Recheck::All || hold.era_end().is_some();
         for id in Vec::from_iter(self.by_id.values().filter(is_doubted).map(Hold::id)) {

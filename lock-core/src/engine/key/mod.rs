@@ -124,6 +124,10 @@ impl Key {
         self.holds.verify(cx, which);
     }
 
+    pub(super) fn arm_holds(&mut self, cx: &mut Context) {
+        self.holds.arm(cx);
+    }
+
     /// Runs after every change. Returns how to list the key in the backlog, if that is news.
     pub(super) fn settle(&mut self, cx: &mut Context) -> Option<Priority> {
         if let Some((ids, refusal)) = self

@@ -353,10 +353,8 @@ impl Hold {
             CountSync::RetryAt(at) => Some(at),
             _ => None,
         };
-        let trust = self.trust_times(cx);
         let at = earliest([
-            Some(trust.end),
-            trust.verify_at,
+            Some(self.next_look(cx)),
             self.renew_at,
             retry_at,
             self.holder.warn_at,

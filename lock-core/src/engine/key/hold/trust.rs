@@ -1,7 +1,7 @@
 //! A hold's trust in the server that confirmed it: when that runs out, and what a confirmation adds.
 //!
-//! Beats extend the trust from outside the engine, and tell no hold of that. So a hold looks again
-//! shortly before its trust would end, and asks the store if that has not moved.
+//! Beats extend the trust from outside the engine, and tell no hold of that. So the engine looks
+//! [again](crate::engine::eras) shortly before it would end, and the hold asks the store if it has not moved.
 
 use std::time::Duration;
 
@@ -33,7 +33,7 @@ impl Hold {
     }
 
     pub(super) fn trust_times(&self, cx: &Context) -> TrustTimes {
-        let (deadline, margin) = (self.state().deadline(), cx.config.grace / 10 * 3);
+        let (deadline, margin) = (self.state().deadline(), cx.eras.margin);
         let (until, era_end) = (self.state()).with_trust(|trust| (trust.until(), trust.era_end()));
         let due = match era_end {
             Some(_) => Some(cx.now),
@@ -43,6 +43,16 @@ impl Hold {
             end: deadline.min(until),
             verify_at: due.map(|due| due.max(self.verified + margin / 4)),
         }
+    }
+
+    /// When it must next look at its trust by itself, and at its deadline at the latest.
+    pub(super) fn next_look(&self, cx: &mut Context) -> Timestamp {
+        let now = cx.now;
+        if (self.state()).with_trust(|trust| cx.eras.watch(trust.shared(), now)) {
+            return self.state().deadline();
+        }
+        let TrustTimes { end, verify_at } = self.trust_times(cx);
+        verify_at.map_or(end, |at| at.min(end))
     }
 
     pub(in crate::engine::key) fn on_missing_key(&self) -> Next {

@@ -2,7 +2,8 @@
 --
 -- The notice is the lock's key, the byte 255, and '<secret> <tokens> <first token>'. The grant ends
 -- with the waiter's heartbeat, so a dead waiter keeps the others out no longer than its entry would.
--- A secret of 2^53 or more asks for it on the channel of the waiter's direct socket, if that is open.
+-- A secret of 2^53 or more asks for it on the channel of the waiter's direct socket, if anybody listens
+-- there. Should that be only an onlooker, the waiter finds its grant when it next asks.
 --
 -- Uses     lib/tokens.lua: open_counter
 --          lib/common.lua: now_us decimal add_exclusive

@@ -2,7 +2,7 @@
 
 use lock_core::{Client, Guard};
 use lock_tests::{Aftermath, Cluster, Deployment, Kind, Route, Server};
-use lock_tests::{await_waiters, eventually_async, spawn_acquire};
+use lock_tests::{await_waiters, eventually, eventually_async, spawn_acquire};
 
 use crate::support::*;
 
@@ -26,14 +26,16 @@ async fn assert_grants_are_pushed_directly(holder: &Client, other: &Client, prim
         let guard = hold(holder, NAME).await;
         let waiter = spawn_acquire(other.lock(NAME));
         await_waiters(holder, NAME, 1).await;
-        let (token, published) = (guard.token(), primary.command_count("PUBLISH"));
-        let asks_directly = awaits_a_direct_push(primary);
+        let counts = || ["EVALSHA", "PUBLISH"].map(|command| primary.command_count(command));
+        let (token, asks_directly, before) =
+            (guard.token(), awaits_a_direct_push(primary), counts());
         guard.release().await.unwrap();
         let guard = waiter.enters().await;
+        // A second call would be a poll, and a second notice for the client's own channel.
+        let took_one_notice = counts() == before.map(|count| count + 1);
         assert!(guard.token() > token);
         guard.release().await.unwrap();
-        // A second notice would be for the client's own channel.
-        asks_directly && primary.command_count("PUBLISH") == published + 1
+        asks_directly && took_one_notice
     })
     .await;
 }
@@ -92,14 +94,25 @@ async fn a_grant_for_a_direct_socket_that_has_closed_goes_to_the_clients_own_cha
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_direct_socket_leaves_a_primary_that_the_sentinels_have_replaced() {
     let set = lock_tests::Sentinel::start(Route::Direct);
     let (old, client) = (set.primary(), connect(&set.url()).await);
     reach_direct_socket(&client, old, NAME).await;
     // It would be demoted some seconds later, which closes its connections.
     old.run(("ACL", "SETUSER", "default", "-replicaof", "-slaveof"));
+    // Without a pause in the traffic, the socket can't close for being idle.
+    let dense = tokio::spawn({
+        let lock = client.lock("other");
+        async move {
+            loop {
+                _ = lock.run(async |_| ()).await;
+            }
+        }
+    });
     let new = set.fail_over();
+    eventually("the traffic follows", || new.has_direct_calls()).await;
+    dense.abort();
     reach_direct_socket(&client, new, NAME).await;
     let _guard = hold(&client, NAME).await;
     assert!(new.exists(&key(NAME)) && !old.exists(&key(NAME)));
@@ -139,21 +152,22 @@ async fn each_call_of_a_pipeline_gets_through_a_lost_script_a_moved_slot_and_a_l
     };
     let client = connect_to(&deployment).await;
     let node = cluster.owner_of(key("name-7"));
-    let faults: [&dyn Fn(); 3] = [
-        &|| node.run(("SCRIPT", "FLUSH")),
-        &|| drop(node.proxy().swallow_reply("acquire", Aftermath::Reset)),
-        &|| cluster.begin_migration(key("name-7")).finish(),
-    ];
-    for fault in faults {
-        take_all(&client, &deployment)
-            .await
-            .release()
-            .await
-            .unwrap();
+    let round = async |fault: &dyn Fn()| {
         fault();
         let guard = take_all(&client, &deployment).await;
         fault();
         guard.release().await.unwrap();
         assert_nothing_left(&deployment).await;
-    }
+    };
+    // The first makes the token counters.
+    round(&|| {}).await;
+    round(&|| node.run(("SCRIPT", "FLUSH"))).await;
+
+    let lost = node.proxy().swallow_reply("acquire", Aftermath::Reset);
+    let guard = take_all(&client, &deployment).await;
+    assert!(lost.has_sprung());
+    guard.release().await.unwrap();
+    assert_nothing_left(&deployment).await;
+
+    round(&|| cluster.begin_migration(key("name-7")).finish()).await;
 }

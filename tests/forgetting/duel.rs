@@ -18,13 +18,28 @@ impl Duel {
         Self::new(guard, async move { keep_trying(&rival).await })
     }
 
-    /// The rival tries with no pause, as the only caller of its client. So it has a direct socket.
+    /// The rival tries with no pause, as the only caller of its client, so that it takes shortcuts.
     pub fn against_dense_attempts(guard: Guard, rival: Lock) -> Self {
         Self::new(guard, async move {
             loop {
                 match rival.try_acquire().await {
                     Ok(Some(guard)) => return guard,
-                    Ok(None) | Err(Error::Unavailable { .. }) => {}
+                    Ok(None) => {}
+                    Err(Error::Unavailable { .. }) => sleep(RETRY / 10).await,
+                    Err(error) => panic!("{error}"),
+                }
+            }
+        })
+    }
+
+    /// The rival starts a new wait again and again, so a `lock_all` keeps asking for all its keys at once.
+    pub fn against_short_waits(guard: Guard, rival: Lock) -> Self {
+        let rival = rival.wait(RETRY);
+        Self::new(guard, async move {
+            loop {
+                match rival.acquire().await {
+                    Ok(guard) => return guard,
+                    Err(Error::Busy { .. } | Error::Unavailable { .. }) => {}
                     Err(error) => panic!("{error}"),
                 }
             }

@@ -249,6 +249,12 @@ fn disturb(sides: &mut [Side; 2], rng: &mut Rng, micros: &mut i64) {
         match event {
             0 => side.query(("SET", lock, "foreign", "PX", LEASE_MS)),
             1..5 => side.query(("DEL", lock)),
+            // With a notice there already, RPUSH does not answer 1: as if nobody listened.
+            7..20 => side.query((
+                "RPUSH",
+                format!("lock:wake:host:{}:ab:direct", event % 3),
+                "",
+            )),
             5 => side.query(("SET", COUNTER, *micros + 2_000_000)),
             6 => side.query(("DEL", COUNTER)),
             _ => {}

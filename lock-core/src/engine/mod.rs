@@ -117,7 +117,7 @@ impl Engine {
     }
 
     pub(crate) fn handle_timers(&mut self) {
-        if self.common.eras.on_timer(self.common.now) {
+        if self.common.eras.on_timer(self.common.now) && self.common.holds > 0 {
             self.with_each_key(Key::arm_holds);
         }
         for _ in 0..MAX_TIMERS {

@@ -10,7 +10,9 @@ mod store_error;
 
 pub(crate) use self::client_event::{ClientEvent, Log};
 pub(crate) use self::holders::{CardUpdate, HoldRecord};
-pub(crate) use self::outcome::{Busy, Displaced, Notice, Outcome, PushedGrant, all_failed};
+pub(crate) use self::outcome::{
+    Busy, Displaced, Notice, Outcome, PushedGrant, all_failed, outage_in,
+};
 pub(crate) use self::reading::{CountDown, LatchState, TakenLock};
 pub(crate) use self::request::*;
 pub(crate) use self::router::{NodeId, Router};

@@ -89,3 +89,8 @@ pub(crate) type Displaced = Option<u64>;
 pub(crate) fn all_failed(requests: &[Request], error: StoreError) -> Vec<Outcome> {
     vec![Outcome::Failed(error); requests.len()]
 }
+
+pub(crate) fn outage_in(outcomes: &[Outcome]) -> Option<&StoreError> {
+    let mut errors = outcomes.iter().filter_map(Outcome::error);
+    errors.find(|error| error.is_outage())
+}

@@ -94,6 +94,11 @@ impl StoreError {
         )
     }
 
+    /// Whether it speaks against the server or the connection, for now.
+    pub(crate) fn is_outage(&self) -> bool {
+        self.is_retryable() && !self.is_the_gates()
+    }
+
     pub(crate) fn with_fault(self, fault: Fault) -> Self {
         Self { fault, ..self }
     }

@@ -37,12 +37,12 @@ impl Shared {
         let replies = catch_panic(redis.execute_pipeline(&pipeline)).await;
         let replies = replies.unwrap_or_else(|cause| {
             let error = self.report_panic(cause);
-            let fail = |batch: &Batch| Some(all_failed(&batch.requests, error.clone()));
+            let fail = |(batch, _): &(Batch, _)| Some(all_failed(&batch.requests, error.clone()));
             pipeline.batches.iter().map(fail).collect()
         });
         let mut returned = Vec::new();
         self.change(|engine| {
-            for (batch, outcomes) in pipeline.batches.into_iter().zip(replies) {
+            for ((batch, _), outcomes) in pipeline.batches.into_iter().zip(replies) {
                 match outcomes {
                     Some(outcomes) => engine.handle_replies(&batch, outcomes),
                     None => returned.push(batch),

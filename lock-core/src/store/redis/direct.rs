@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use super::connection::{Availability, Call, Heard, Node, TICK, Turn};
 use super::encode::{QueueClock, Queues};
-use super::{Redis, errors, push, script, shortcut};
+use super::{Redis, push, script};
 use crate::model::{Name, Trust};
-use crate::protocol::{Action, Batch, Notice, Outcome, Queueing, Request, StoreError};
+use crate::protocol::{Action, Batch, Notice, Outcome, Queueing, Request, StoreError, outage_in};
 use crate::trust::ConnectionId;
 use crate::util::Timestamp;
 
@@ -78,11 +78,6 @@ impl Redis {
         if batch.requests.iter().any(is_urgent) {
             return Err(batch);
         }
-        if node.direct.is_astray(&trust) {
-            node.dialer.found_demoted();
-            node.direct.give_up();
-            return Err(batch);
-        }
         let awaits_push = lane.is_subscribed && is_lone_offer(&batch.requests);
         let queues = if awaits_push {
             Queues::PushedToSender
@@ -96,7 +91,8 @@ impl Redis {
             trust,
             failovers: lane.failovers,
         };
-        let turn = (node.direct).send(&command, call, lane.connection, awaits_push)?;
+        let on_astray = || node.dialer.found_demoted();
+        let turn = (node.direct).send(&command, call, lane.connection, awaits_push, on_astray)?;
         Ok(Receipt(node, turn))
     }
 
@@ -152,10 +148,10 @@ impl Redis {
             reply = Err(StoreError::transient("the primary changed").after_sending());
         }
         let reply = reply.map_err(|error| error.at(node.dialer.address()));
-        let is_refusal = matches!(&reply, Ok(redis::Value::ServerError(error)) if !shortcut::is_routine(error.code()));
+        let is_refusal = matches!(&reply, Ok(redis::Value::ServerError(error)) if !self.is_routine(error.code()));
         let outcomes = self.shortcut_outcomes(node, &batch.requests, &trust, reply);
         // The usual way notices an outage, a new primary or a new password.
-        if is_refusal || outcomes.as_deref().and_then(errors::outage_in).is_some() {
+        if is_refusal || outcomes.as_deref().and_then(outage_in).is_some() {
             node.direct.give_up();
         }
         Some(match outcomes {

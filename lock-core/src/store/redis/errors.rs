@@ -5,7 +5,7 @@
 
 use redis::{FromRedisValue, RedisError, Value};
 
-use crate::protocol::{Fault, Outcome, Severity, StoreError};
+use crate::protocol::{Fault, Severity, StoreError};
 
 /// Final errors that quote a user's key, which may contain any of the other signs.
 const FINAL_WITH_A_KEY: [&str; 2] = ["LOCKCORE ", "NOPERM"];
@@ -105,12 +105,6 @@ fn sort(text: &str) -> (Severity, Fault) {
     known.map_or((Severity::Unknown, Fault::Other), |(_, fault)| {
         (Severity::Rejected, *fault)
     })
-}
-
-/// An error that speaks against the server or the connection.
-pub(super) fn outage_in(outcomes: &[Outcome]) -> Option<&StoreError> {
-    let mut errors = outcomes.iter().filter_map(Outcome::error);
-    errors.find(|error| error.is_retryable() && !error.is_the_gates())
 }
 
 /// Whether the server refused because it is a replica.

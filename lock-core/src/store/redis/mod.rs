@@ -163,10 +163,14 @@ impl Redis {
         self.encoder.layout.shard_of(name)
     }
 
+    fn is_cluster(&self) -> bool {
+        matches!(*self.deployment, Deployment::Cluster(_))
+    }
+
     /// In a Cluster, the hash slot of a lock.
     fn slot_of(&self, name: &str) -> Option<u16> {
-        let is_cluster = matches!(*self.deployment, Deployment::Cluster(_));
-        is_cluster.then(|| slots::slot_of(self.encoder.layout.key(name)))
+        self.is_cluster()
+            .then(|| slots::slot_of(self.encoder.layout.key(name)))
     }
 
     /// Starts or stops listening for another library's releases of a lock.

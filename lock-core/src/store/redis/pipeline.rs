@@ -5,32 +5,41 @@
 
 use std::sync::Arc;
 
-use redis::Value;
-
-use super::connection::{Deployment, Message, Node};
+use super::connection::{Message, Node};
 use super::encode::{QueueClock, Queues};
 use super::{Redis, errors, script};
 use crate::model::Trust;
-use crate::protocol::{Batch, Outcome};
+use crate::protocol::{Action, Batch, Outcome, StoreError};
 use crate::trust::ConnectionId;
 use crate::util::Timestamp;
 
-/// With more, the node would wait while the client encodes, and the client while the node works.
-const MAX_CALLS: usize = 64;
+/// A pipeline is answered whole. With more, the client and the node would wait for each other, and
+/// a busy connection could pass for a silent one.
+const MAX_REQUESTS: usize = 64;
 
 pub(crate) struct Pipeline {
     node: Arc<Node>,
     connection: ConnectionId,
-    pub(crate) batches: Vec<Batch>,
-    /// One for each batch.
-    trusts: Vec<Trust>,
+    /// Each with the trust for what its reply confirms.
+    pub(crate) batches: Vec<(Batch, Trust)>,
+    requests: usize,
+}
+
+impl Pipeline {
+    fn takes(&self, batch: &Batch, connection: ConnectionId) -> bool {
+        // Renewals wait for nothing else.
+        let renews = |batch: &Batch| matches!(batch.requests[0].action, Action::Renew { .. });
+        self.connection == connection
+            && self.requests + batch.requests.len() <= MAX_REQUESTS
+            && renews(&self.batches[0].0) == renews(batch)
+    }
 }
 
 impl Redis {
     /// Takes out of `batches` those that can go in a pipeline, and keeps their order for each node.
     pub(crate) fn pipelines(&self, batches: &mut Vec<Batch>) -> Vec<Pipeline> {
         let mut pipelines = Vec::new();
-        if matches!(*self.deployment, Deployment::Cluster(_)) && batches.len() > 1 {
+        if self.is_cluster() && batches.len() > 1 {
             let left_out = |batch| self.add_to(&mut pipelines, batch).err();
             *batches = batches.drain(..).filter_map(left_out).collect();
         }
@@ -48,16 +57,17 @@ impl Redis {
             return Err(batch);
         };
         let latest = (pipelines.iter_mut()).rfind(|pipeline| Arc::ptr_eq(&pipeline.node, &node));
-        match latest.filter(|it| it.batches.len() < MAX_CALLS && it.connection == connection) {
+        let requests = batch.requests.len();
+        match latest.filter(|pipeline| pipeline.takes(&batch, connection)) {
             Some(pipeline) => {
-                pipeline.batches.push(batch);
-                pipeline.trusts.push(trust);
+                pipeline.batches.push((batch, trust));
+                pipeline.requests += requests;
             }
             None => pipelines.push(Pipeline {
                 node,
                 connection,
-                batches: vec![batch],
-                trusts: vec![trust],
+                batches: vec![(batch, trust)],
+                requests,
             }),
         }
         Ok(())
@@ -66,35 +76,30 @@ impl Redis {
     /// The outcomes of each batch, or `None` for one that did not run and must take the usual way.
     pub(crate) async fn execute_pipeline(&self, pipeline: &Pipeline) -> Vec<Option<Vec<Outcome>>> {
         let Pipeline { node, batches, .. } = pipeline;
-        let parts = || batches.iter().zip(&pipeline.trusts);
         let mut calls = redis::Pipeline::with_capacity(batches.len());
-        for (Batch { requests, .. }, trust) in parts() {
+        for (Batch { requests, .. }, trust) in batches {
             let script = script::batch(trust.server().is_some());
             let (clock, queues) = (QueueClock::Server, Queues::Declared);
             calls.add_command(self.encoder.batch(script, requests, clock, queues));
         }
-        let patience = self.patience(batches.iter().flat_map(|batch| &batch.requests));
+        let patience = self.patience(batches.iter().flat_map(|(batch, _)| &batch.requests));
         let (message, sent) = (Message::Calls(&calls), Timestamp::now());
-        let replies = node
-            .commands
-            .send(message, patience, Some(pipeline.connection));
-        let mut replies = match replies.await.map_err(|failure| node.error(failure)) {
-            Ok(replies) => Ok(Value::into_sequence(replies)
-                .unwrap_or_default()
-                .into_iter()),
-            Err(error) if error.is_the_gates() => Err(error),
-            Err(error) => {
-                node.commands.breaker.record_failure(sent, &error);
-                Err(error)
-            }
-        };
-        let outcomes = |(batch, trust): (&Batch, _)| {
+        let only_on = Some(pipeline.connection);
+        let replies = node.commands.send(message, patience, only_on).await;
+        let mut replies = replies
+            .map(|replies| replies.into_sequence().unwrap_or_default().into_iter())
+            .map_err(|failure| node.error(failure));
+        let outcomes = |(batch, trust): &(Batch, _)| {
             let reply = match &mut replies {
                 Ok(replies) => replies.next().ok_or_else(errors::garbled),
                 Err(error) => Err(error.clone()),
             };
-            self.shortcut_outcomes(node, &batch.requests, trust, reply)
+            let outcomes = self.shortcut_outcomes(node, &batch.requests, trust, reply)?;
+            node.commands
+                .breaker
+                .record(sent, &outcomes, StoreError::is_outage);
+            Some(outcomes)
         };
-        parts().map(outcomes).collect()
+        batches.iter().map(outcomes).collect()
     }
 }

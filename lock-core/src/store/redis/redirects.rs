@@ -10,7 +10,7 @@ use super::encode::{QueueClock, Queues};
 use super::script::{self, Script};
 use super::{Redis, decode, errors};
 use crate::model::Name;
-use crate::protocol::{Action, Outcome, Request, Severity, StoreError, all_failed};
+use crate::protocol::{Action, Outcome, Request, Severity, StoreError, all_failed, outage_in};
 use crate::util::Timestamp;
 
 /// A slot may move on while a call follows it, but nodes that disagree would pass it round for ever.
@@ -188,7 +188,7 @@ impl Redis {
         breaker.record(sent, &outcomes, |error| {
             !error.is_the_gates() && (unanswered || error.is_retryable())
         });
-        if let Some(error) = errors::outage_in(&outcomes) {
+        if let Some(error) = outage_in(&outcomes) {
             self.learn_from(&node, error.clone());
         }
         Ok(outcomes)
@@ -248,7 +248,7 @@ impl Redis {
             return None;
         };
         let moving = match error.code()? {
-            "MOVED" | "ASK" => matches!(*self.deployment, Deployment::Cluster(_)),
+            "MOVED" | "ASK" => self.is_cluster(),
             code => code == "TRYAGAIN",
         };
         let error = || StoreError::transient(format_args!("its hash slot is moving: {error}"));

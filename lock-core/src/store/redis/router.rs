@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use super::Redis;
-use super::connection::Deployment;
 use crate::protocol::{NodeId, Router};
 
 impl Redis {
     /// `None` unless it is a Cluster.
     pub(crate) fn router(self: &Arc<Self>) -> Option<Router> {
-        matches!(*self.deployment, Deployment::Cluster(_)).then(|| {
+        self.is_cluster().then(|| {
             let redis = self.clone();
             Router::new(move |name| {
                 let node = redis.node_for(name);

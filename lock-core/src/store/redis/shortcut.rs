@@ -6,9 +6,9 @@
 use redis::Value;
 
 use super::connection::{Failure, Node};
-use super::{Redis, decode, errors};
+use super::{Redis, decode};
 use crate::model::Trust;
-use crate::protocol::{Fault, Outcome, Request, StoreError, all_failed};
+use crate::protocol::{Action, Fault, Outcome, Request, StoreError, all_failed, outage_in};
 use crate::trust::ConnectionId;
 use crate::util::Timestamp;
 
@@ -30,7 +30,7 @@ impl Redis {
         node.gate.trust_at_once(now, connection, self.slot_of(name))
     }
 
-    /// `None` if the requests changed nothing, and must take the usual way.
+    /// `None` if the requests took and released nothing, and must take the usual way.
     pub(super) fn shortcut_outcomes(
         &self,
         node: &Node,
@@ -42,7 +42,7 @@ impl Redis {
             reply
                 .extract_error()
                 .map_err(|refusal| match refusal.code() {
-                    Some(code) if is_routine(code) => StoreError::stale_pass(),
+                    Some(code) if self.is_routine(code) => StoreError::stale_pass(),
                     _ => node.error(Failure::Refused(refusal)),
                 })
         });
@@ -56,23 +56,26 @@ impl Redis {
             return None;
         }
         (outcomes.iter_mut()).for_each(|outcome| outcome.set_trust(trust));
-        if let Some(error) = errors::outage_in(&outcomes) {
+        if let Some(error) = outage_in(&outcomes) {
             self.learn_from(node, error.clone());
         }
         Some(outcomes)
     }
+
+    /// Whether a refusal with this code only asks for the call once more: in full, or at another node.
+    pub(super) fn is_routine(&self, code: &str) -> bool {
+        code == "NOSCRIPT" || (matches!(code, "MOVED" | "ASK") && self.is_cluster())
+    }
 }
 
-/// Whether a refusal with this code only asks for the call once more: in full, or at another node.
-pub(super) fn is_routine(code: &str) -> bool {
-    matches!(code, "NOSCRIPT" | "MOVED" | "ASK")
-}
-
-/// Whether nothing was done for want of a token counter, which the gate makes.
+/// Whether the requests met no token counter, which the gate makes, and would all be answered alike
+/// a second time.
 fn needs_a_counter(requests: &[Request], outcomes: &[Outcome]) -> bool {
     let met_none = |outcome: &Outcome| outcome.fault() == Some(Fault::NewCounter);
-    // The rest of a chain was refused untried.
-    let did_nothing =
-        |(request, outcome): (&Request, _)| met_none(outcome) || request.action.is_chained();
-    outcomes.first().is_some_and(met_none) && requests.iter().zip(outcomes).all(did_nothing)
+    let can_repeat = |(request, outcome): (&Request, &Outcome)| match outcome {
+        Outcome::Busy(_) | Outcome::Gone => true,
+        Outcome::Done => matches!(request.action, Action::Join { .. }),
+        outcome => met_none(outcome),
+    };
+    outcomes.iter().any(met_none) && requests.iter().zip(outcomes).all(can_repeat)
 }

@@ -121,20 +121,15 @@ impl DirectSocket {
         Availability::Unavailable
     }
 
-    /// Whether it leads to another server than `trust` is in.
-    pub(crate) fn is_astray(&self, trust: &Trust) -> bool {
-        let state = locked(&self.state);
-        let run_id = state.open.as_ref().and_then(|open| open.run_id.as_deref());
-        (run_id.zip(trust.server())).is_some_and(|(own, theirs)| own != theirs)
-    }
-
-    /// Gives the batch back if it was not sent. `connection` is the node's present one.
+    /// Gives the batch back if it was not sent. `connection` is the node's present one. `on_astray` is
+    /// called if the address has led the socket to another server than the beats go to.
     pub(crate) fn send(
         &self,
         command: &Cmd,
         call: Call,
         connection: ConnectionId,
         awaits_push: bool,
+        on_astray: impl FnOnce(),
     ) -> Result<Turn, Batch> {
         let state = &mut *locked(&self.state);
         let Some(open) = state.open.as_mut().filter(|open| open.is_free()) else {
@@ -143,8 +138,13 @@ impl DirectSocket {
         if !open.socket.watch_here(&mut state.without_io) {
             return Err(call.batch);
         }
-        let is_retired = open.retires_at.is_some_and(|at| call.batch.sent >= at);
-        if is_retired || open.beside != connection || open.socket.write(command).is_err() {
+        let servers = open.run_id.as_deref().zip(call.trust.server());
+        let is_astray = servers.is_some_and(|(own, theirs)| own != theirs);
+        if is_astray {
+            on_astray();
+        }
+        let is_due = open.retires_at.is_some_and(|at| call.batch.sent >= at);
+        if is_astray || is_due || open.beside != connection || open.socket.write(command).is_err() {
             state.open = None;
             return Err(call.batch);
         }

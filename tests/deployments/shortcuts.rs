@@ -2,22 +2,11 @@
 
 use lock_core::{Client, Guard};
 use lock_tests::{Aftermath, Cluster, Deployment, Kind, Route, Server};
-use lock_tests::{await_waiters, eventually, eventually_async, spawn_acquire};
+use lock_tests::{await_waiters, eventually, eventually_async, reach_direct_socket, spawn_acquire};
 
 use crate::support::*;
 
 const NAME: &str = "dense";
-
-/// Takes turns at the lock `name` until they go by a direct socket to `primary`.
-async fn reach_direct_socket(client: &Client, primary: &Server, name: &str) {
-    eventually_async("a direct socket carries script calls", async || {
-        for _ in 0..40 {
-            take_turn(client, name).await;
-        }
-        primary.has_direct_calls()
-    })
-    .await;
-}
 
 /// A waiter that asks by its direct socket gets its grant there.
 async fn assert_grants_are_pushed_directly(holder: &Client, other: &Client, primary: &Server) {
@@ -111,7 +100,7 @@ async fn a_direct_socket_leaves_a_primary_that_the_sentinels_have_replaced() {
         }
     });
     let new = set.fail_over();
-    eventually("the traffic follows", || new.has_direct_calls()).await;
+    eventually("the traffic follows", || new.command_count("EVALSHA") > 20).await;
     dense.abort();
     reach_direct_socket(&client, new, NAME).await;
     let _guard = hold(&client, NAME).await;

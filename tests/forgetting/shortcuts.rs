@@ -20,8 +20,8 @@ async fn neither_gets_a_grant_that_a_promoted_replica_never_got() {
 
     old.proxy().silence();
     let guard = hold(&holder, "{shard} dense").await;
+    reach_direct_socket(&dense, old, "{shard} burst").await;
     let direct = Duel::against_dense_attempts(guard, dense.lock("{shard} dense"));
-    eventually("the rival has a direct socket", || old.has_direct_calls()).await;
     let guard = hold(&holder, "{shard} wide").await;
     let pipelined = Duel::against_short_waits(guard, several);
     cut_links.all().for_each(Proxy::silence);

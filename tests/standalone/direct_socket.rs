@@ -78,7 +78,7 @@ thread_local! {
 }
 
 async fn panics_in_a_burst(client: &Client) -> u32 {
-    burst(client).await;
+    burst(client, "burst").await;
     PANICS.take()
 }
 

@@ -16,7 +16,6 @@ macro_rules! cases {
 
 mod bad_neighbours;
 mod blocking;
-mod burst;
 mod cancellation;
 mod chains;
 mod coordination;
@@ -42,7 +41,7 @@ mod traffic;
 mod unknown_errors;
 
 mod prelude {
-    pub use crate::burst::burst;
     pub use crate::rig::*;
+    pub use lock_tests::burst;
     pub use lock_tests::cases::*;
 }

@@ -3,12 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::LocalBoxFuture;
-use lock_tests::{Proxy, Route, Server};
+use lock_tests::{Proxy, Route, Server, burst};
 use tokio::sync::Semaphore;
 
 use lock_tests::cases::*;
-
-use crate::burst::burst;
 
 /// Where [`KEY`] is under the default prefix.
 pub const STORED_KEY: &str = "lock:report";
@@ -143,7 +141,7 @@ impl Rig {
             lock.run(async |_| ()).await.unwrap();
             let was_direct = self.proxy().direct_calls() >= before + 2;
             if !was_direct {
-                burst(&self.a).await;
+                burst(&self.a, "burst").await;
             }
             was_direct
         })

@@ -132,7 +132,7 @@ async fn another_executor_can_do_everything_without_the_direct_socket(mut rig: R
         rig.a = block_on(connect(&rig.server.url()));
         block_on(everything(&rig));
         wait_until("a burst opens the direct socket", || {
-            block_on(burst(&rig.a));
+            block_on(burst(&rig.a, "burst"));
             rig.proxy().total_connections() >= connections
         });
         block_on(everything(&rig));

@@ -19,6 +19,8 @@ pub(super) enum Timer {
     /// A local queue goes by the waiter that started it.
     Queue(WaiterId),
     Waiter(WaiterId),
+    /// A hold that was granted exclusively. It keeps its timer through hand-overs, which change its id.
+    Writer(OwnerId),
     Hold(WaiterId),
     Release(OwnerId),
 }

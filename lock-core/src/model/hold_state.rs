@@ -221,6 +221,11 @@ impl HoldState {
         locked(&self.state).deadline
     }
 
+    pub(crate) fn deadline_and_trust(&self) -> (Timestamp, HoldTrust) {
+        let state = locked(&self.state);
+        (state.deadline, state.trust.clone())
+    }
+
     pub(crate) fn with_trust<T>(&self, use_it: impl FnOnce(&mut HoldTrust) -> T) -> T {
         use_it(&mut locked(&self.state).trust)
     }

@@ -29,7 +29,7 @@ impl Key {
         caller: Option<Caller>,
     ) -> Exit {
         self.releases.count_guard(cx, id, -1);
-        let hold = match self.holds.exit(cx, id, caller) {
+        let mut hold = match self.holds.exit(cx, id, caller) {
             Exited::Lost => return Exit::Lost,
             Exited::StillHeld => return Exit::StillHeld,
             Exited::Last(hold) => hold,
@@ -41,6 +41,7 @@ impl Key {
             self.holds.hand_over(cx, hold, successor);
             return Exit::HandedOver;
         }
+        hold.disarm(cx);
         self.releases.start(cx, hold.into_release_target(), caller);
         Exit::Releasing
     }

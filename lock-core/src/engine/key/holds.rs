@@ -10,7 +10,7 @@ use crate::engine::backlog::MAX_PER_ROUND;
 use crate::engine::context::{Context, Recheck};
 use crate::engine::interface::{AcquireRequest, Caller, Update};
 use crate::model::{EndReason, HoldState, Interest, Obstacle};
-use crate::protocol::{Request, WaiterId};
+use crate::protocol::{OwnerId, Request, WaiterId};
 use crate::util::{IdMap, Timestamp};
 
 #[derive(Debug, Default)]
@@ -48,19 +48,22 @@ impl Holds {
         }
         self.demand.on_grant(grant.tokens);
         let window = Window::open(cx.now, kind, grant.tokens, waiting);
-        let hold = Hold::begin(cx, &winner, &grant, window);
-        self.insert(cx, hold);
+        let mut hold = Hold::begin(cx, &winner, &grant, window);
+        hold.arm(cx);
+        self.by_id.insert(hold.id(), hold);
     }
 
     pub(super) fn hand_over(&mut self, cx: &mut Context, mut hold: Box<Hold>, successor: Winner) {
         self.demand.on_hand_over();
         hold.hand_over(cx, &successor);
-        self.insert(cx, hold);
+        self.by_id.insert(hold.id(), hold);
     }
 
-    fn insert(&mut self, cx: &mut Context, mut hold: Box<Hold>) {
-        hold.arm(cx);
-        self.by_id.insert(hold.id(), hold);
+    pub(super) fn on_writers_timer(&mut self, cx: &mut Context, owner: OwnerId) {
+        let writer = self.by_id.values().find(|hold| hold.owner() == owner);
+        if let Some(id) = writer.map(Hold::id) {
+            self.change(cx, id, Hold::on_timer);
+        }
     }
 
     /// Runs `change` on a hold, and does what that calls for. Returns whether the hold was there.
@@ -92,7 +95,12 @@ impl Holds {
         reason: EndReason,
     ) -> Option<Box<Hold>> {
         let mut hold = self.by_id.remove(id)?;
-        match hold.end(cx, reason) {
+        let reason = hold.end(cx, reason);
+        // One that is released may yet be handed over.
+        if reason != EndReason::Released {
+            hold.disarm(cx);
+        }
+        match reason {
             EndReason::Released | EndReason::Detached => return Some(hold),
             EndReason::Removed | EndReason::Forced | EndReason::Forgotten(_)
                 if !cx.config.grace.is_zero()

@@ -108,6 +108,7 @@ impl Key {
             // Settling finds that the head is due, or that an outage has lasted too long.
             Timer::Queue(_) => {}
             Timer::Waiter(id) => self.on_waiter_timer(cx, id),
+            Timer::Writer(owner) => self.holds.on_writers_timer(cx, owner),
             Timer::Hold(id) => _ = self.holds.change(cx, id, Hold::on_timer),
             Timer::Release(owner) => self.releases.on_timer(cx, owner),
         }

@@ -181,7 +181,6 @@ impl Hold {
         let state = &self.holder.state;
         let reason = state.finish(cx.now, reason);
         cx.holds -= 1;
-        cx.set_timer(Timer::Hold(self.stored.waiter), &mut self.alarm, None);
         // Of a grant that nobody collected, no work was done and no start was reported.
         if state.interest() != Interest::Uncollected {
             self.stored.keep_until = self.holder.since + self.options.min_hold;
@@ -212,12 +211,28 @@ impl Hold {
 
     /// Goes on, after it was released, for `successor`.
     pub(super) fn hand_over(&mut self, cx: &mut Context, successor: &Winner) {
-        let ending = (self.state().deadline(), EndReason::NotRenewed);
-        let trust = self.state().with_trust(|trust| trust.clone());
+        let (deadline, trust) = self.state().deadline_and_trust();
+        let ending = (deadline, EndReason::NotRenewed);
         self.holder = Holder::begin(cx, successor, self.state().token + 1, ending, trust);
         let ReleaseTarget { waiter, label, .. } = successor.release_target;
         (self.stored.waiter, self.stored.label) = (waiter, label);
         self.window.use_token();
+        // Nothing else is due sooner for the successor, so the timer can stand.
+        if self.holder.warn_at.is_some() {
+            self.arm(cx);
+        }
+    }
+
+    fn timer(&self) -> Timer {
+        match self.stored.claim.kind {
+            Kind::Exclusive => Timer::Writer(self.owner()),
+            _ => Timer::Hold(self.id()),
+        }
+    }
+
+    /// After its end, unless it is handed over.
+    pub(super) fn disarm(&mut self, cx: &mut Context) {
+        cx.set_timer(self.timer(), &mut self.alarm, None);
     }
 
     pub(super) fn into_release_target(self) -> ReleaseTarget {
@@ -360,7 +375,7 @@ impl Hold {
             self.holder.warn_at,
             self.card.first_due(self.holder.since),
         ]);
-        cx.set_timer(Timer::Hold(self.stored.waiter), &mut self.alarm, at);
+        cx.set_timer(self.timer(), &mut self.alarm, at);
     }
 
     fn set_deadline(&self, now: Timestamp, deadline: Timestamp) {
@@ -430,7 +445,7 @@ impl Hold {
         assert!(self.state().count() > 0 && self.state().token >= self.granted_token());
         assert_eq!(self.renew_at.is_some(), self.options.renew);
         assert_eq!(self.count == CountSync::Due, is_listed);
-        census.add_timer(Timer::Hold(self.id()), &self.alarm, Some(deadline));
+        census.add_timer(self.timer(), &self.alarm, Some(deadline));
         census.add_owner(self.stored.owner);
         census
             .callers

@@ -67,5 +67,10 @@ end
 
 local function plain_release(key, queue, field)
   local owner, serial = string.match(field, '^(.*:(%d+):)%d+$')
-  return release(key, queue, owner, 'exclusive', serial, '0', 'nobody')
+  local status = release(key, queue, owner, 'exclusive', serial, '0', 'nobody')
+  if status == 0 then
+    -- The caller may have removed the field by itself, and sends this only to wake the queue.
+    to_wake[queue] = key
+  end
+  return status, 0
 end

@@ -49,7 +49,7 @@ struct Calls {
 impl Calls {
     fn so_far(proxy: &Proxy) -> Self {
         Self {
-            all: proxy.count("evalsha"),
+            all: proxy.count("evalsha") + proxy.count("hdel"),
             direct: proxy.direct_calls(),
         }
     }

@@ -184,10 +184,7 @@ impl Shared {
 
     fn handle_direct_reply(self: &Arc<Self>, reply: DirectReply) {
         match reply {
-            DirectReply::Answered(batch, outcomes) => {
-                self.change(|engine| engine.handle_replies(&batch, outcomes))
-            }
-            DirectReply::Returned(batch) => self.dispatch(batch),
+            DirectReply::Reply(batch, reply) => self.handle_reply(batch, reply),
             DirectReply::Notice(notice) => self.handle_notice(notice),
         }
     }

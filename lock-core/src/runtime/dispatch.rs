@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::shared::Shared;
-use crate::protocol::{Batch, ClientEvent, Severity, StoreError, all_failed};
-use crate::store::Pipeline;
+use crate::protocol::{Batch, ClientEvent, Outcome, Severity, StoreError, all_failed};
+use crate::store::{Pipeline, Reply};
 use crate::util::catch_panic;
 
 impl Shared {
@@ -20,14 +20,36 @@ impl Shared {
     pub(super) fn dispatch(self: &Arc<Self>, batch: Batch) {
         let shared = self.clone();
         self.runtime.spawn(async move {
-            let outcomes = match shared.check_contact().await {
-                Ok(()) => (catch_panic(shared.store.execute(&batch.requests)).await)
-                    .map_err(|cause| shared.report_panic(cause)),
-                Err(error) => Err(error),
-            };
-            let outcomes = outcomes.unwrap_or_else(|error| all_failed(&batch.requests, error));
+            let outcomes = shared.execute(&batch).await;
             shared.change(|engine| engine.handle_replies(&batch, outcomes));
         });
+    }
+
+    async fn execute(&self, batch: &Batch) -> Vec<Outcome> {
+        let outcomes = match self.check_contact().await {
+            Ok(()) => (catch_panic(self.store.execute(&batch.requests)).await)
+                .map_err(|cause| self.report_panic(cause)),
+            Err(error) => Err(error),
+        };
+        outcomes.unwrap_or_else(|error| all_failed(&batch.requests, error))
+    }
+
+    /// Gives the engine the outcomes of a batch that took a shortcut, or sends it the usual way.
+    pub(super) fn handle_reply(self: &Arc<Self>, batch: Batch, reply: Reply) {
+        match reply {
+            Reply::Answered(outcomes) => {
+                self.change(|engine| engine.handle_replies(&batch, outcomes))
+            }
+            Reply::Returned => self.dispatch(batch),
+            Reply::Awaited => {
+                let shared = self.clone();
+                self.runtime.spawn(async move {
+                    // The lock is free whatever comes of this, and waiters also poll.
+                    shared.execute(&batch).await;
+                    shared.handle_reply(batch, Reply::Answered(vec![Outcome::Done]));
+                });
+            }
+        }
     }
 
     async fn send_pipeline(self: Arc<Self>, pipeline: Pipeline) {
@@ -37,19 +59,23 @@ impl Shared {
         let replies = catch_panic(redis.execute_pipeline(&pipeline)).await;
         let replies = replies.unwrap_or_else(|cause| {
             let error = self.report_panic(cause);
-            let fail = |(batch, _): &(Batch, _)| Some(all_failed(&batch.requests, error.clone()));
+            let fail = |(batch, _): &(Batch, _)| {
+                Reply::Answered(all_failed(&batch.requests, error.clone()))
+            };
             pipeline.batches.iter().map(fail).collect()
         });
-        let mut returned = Vec::new();
+        let mut unanswered = Vec::new();
         self.change(|engine| {
-            for ((batch, _), outcomes) in pipeline.batches.into_iter().zip(replies) {
-                match outcomes {
-                    Some(outcomes) => engine.handle_replies(&batch, outcomes),
-                    None => returned.push(batch),
+            for ((batch, _), reply) in pipeline.batches.into_iter().zip(replies) {
+                match reply {
+                    Reply::Answered(outcomes) => engine.handle_replies(&batch, outcomes),
+                    reply => unanswered.push((batch, reply)),
                 }
             }
         });
-        returned.into_iter().for_each(|batch| self.dispatch(batch));
+        for (batch, reply) in unanswered {
+            self.handle_reply(batch, reply);
+        }
     }
 
     /// Returns the error for the requests whose task has panicked.

@@ -20,7 +20,7 @@ pub(crate) use self::batcher::{Batcher, MAX_BATCH, MAX_CHAIN, Shard};
 pub(crate) use self::memory::Memory;
 use self::quorum::Quorum;
 use self::redis::connection::Logins;
-pub(crate) use self::redis::{DirectReply, Pipeline, Receipt, Route};
+pub(crate) use self::redis::{DirectReply, Pipeline, Receipt, Reply, Route};
 use self::redis::{Notices, QueueClock, Redis};
 use crate::model::{Error, Kind, LatchInfo, LockOptions, Name, Result, Settings, Ticket};
 use crate::protocol::{

@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use redis::Value;
+
 use super::connection::{Availability, Call, Heard, Node, TICK, Turn};
-use super::encode::{QueueClock, Queues};
-use super::{Redis, push, script};
+use super::encode::Queues;
+use super::{Redis, Reply, push};
 use crate::model::{Name, Trust};
-use crate::protocol::{Action, Batch, Notice, Outcome, Queueing, Request, StoreError, outage_in};
+use crate::protocol::{Action, Batch, Notice, Queueing, Request, StoreError, outage_in};
 use crate::trust::ConnectionId;
 use crate::util::Timestamp;
 
@@ -44,9 +46,7 @@ impl Receipt {
 
 /// What has come from a direct socket.
 pub(crate) enum DirectReply {
-    Answered(Batch, Vec<Outcome>),
-    /// It did not run, and must take the usual way.
-    Returned(Batch),
+    Reply(Batch, Reply),
     Notice(Notice),
 }
 
@@ -84,15 +84,14 @@ impl Redis {
         } else {
             Queues::Declared
         };
-        let script = script::batch(trust.server().is_some());
-        let command = (self.encoder).batch(script, &batch.requests, QueueClock::Server, queues);
+        let commands = self.commands(&batch, &trust, queues);
         let call = Call {
             batch,
             trust,
             failovers: lane.failovers,
         };
         let on_astray = || node.dialer.found_demoted();
-        let turn = (node.direct).send(&command, call, lane.connection, awaits_push, on_astray)?;
+        let turn = (node.direct).send(commands, call, lane.connection, awaits_push, on_astray)?;
         Ok(Receipt(node, turn))
     }
 
@@ -136,28 +135,28 @@ impl Redis {
                 trust,
                 failovers,
             },
-            mut reply,
+            mut values,
         ) = match heard {
             Heard::Message(text) => {
                 return push::notice(&self.encoder.layout, &text).map(DirectReply::Notice);
             }
-            Heard::Reply(call, reply) => (call, reply),
+            Heard::Reply(call, values) => (call, values),
         };
         // An old primary may go on granting for seconds, so its answers count for nothing.
         if node.dialer.failovers() != failovers {
-            reply = Err(StoreError::transient("the primary changed").after_sending());
+            values = Err(StoreError::transient("the primary changed").after_sending());
         }
-        let reply = reply.map_err(|error| error.at(node.dialer.address()));
-        let is_refusal = matches!(&reply, Ok(redis::Value::ServerError(error)) if !self.is_routine(error.code()));
-        let outcomes = self.shortcut_outcomes(node, &batch.requests, &trust, reply);
+        let values = values.map_err(|error| error.at(node.dialer.address()));
+        let is_refused =
+            matches!(&values, Ok((Value::ServerError(error), _)) if !self.is_routine(error.code()));
+        let reply = self.read_reply(node, &batch.requests, &trust, values);
         // The usual way notices an outage, a new primary or a new password.
-        if is_refusal || outcomes.as_deref().and_then(outage_in).is_some() {
+        if is_refused
+            || matches!(&reply, Reply::Answered(outcomes) if outage_in(outcomes).is_some())
+        {
             node.direct.give_up();
         }
-        Some(match outcomes {
-            Some(outcomes) => DirectReply::Answered(batch, outcomes),
-            None => DirectReply::Returned(batch),
-        })
+        Some(DirectReply::Reply(batch, reply))
     }
 }
 

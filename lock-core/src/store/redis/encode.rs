@@ -182,6 +182,23 @@ impl Encoder {
         }
     }
 
+    /// The lock's key, its field and its queue, if `request` needs nothing but that field removed and
+    /// that queue woken.
+    pub(super) fn plain_release(&self, request: &Request) -> Option<(String, Vec<u8>, Vec<u8>)> {
+        let Action::Release { token, .. } = request.action else {
+            return None;
+        };
+        if self.form(request, QueueClock::Server, Queues::Declared) != Form::PlainRelease {
+            return None;
+        }
+        let (name, mut field) = (&request.name, Vec::with_capacity(96));
+        self.write_owner(&mut field, request);
+        write_number(&mut field, token?);
+        let mut queue = Vec::with_capacity(96);
+        (self.layout).write_queue(&mut queue, self.layout.shard_of(name), name);
+        Some((self.layout.key(name), field, queue))
+    }
+
     fn write_owner(&self, text: &mut Vec<u8>, request: &Request) {
         text.extend_from_slice(self.client.as_bytes());
         text.push(b':');

@@ -1,6 +1,7 @@
 //! The store on one Redis deployment: a server, a Sentinel service or a Cluster.
 
 mod admission;
+mod bare_release;
 mod beats;
 pub(crate) mod connection;
 mod decode;
@@ -38,6 +39,7 @@ use std::time::Duration;
 
 use tokio::task::JoinSet;
 
+use self::bare_release::Contention;
 use self::connection::{Delivery, Deployment, Logins, Node};
 pub(crate) use self::direct::{DirectReply, Receipt, Route};
 use self::encode::Encoder;
@@ -46,6 +48,7 @@ use self::keys::Layout;
 pub(crate) use self::notices::Notices;
 use self::notices::{Subscriber, Watched};
 pub(crate) use self::pipeline::Pipeline;
+pub(crate) use self::shortcut::Reply;
 use super::address::Target;
 use super::batcher::Shard;
 use super::gate::Terms;
@@ -72,6 +75,7 @@ pub(crate) struct Redis {
     timeout: Duration,
     pub(super) rules: Rules,
     replicas: u32,
+    contention: Contention,
     log: Log,
     tasks: Mutex<JoinSet<()>>,
 }
@@ -100,6 +104,7 @@ impl Redis {
             rules: Rules::new(settings),
             timeout: settings.timeout,
             replicas: settings.replicas,
+            contention: Contention::default(),
             log: log.clone(),
             tasks: Mutex::default(),
             deployment,

@@ -5,11 +5,13 @@
 
 use std::sync::Arc;
 
+use redis::Value;
+
 use super::connection::{Message, Node};
-use super::encode::{QueueClock, Queues};
-use super::{Redis, errors, script};
+use super::encode::Queues;
+use super::{Redis, Reply};
 use crate::model::Trust;
-use crate::protocol::{Action, Batch, Outcome, StoreError};
+use crate::protocol::{Action, Batch, StoreError};
 use crate::trust::ConnectionId;
 use crate::util::Timestamp;
 
@@ -73,15 +75,16 @@ impl Redis {
         Ok(())
     }
 
-    /// The outcomes of each batch, or `None` for one that did not run and must take the usual way.
-    pub(crate) async fn execute_pipeline(&self, pipeline: &Pipeline) -> Vec<Option<Vec<Outcome>>> {
+    /// Gives a reply for each batch.
+    pub(crate) async fn execute_pipeline(&self, pipeline: &Pipeline) -> Vec<Reply> {
         let Pipeline { node, batches, .. } = pipeline;
-        let mut calls = redis::Pipeline::with_capacity(batches.len());
-        for (Batch { requests, .. }, trust) in batches {
-            let script = script::batch(trust.server().is_some());
-            let (clock, queues) = (QueueClock::Server, Queues::Declared);
-            calls.add_command(self.encoder.batch(script, requests, clock, queues));
-        }
+        let mut calls = redis::Pipeline::with_capacity(2 * batches.len());
+        let add = |(batch, trust): &(Batch, _)| {
+            let (first, second) = self.commands(batch, trust, Queues::Declared);
+            calls.add_command(first);
+            second.map(|second| _ = calls.add_command(second)).is_some()
+        };
+        let have_two_replies = Vec::from_iter(batches.iter().map(add));
         let patience = self.patience(batches.iter().flat_map(|(batch, _)| &batch.requests));
         let (message, sent) = (Message::Calls(&calls), Timestamp::now());
         let only_on = Some(pipeline.connection);
@@ -89,17 +92,20 @@ impl Redis {
         let mut replies = replies
             .map(|replies| replies.into_sequence().unwrap_or_default().into_iter())
             .map_err(|failure| node.error(failure));
-        let outcomes = |(batch, trust): &(Batch, _)| {
-            let reply = match &mut replies {
-                Ok(replies) => replies.next().ok_or_else(errors::garbled),
+        let read = |((batch, trust), has_two): (&(Batch, _), bool)| {
+            let values = match &mut replies {
+                Ok(replies) => {
+                    let mut next = || replies.next().unwrap_or(Value::Nil);
+                    Ok((next(), has_two.then(next)))
+                }
                 Err(error) => Err(error.clone()),
             };
-            let outcomes = self.shortcut_outcomes(node, &batch.requests, trust, reply)?;
-            node.commands
-                .breaker
-                .record(sent, &outcomes, StoreError::is_outage);
-            Some(outcomes)
+            let reply = self.read_reply(node, &batch.requests, trust, values);
+            if let Reply::Answered(outcomes) = &reply {
+                (node.commands.breaker).record(sent, outcomes, StoreError::is_outage);
+            }
+            reply
         };
-        batches.iter().map(outcomes).collect()
+        batches.iter().zip(have_two_replies).map(read).collect()
     }
 }

@@ -183,6 +183,7 @@ impl Redis {
             error
         };
         let outcomes = decode::outcomes(requests, reply.map_err(sort));
+        self.contention.look_for(&outcomes);
 
         // A final answer, such as NOPERM for one key, says nothing against the connection.
         breaker.record(sent, &outcomes, |error| {

@@ -3,14 +3,27 @@
 //! Both serve only the usual case, in which the gate has nothing to wait for and the script runs. Any
 //! other batch is handed back, and takes the usual way.
 
-use redis::Value;
+use redis::{Cmd, Value};
 
 use super::connection::{Failure, Node};
-use super::{Redis, decode};
+use super::encode::{QueueClock, Queues};
+use super::{Redis, decode, script};
 use crate::model::Trust;
-use crate::protocol::{Action, Fault, Outcome, Request, StoreError, all_failed, outage_in};
+use crate::protocol::{Action, Batch, Fault, Outcome, Request, StoreError, all_failed, outage_in};
 use crate::trust::ConnectionId;
 use crate::util::Timestamp;
+
+/// What became of a batch that took a shortcut.
+pub(crate) enum Reply {
+    Answered(Vec<Outcome>),
+    /// It took and released nothing, and must take the usual way.
+    Returned,
+    /// It is a release that has freed its lock. It must take the usual way too, to wake the queue.
+    Awaited,
+}
+
+/// The reply to a batch's script call, or the two to a [bare release](super::bare_release).
+pub(super) type Values = (Value, Option<Value>);
 
 impl Redis {
     /// The connection of `node`, if shortcuts may be taken to it now.
@@ -30,14 +43,40 @@ impl Redis {
         node.gate.trust_at_once(now, connection, self.slot_of(name))
     }
 
-    /// `None` if the requests took and released nothing, and must take the usual way.
-    pub(super) fn shortcut_outcomes(
+    /// One command, or the two of a bare release.
+    pub(super) fn commands(
+        &self,
+        batch: &Batch,
+        trust: &Trust,
+        queues: Queues,
+    ) -> (Cmd, Option<Cmd>) {
+        if let Some([remove, find_queue]) = self.bare_release(batch) {
+            return (remove, Some(find_queue));
+        }
+        let script = script::batch(trust.server().is_some());
+        let call = (self.encoder).batch(script, &batch.requests, QueueClock::Server, queues);
+        (call, None)
+    }
+
+    pub(super) fn read_reply(
         &self,
         node: &Node,
         requests: &[Request],
         trust: &Trust,
-        reply: Result<Value, StoreError>,
-    ) -> Option<Vec<Outcome>> {
+        values: Result<Values, StoreError>,
+    ) -> Reply {
+        let reply = match values {
+            Ok((Value::Int(1), Some(Value::Int(0)))) => {
+                return Reply::Answered(vec![Outcome::Done]);
+            }
+            Ok((Value::Int(1), Some(_))) => {
+                self.contention.record();
+                return Reply::Awaited;
+            }
+            // A placeholder may have taken the field's place.
+            Ok((Value::Int(_), Some(_))) => return Reply::Returned,
+            values => values.map(|(reply, _)| reply),
+        };
         let reply = reply.and_then(|reply| {
             reply
                 .extract_error()
@@ -48,18 +87,19 @@ impl Redis {
         });
         let mut outcomes = match reply {
             // The usual way knows what to do about a refusal, but must not take a second run for the first.
-            Err(error) if !error.may_have_run => return None,
+            Err(error) if !error.may_have_run => return Reply::Returned,
             Err(error) => all_failed(requests, error),
             reply => decode::outcomes(requests, reply),
         };
         if needs_a_counter(requests, &outcomes) {
-            return None;
+            return Reply::Returned;
         }
         (outcomes.iter_mut()).for_each(|outcome| outcome.set_trust(trust));
         if let Some(error) = outage_in(&outcomes) {
             self.learn_from(node, error.clone());
         }
-        Some(outcomes)
+        self.contention.look_for(&outcomes);
+        Reply::Answered(outcomes)
     }
 
     /// Whether a refusal with this code only asks for the call once more: in full, or at another node.

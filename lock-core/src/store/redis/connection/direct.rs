@@ -40,7 +40,8 @@ pub(crate) struct Call {
 
 /// What came of reading the socket.
 pub(crate) enum Heard {
-    Reply(Call, Result<Value, StoreError>),
+    /// With a value for each of the call's one or two commands.
+    Reply(Call, Result<(Value, Option<Value>), StoreError>),
     /// A message on the socket's own channel.
     Message(Vec<u8>),
 }
@@ -88,6 +89,9 @@ struct Open {
     is_subscribed: bool,
     last_send: Timestamp,
     in_flight: Option<Call>,
+    has_two_replies: bool,
+    /// It is kept until the second is there.
+    first_reply: Option<Value>,
     reader: Reader,
 }
 
@@ -125,12 +129,14 @@ impl DirectSocket {
     /// called if the address has led the socket to another server than the beats go to.
     pub(crate) fn send(
         &self,
-        command: &Cmd,
+        (first, second): (Cmd, Option<Cmd>),
         call: Call,
         connection: ConnectionId,
         awaits_push: bool,
         on_astray: impl FnOnce(),
     ) -> Result<Turn, Batch> {
+        let mut packed = first.get_packed_command();
+        (second.iter()).for_each(|second| second.write_packed_command(&mut packed));
         let state = &mut *locked(&self.state);
         let Some(open) = state.open.as_mut().filter(|open| open.is_free()) else {
             return Err(call.batch);
@@ -144,11 +150,12 @@ impl DirectSocket {
             on_astray();
         }
         let is_due = open.retires_at.is_some_and(|at| call.batch.sent >= at);
-        if is_astray || is_due || open.beside != connection || open.socket.write(command).is_err() {
+        if is_astray || is_due || open.beside != connection || open.socket.write(&packed).is_err() {
             state.open = None;
             return Err(call.batch);
         }
         (open.last_send, open.in_flight) = (call.batch.sent, Some(call));
+        open.has_two_replies = second.is_some();
         open.reader = if awaits_push {
             Reader::Waiter
         } else {
@@ -220,6 +227,8 @@ impl DirectSocket {
             is_subscribed,
             last_send: Timestamp::now(),
             in_flight: None,
+            has_two_replies: false,
+            first_reply: None,
             reader: Reader::Nobody,
         });
         Ok(())
@@ -307,6 +316,10 @@ impl State {
                 (PushKind::Message, Some(Value::BulkString(text))) => Some(Heard::Message(text)),
                 _ => self.close(StoreError::transient("it sent what nobody asked for")),
             },
+            Ok(reply) if std::mem::take(&mut open.has_two_replies) => {
+                open.first_reply = Some(reply);
+                None
+            }
             Ok(reply) => {
                 let Some(call) = open.in_flight.take() else {
                     self.open = None;
@@ -315,7 +328,11 @@ impl State {
                 if open.reader != Reader::Waiter {
                     open.reader = Reader::Nobody;
                 }
-                Some(Heard::Reply(call, Ok(reply)))
+                let values = match open.first_reply.take() {
+                    Some(first) => (first, Some(reply)),
+                    None => (reply, None),
+                };
+                Some(Heard::Reply(call, Ok(values)))
             }
             Err(error) => self.close(StoreError::transient(error)),
         }

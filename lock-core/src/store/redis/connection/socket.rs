@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::{Context, Poll, ready};
 
-use redis::{Cmd, Parser, RedisResult, Value};
+use redis::{Parser, RedisResult, Value};
 use tokio::io::Interest;
 use tokio::runtime::{self, Handle};
 
@@ -66,11 +66,11 @@ impl Socket {
         self.readiness.is_some()
     }
 
-    /// After an error some of the command is unwritten, so Redis does not run it.
-    pub(super) fn write(&mut self, command: &Cmd) -> io::Result<()> {
+    /// After an error some of the bytes are unwritten, and Redis runs no command that it has only in part.
+    pub(super) fn write(&mut self, commands: &[u8]) -> io::Result<()> {
         // Its reply will bring a signal.
         self.may_have_more = false;
-        self.stream.write_all(&command.get_packed_command())?;
+        self.stream.write_all(commands)?;
         self.stream.flush()
     }
 

@@ -1,5 +1,5 @@
 -- The entry point that makes a token counter, in two steps. Between them the caller looks for a flush.
--- A new counter holds '0' and the time. Released clients read that as a number.
+-- A new counter holds '0' and the time. A client that keeps no grace reads that as a number.
 --
 -- Keys     counter
 -- Args     none, to make it; or the value that it had then, to open it

@@ -2,8 +2,8 @@
 --
 -- A group has one member 'lock permits:<n>', for that limit. A holder that allows more also has
 --   'under <its limit> <owner>'   0
--- which sorts after it. So a holder without one allows n, as those of released clients do. If such a
--- client's release or an expiry removes the last of them, n is too low until the next change here.
+-- which sorts after it. So a holder without one allows n. Some clients know only that member. If such
+-- a client's release or an expiry removes the last of them, n is too low until the next change here.
 --
 -- While limits differ, a further member sorts between those:
 --   'set by <holder>'             0
@@ -46,7 +46,7 @@ local function read_limits(key)
     if owner then
       stated[owner] = tonumber(limit)
     else
-      -- A released client that resumes a ticket adds a second one.
+      -- A client that knows no 'under' members adds a second one when it resumes a ticket.
       marked = math.min(marked, limit_of(string.sub(mark, #'lock ' + 1)) or marked)
     end
   end

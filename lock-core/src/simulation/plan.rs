@@ -119,7 +119,7 @@ pub(super) struct Plan {
     pub(super) has_new_servers: bool,
     pub(super) has_append_only_file: bool,
     pub(super) can_evict: bool,
-    /// Releases push grants whatever the gate says, as those of released clients do.
+    /// Releases push grants whatever the gate says, as those of a client that keeps no grace do.
     pub(super) pushes_in_a_grace: bool,
     pub(super) processes: usize,
     pub(super) callers_each: usize,

@@ -8,6 +8,7 @@ contract!(EVERY_KIND => a_holder_shows_its_site_and_a_changed_note, busy_names_t
 contract!(&[Kind::Exclusive] =>
     every_holder_of_a_group_is_listed_oldest_first,
     after_a_hand_over_the_site_and_token_are_the_successors,
+    a_changed_note_is_not_mixed_up_with_the_next_local_holders,
     the_attribute_shows_its_function_and_note,
     a_detached_hold_says_so_until_it_is_resumed,
     a_site_outlasts_the_first_lease,
@@ -108,6 +109,26 @@ async fn after_a_hand_over_the_site_and_token_are_the_successors(world: World) {
     let hold = with_sites(&world, 1).await.remove(0);
     assert_eq!((hold.site, hold.token), (here(line), guard.token()));
     assert_eq!(world.info().await.token, Some(guard.token()));
+}
+
+async fn a_changed_note_is_not_mixed_up_with_the_next_local_holders(world: World) {
+    let (lock, blocker) = (world.lock(), take(&world.rival()).await);
+    let mut first = Box::pin(lock.run(async |held| {
+        // It ends before Redis has answered, so soon enough for a hand-over.
+        poll_once(&mut Box::pin(held.set_note("first"))).await;
+        poll_once(&mut Box::pin(held.set_note("first again"))).await;
+    }));
+    let mut second = Box::pin(lock.run(async |held| {
+        held.set_note("second").await.unwrap();
+        world.b.holders(KEY).await.unwrap().remove(0).note
+    }));
+    assert!(poll_once(&mut first).await.is_none() && poll_once(&mut second).await.is_none());
+    drop(blocker);
+    let (first, second) = tokio::join!(first, second);
+    assert_eq!(
+        (first.unwrap(), second.unwrap()),
+        ((), Some("second".into()))
+    );
 }
 
 const ATTRIBUTE_LINE: u32 = line!() + 1;

@@ -27,7 +27,7 @@ pub(super) struct Facts {
 }
 
 impl Published {
-    pub(super) fn exists(&self) -> bool {
+    fn exists(&self) -> bool {
         self.version > 0
     }
 

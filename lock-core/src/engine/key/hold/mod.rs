@@ -203,10 +203,7 @@ impl Hold {
     }
 
     pub(super) fn may_hand_over(&self, now: Timestamp) -> bool {
-        self.window.has_room(now)
-            && !self.card.exists()
-            && self.count == CountSync::Stored
-            && self.era_end().is_none()
+        self.window.has_room(now) && self.count == CountSync::Stored && self.era_end().is_none()
     }
 
     /// Goes on, after it was released, for `successor`.
@@ -273,6 +270,8 @@ impl Hold {
     }
 
     pub(super) fn change_card(&mut self, cx: &Context, change: CardChange) -> CardUpdate {
+        // A card goes by the granted token, which a successor would share.
+        self.window.forbid();
         let facts = Facts {
             granted_token: self.granted_token(),
             token: self.state().token,

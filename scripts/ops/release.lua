@@ -57,20 +57,16 @@ local function release(key, queue, owner, kind, entry_id, keep, others)
   if queue and redis.call('EXISTS', queue) == 1 then
     local entry = entry_name(entry_id, kind)
     remove_further_entries(queue, entry, owner)
-    local left_queue = entry_id ~= '0' and remove_entry(queue, entry)
-    if field or left_queue then
-      to_wake[queue] = key
+    if entry_id ~= '0' then
+      remove_entry(queue, entry)
     end
+    -- Even if it found nothing: the caller may have removed its field by a bare release.
+    to_wake[queue] = key
   end
   return status, 0
 end
 
 local function plain_release(key, queue, field)
   local owner, serial = string.match(field, '^(.*:(%d+):)%d+$')
-  local status = release(key, queue, owner, 'exclusive', serial, '0', 'nobody')
-  if status == 0 then
-    -- The caller may have removed the field by itself, and sends this only to wake the queue.
-    to_wake[queue] = key
-  end
-  return status, 0
+  return release(key, queue, owner, 'exclusive', serial, '0', 'nobody')
 end

@@ -1,7 +1,7 @@
 //! The two quick ways to a primary, on each kind of connection: the direct socket, and a Cluster's pipelines.
 
 use lock_core::{Client, Guard};
-use lock_tests::{Aftermath, Cluster, Deployment, Kind, Route, Server};
+use lock_tests::{Aftermath, Cluster, Deployment, Kind, Proxy, Route, Server};
 use lock_tests::{await_waiters, eventually, eventually_async, reach_direct_socket, spawn_acquire};
 
 use crate::support::*;
@@ -159,4 +159,79 @@ async fn each_call_of_a_pipeline_gets_through_a_lost_script_a_moved_slot_and_a_l
     assert_nothing_left(&deployment).await;
 
     round(&|| cluster.begin_migration(key("name-7")).finish()).await;
+}
+
+/// Takes the lock on a client whose next release will need no script.
+async fn hold_for_a_bare_release(client: &Client, server: &Server) -> Guard {
+    eventually_async("a release needs no script", async || {
+        reach_direct_socket(client, server, NAME).await;
+        let guard = hold(client, NAME).await;
+        let calls = server.command_count("EVALSHA");
+        guard.release().await.unwrap();
+        assert!(!server.exists(&key(NAME)));
+        server.command_count("EVALSHA") == calls
+    })
+    .await;
+    hold(client, NAME).await
+}
+
+#[tokio::test]
+async fn a_release_with_no_script_still_wakes_a_waiter() {
+    let server = Server::start();
+    let (holder, other) = (connect(&server.url()).await, connect(&server.url()).await);
+    eventually_async("a waiter enters with no poll", async || {
+        let guard = hold_for_a_bare_release(&holder, &server).await;
+        let waiter = spawn_acquire(other.lock(NAME));
+        await_waiters(&other, NAME, 1).await;
+        server.run(("CONFIG", "SET", "slowlog-log-slower-than", 0));
+        server.run(("SLOWLOG", "RESET"));
+        guard.release().await.unwrap();
+        let guard = waiter.enters().await;
+        let calls = calls_in_the_slow_log(&server);
+        guard.release().await.unwrap();
+        calls == ["HDEL", "EVALSHA"]
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_release_with_no_script_succeeds_though_the_queue_cannot_be_woken() {
+    let server = Server::start();
+    let proxy = Proxy::start(&server);
+    let (holder, other) = (connect(&proxy.url()).await, connect(&server.url()).await);
+    eventually_async("only the call to wake the queue is lost", async || {
+        let guard = hold_for_a_bare_release(&holder, &server).await;
+        let waiter = spawn_acquire(other.lock(NAME));
+        await_waiters(&other, NAME, 1).await;
+        let trap = proxy.swallow_request("single release", Aftermath::Silence);
+        let released = guard.release().await;
+        let was_lost = trap.has_sprung();
+        proxy.heal();
+        waiter.enters().await.release().await.unwrap();
+        was_lost && released.is_ok()
+    })
+    .await;
+}
+
+/// The releases and script calls that clients have sent, oldest first.
+fn calls_in_the_slow_log(server: &Server) -> Vec<String> {
+    type Entry = (u64, u64, u64, Vec<Vec<u8>>, String, String);
+    let log: Vec<Entry> = server.query(("SLOWLOG", "GET", 128));
+    let of_clients = log
+        .into_iter()
+        .rev()
+        .filter(|entry| entry.4.starts_with("127."));
+    let commands = of_clients.map(|entry| entry.3[0].escape_ascii().to_string());
+    Vec::from_iter(commands.filter(|command| ["HDEL", "EVALSHA"].contains(&&**command)))
+}
+
+#[tokio::test]
+async fn a_release_with_no_script_reports_a_loss_and_frees_no_later_holders_lock() {
+    let server = Server::start();
+    let (first, next) = (connect(&server.url()).await, connect(&server.url()).await);
+    let guard = hold_for_a_bare_release(&first, &server).await;
+    server.run(("DEL", key(NAME)));
+    let later = hold(&next, NAME).await;
+    assert_error!(guard.release().await, Lost, "deleted");
+    later.release().await.unwrap();
 }

@@ -21,12 +21,14 @@ fn script_calls(rig: &Rig) -> u64 {
 }
 
 async fn an_uncontended_cycle_takes_two_requests(rig: Rig) {
-    let (lock, before) = (rig.lock(), script_calls(&rig));
+    // A bare release is a request too, of `HDEL` and `EXISTS` in one write.
+    let requests = || script_calls(&rig) + rig.proxy().count("hdel");
+    let (lock, before) = (rig.lock(), requests());
     let with_text = rig.proxy().count("eval");
     for _ in 0..50 {
         lock.run(async |_| ()).await.unwrap();
     }
-    assert_eq!(script_calls(&rig) - before, 100);
+    assert_eq!(requests() - before, 100);
     assert_eq!(rig.proxy().count("eval"), with_text);
 }
 

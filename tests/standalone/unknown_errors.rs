@@ -97,9 +97,11 @@ async fn a_release_outlasts_a_lasting_error(rig: Rig) {
 
 async fn a_release_outlasts_a_missing_permission(rig: Rig) {
     let guard = take(&rig.lock().lease(MINUTE)).await;
-    rig.server.run(("ACL", "SETUSER", "default", "-@scripting"));
+    rig.server
+        .run(("ACL", "SETUSER", "default", "-@scripting", "-hdel"));
     assert_error!(promptly(guard.release()).await, Rejected);
     assert!(rig.server.exists(STORED_KEY));
-    rig.server.run(("ACL", "SETUSER", "default", "+@scripting"));
+    rig.server
+        .run(("ACL", "SETUSER", "default", "+@scripting", "+hdel"));
     rig.becomes_empty().await;
 }

@@ -1,6 +1,9 @@
 //! Sending batches from the driver's thread, and giving the engine their outcomes.
 
+use std::pin::pin;
 use std::sync::Arc;
+
+use futures_util::future::{FusedFuture, FutureExt};
 
 use super::shared::Shared;
 use crate::protocol::{Batch, ClientEvent, Outcome, Severity, StoreError, all_failed};
@@ -41,14 +44,19 @@ impl Shared {
                 self.change(|engine| engine.handle_replies(&batch, outcomes))
             }
             Reply::Returned => self.dispatch(batch),
-            Reply::Awaited => {
-                let shared = self.clone();
-                self.runtime.spawn(async move {
-                    // The lock is free whatever comes of this, and waiters also poll.
-                    shared.execute(&batch).await;
-                    shared.handle_reply(batch, Reply::Answered(vec![Outcome::Done]));
-                });
-            }
+            Reply::Awaited => drop(self.runtime.spawn(self.clone().wake_queue(batch))),
+        }
+    }
+
+    /// Follows a bare release with the usual one. Its caller waits for that, since a process may exit
+    /// next. But the lock is free and waiters also poll, so it succeeds before its timeout in any case.
+    async fn wake_queue(self: Arc<Self>, batch: Batch) {
+        let mut waking = pin!(self.execute(&batch).fuse());
+        let deadline = batch.sent + self.settings.timeout / 2;
+        self.before(Some(deadline), &mut waking).await;
+        self.change(|engine| engine.handle_replies(&batch, vec![Outcome::Done]));
+        if !waking.is_terminated() {
+            waking.await;
         }
     }
 

@@ -84,6 +84,7 @@ impl Client {
     ///   them. That is so if another primary is silent, or if the old owner has no slots left.
     /// - A node that loses slots may also wait out a grace, if `INFO commandstats` cannot rule out a
     ///   flush: it is hidden, or shows a `FLUSHALL`, a `FLUSHDB` or a `CONFIG RESETSTAT` since the start.
+    ///   Before Redis 7, any `CONFIG` counts.
     /// - A node that announces the host `?` cannot be reached, unless it is the only node. Its locks get
     ///   [`Unavailable`](crate::Error::Unavailable), and the others work.
     ///
@@ -314,6 +315,11 @@ impl ClientBuilder {
 
     /// Shares exclusive locks with Java's Redisson (`RLock`): each side excludes and wakes the
     /// other. The default prefix becomes empty, and other kinds of lock are refused.
+    ///
+    /// - After about half of its releases, a client waits 2 ms, to give Java's waiters a chance.
+    /// - Any `shardedSubscriptionMode` works on Java's side.
+    /// - The count of waiters in [`Client::inspect`] leaves out Java's.
+    /// - A holder learns of Java's `forceUnlock` only at its next renewal.
     pub fn redisson_compatible(mut self) -> Self {
         self.settings.dialect = Dialect::Redisson;
         self

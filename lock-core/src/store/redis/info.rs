@@ -26,8 +26,9 @@ pub(super) fn evictions(reply: &Value) -> Option<u64> {
 pub(super) fn rules_out_a_flush(reply: &Value) -> bool {
     let text = text(reply).unwrap_or_default();
     let counts = |command| fields(&text).any(|(name, _)| name == format!("cmdstat_{command}"));
+    // Before 7.0, a reset of the counts shows only as a `CONFIG`.
     counts("info")
-        && !["flushall", "flushdb", "config|resetstat"]
+        && !["flushall", "flushdb", "config|resetstat", "config"]
             .into_iter()
             .any(counts)
 }

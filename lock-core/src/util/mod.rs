@@ -22,7 +22,8 @@ pub(crate) use self::panics::{catch_panic, guarded, locked, panic_message, super
 pub(crate) use self::thread_end::can_enter_a_runtime;
 pub(crate) use self::time::{Timestamp, block_until, earliest, sleep_until};
 
-/// 64 bits from the system's generator, so that no other process has them.
+/// 64 bits from the system's generator, so that no other process has them. A system without one
+/// can't make a `HashMap` or a Tokio runtime either.
 pub(crate) fn random_id() -> u64 {
     getrandom::u64().expect("the system has no source of random numbers")
 }

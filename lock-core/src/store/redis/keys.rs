@@ -204,6 +204,14 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_helper_keys_tag_is_the_lowest_number_in_its_locks_slot() {
+        let layout = Layout::new("lock:", true).unwrap();
+        assert_eq!(layout.latch("stock"), b"lock:\xfflatch:{41171}stock");
+        let seat = layout.cards("{show:7}seat:1");
+        assert_eq!(seat, b"lock:\xffcards:{18705}{show:7}seat:1");
+    }
+
     proptest! {
         #![proptest_config(crate::util::seeded(2000))]
 

@@ -112,7 +112,8 @@ impl Encoder {
         call
     }
 
-    fn write_batch(
+    /// The same call, argument by argument.
+    pub(super) fn write_batch(
         &self,
         script: &Script,
         requests: &[Request],

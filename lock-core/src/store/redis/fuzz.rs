@@ -57,7 +57,8 @@ proptest! {
         actions in prop::collection::vec(select(ACTIONS), 1..3),
     ) {
         let request = |&action| Request::plain("a", 1, action);
-        let reply = redis::parse_redis_value(&bytes).map_err(|error| errors::of(&error, "the server"));
+        let direct = super::connection::resp::read(&mut &bytes[..]);
+ let reply = direct.unwrap_or_else(|| redis::parse_redis_value(&bytes)).map_err(|error| errors::of(&error, "the server"));
         _ = reply.clone().map(|reply| inspect::read("a", reply));
         let outcomes = Wire::outcomes(&Vec::from_iter(actions.iter().map(request)), reply);
         prop_assert_eq!(outcomes.len(), actions.len());

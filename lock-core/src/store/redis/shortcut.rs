@@ -3,9 +3,9 @@
 //! Both serve only the usual case, in which the gate has nothing to wait for and the script runs. Any
 //! other batch is handed back, and takes the usual way.
 
-use redis::{Cmd, Value};
+use redis::Value;
 
-use super::connection::{Failure, Node};
+use super::connection::{Failure, Node, resp::Commands};
 use super::encode::{QueueClock, Queues};
 use super::{Redis, decode, script};
 use crate::model::Trust;
@@ -43,19 +43,36 @@ impl Redis {
         node.gate.trust_at_once(now, connection, self.slot_of(name))
     }
 
-    /// One command, or the two of a bare release.
-    pub(super) fn commands(
+    /// Adds the batch's script call, or the two commands of a bare release.
+    pub(super) fn add_commands(
         &self,
-        batch: &Batch,
-        trust: &Trust,
+        commands: &mut impl Commands,
+        (batch, trust): (&Batch, &Trust),
         queues: Queues,
-    ) -> (Cmd, Option<Cmd>) {
-        if let Some([remove, find_queue]) = self.bare_release(batch) {
-            return (remove, Some(find_queue));
+    ) {
+        if let Some((key, field, queue)) = self.bare_release(batch) {
+            commands.add(|write| {
+                [b"HDEL", key.as_bytes(), &field]
+                    .into_iter()
+                    .for_each(write)
+            });
+            commands.add(|write| [b"EXISTS", &queue[..]].into_iter().for_each(write));
+        } else {
+            let (script, clock) = (script::batch(trust.server().is_some()), QueueClock::Server);
+            commands.add(|write| {
+                (self.encoder).write_batch(script, &batch.requests, clock, queues, write)
+            });
         }
-        let script = script::batch(trust.server().is_some());
-        let call = (self.encoder).batch(script, &batch.requests, QueueClock::Server, queues);
-        (call, None)
+    }
+
+    /// The lock's key, its field and its queue, if `batch` can be a [bare release](super::bare_release).
+    fn bare_release(&self, batch: &Batch) -> Option<(String, Vec<u8>, Vec<u8>)> {
+        let [request] = &batch.requests[..] else {
+            return None;
+        };
+        let release = self.encoder.plain_release(request)?;
+        // A proxy may hang up on all but script calls.
+        (!self.contention.is_recent(batch.sent) && !self.is_proxy()).then_some(release)
     }
 
     pub(super) fn read_reply(

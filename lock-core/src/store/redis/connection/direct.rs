@@ -9,12 +9,13 @@ use std::sync::Mutex;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use redis::{Cmd, PushKind, RedisResult, Value};
+use redis::{RedisResult, Value};
 use tokio::runtime;
 use tokio::sync::Notify;
 
 use super::handshake;
 use super::opened::Opened;
+use super::resp::Packed;
 use super::server::Server;
 use super::session::Accept;
 use super::socket::Socket;
@@ -129,14 +130,12 @@ impl DirectSocket {
     /// called if the address has led the socket to another server than the beats go to.
     pub(crate) fn send(
         &self,
-        (first, second): (Cmd, Option<Cmd>),
+        packed: &Packed,
         call: Call,
         connection: ConnectionId,
         awaits_push: bool,
         on_astray: impl FnOnce(),
     ) -> Result<Turn, Batch> {
-        let mut packed = first.get_packed_command();
-        (second.iter()).for_each(|second| second.write_packed_command(&mut packed));
         let state = &mut *locked(&self.state);
         let Some(open) = state.open.as_mut().filter(|open| open.is_free()) else {
             return Err(call.batch);
@@ -150,12 +149,16 @@ impl DirectSocket {
             on_astray();
         }
         let is_due = open.retires_at.is_some_and(|at| call.batch.sent >= at);
-        if is_astray || is_due || open.beside != connection || open.socket.write(&packed).is_err() {
+        if is_astray
+            || is_due
+            || open.beside != connection
+            || open.socket.write(&packed.bytes).is_err()
+        {
             state.open = None;
             return Err(call.batch);
         }
         (open.last_send, open.in_flight) = (call.batch.sent, Some(call));
-        open.has_two_replies = second.is_some();
+        open.has_two_replies = packed.commands == 2;
         open.reader = if awaits_push {
             Reader::Waiter
         } else {
@@ -312,8 +315,8 @@ impl State {
     fn digest(&mut self, value: RedisResult<Value>) -> Option<Heard> {
         let open = self.open.as_mut()?;
         match value {
-            Ok(Value::Push { kind, mut data }) => match (kind, data.pop()) {
-                (PushKind::Message, Some(Value::BulkString(text))) => Some(Heard::Message(text)),
+            Ok(Value::Push { mut data, .. }) => match data.pop() {
+                Some(Value::BulkString(text)) => Some(Heard::Message(text)),
                 _ => self.close(StoreError::transient("it sent what nobody asked for")),
             },
             Ok(reply) if std::mem::take(&mut open.has_two_replies) => {

@@ -18,6 +18,7 @@ mod multiplexed;
 mod node;
 mod opened;
 mod reconnecting;
+pub(super) mod resp;
 mod sentinel;
 mod server;
 mod session;

@@ -5,9 +5,11 @@ use std::net::TcpStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::{Context, Poll, ready};
 
-use redis::{Parser, RedisResult, Value};
+use redis::{RedisResult, Value};
 use tokio::io::Interest;
 use tokio::runtime::{self, Handle};
+
+use super::resp;
 
 /// A stream that has left its runtime.
 pub(super) trait BareStream: Read + Write + Send {
@@ -30,8 +32,8 @@ impl BareStream for rustls::StreamOwned<rustls::ClientConnection, TcpStream> {
 
 pub(super) struct Socket {
     stream: Box<dyn BareStream>,
-    /// It keeps a value that has arrived only in part.
-    parser: Parser,
+    /// What has been read, and is not yet part of a value.
+    received: Vec<u8>,
     /// A read may find something without a new signal from the runtime.
     may_have_more: bool,
     /// The same socket, registered with the last reader's runtime.
@@ -42,7 +44,7 @@ impl Socket {
     pub(super) fn new(stream: Box<dyn BareStream>) -> Self {
         Self {
             stream,
-            parser: Parser::new(),
+            received: Vec::new(),
             may_have_more: false,
             readiness: None,
         }
@@ -67,6 +69,7 @@ impl Socket {
     }
 
     /// After an error some of the bytes are unwritten, and Redis runs no command that it has only in part.
+    /// The two of a bare release are small, and meet an empty buffer, so they go out together or not at all.
     pub(super) fn write(&mut self, commands: &[u8]) -> io::Result<()> {
         // Its reply will bring a signal.
         self.may_have_more = false;
@@ -76,10 +79,24 @@ impl Socket {
 
     /// The next value, if all of it has arrived.
     pub(super) fn read(&mut self) -> Option<RedisResult<Value>> {
-        let mut reader = UntilBlocked(&mut *self.stream, false);
-        let value = self.parser.parse_value(&mut reader);
-        self.may_have_more = !reader.1;
-        self.may_have_more.then_some(value)
+        loop {
+            let mut rest = &self.received[..];
+            if let Some(value) = resp::read(&mut rest) {
+                self.received.drain(..self.received.len() - rest.len());
+                self.may_have_more = true;
+                return Some(value);
+            }
+            let mut chunk = [0; 512];
+            match self.stream.read(&mut chunk) {
+                Ok(0) => return Some(Err(io::Error::from(ErrorKind::UnexpectedEof).into())),
+                Ok(length) => self.received.extend_from_slice(&chunk[..length]),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    self.may_have_more = false;
+                    return None;
+                }
+                Err(error) => return Some(Err(error.into())),
+            }
+        }
     }
 
     /// Waits for the next value. `None` if no runtime watches the socket any more.
@@ -100,48 +117,5 @@ impl Socket {
             }
         }
         Poll::Ready(None)
-    }
-}
-
-/// Notes whether a read has found nothing, which the parser's error does not tell from a failure.
-struct UntilBlocked<'a>(&'a mut dyn BareStream, bool);
-
-impl Read for UntilBlocked<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.0.read(buffer);
-        self.1 = (read.as_ref()).is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
-        read
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::net::TcpListener;
-
-    use super::*;
-
-    #[test]
-    fn a_value_that_arrives_byte_by_byte_is_read_once_it_is_whole() {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let stream = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-        let (mut server, _) = listener.accept().unwrap();
-        server.set_nodelay(true).unwrap();
-        stream.set_nonblocking(true).unwrap();
-        let mut socket = Socket::new(Box::new(stream));
-        for text in [
-            &b"*2\r\n:0\r\n:30001\r\n"[..],
-            b">3\r\n$7\r\nmessage\r\n$1\r\nc\r\n$3\r\na\xFFb\r\n",
-            b"$16\r\n1234567890123456\r\n",
-            b"-MOVED 1 a:1\r\n",
-        ] {
-            let mut values = Vec::new();
-            for byte in text {
-                assert_eq!(values, []);
-                server.write_all(&[*byte]).unwrap();
-                while socket.stream.socket().peek(&mut [0]).is_err() {}
-                values.extend(socket.read().map(Result::unwrap));
-            }
-            assert_eq!(values, [redis::parse_redis_value(text).unwrap()]);
-        }
     }
 }

@@ -96,7 +96,7 @@ impl Backlog {
     /// Whether `name` has work, and nothing else is going on.
     pub(super) fn has_only(&self, name: &Name) -> bool {
         let mut keys = self.lanes.iter().flat_map(|lane| &lane.keys);
-        self.in_flight() == 0 && keys.next() == Some(name) && keys.next().is_none()
+        keys.next() == Some(name) && keys.next().is_none() && self.in_flight() == 0
     }
 
     pub(super) fn in_flight(&self) -> usize {

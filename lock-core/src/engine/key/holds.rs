@@ -179,15 +179,17 @@ impl Holds {
         let held = self.by_id.first()?.options().claim.kind;
         // Only a hint, so it is not worth a search through thousands of readers.
         let sample = || self.by_id.values().take(16);
-        let extra_weight: u32 = sample().map(|hold| hold.options().claim.weight - 1).sum();
-        let wanted = self.by_id.len() + (extra_weight + request.options.claim.weight) as usize;
-        let claims = sample().map(Hold::options).chain([&request.options]);
-        let limit = claims
-            .filter_map(|options| options.claim.kind.limit())
-            .min();
-        let full = limit.is_some_and(|limit| wanted > limit as usize);
+        let is_full = || {
+            let extra_weight: u32 = sample().map(|hold| hold.options().claim.weight - 1).sum();
+            let wanted = self.by_id.len() + (extra_weight + request.options.claim.weight) as usize;
+            let claims = sample().map(Hold::options).chain([&request.options]);
+            let limit = claims
+                .filter_map(|options| options.claim.kind.limit())
+                .min();
+            limit.is_some_and(|limit| wanted > limit as usize)
+        };
         let is_own = || sample().any(|hold| hold.is_unscoped_in(request.task));
-        (full || held.excludes(request.options.claim.kind)).then(|| {
+        (held.excludes(request.options.claim.kind) || is_full()).then(|| {
             if is_own() {
                 Obstacle::ThisTask
             } else {

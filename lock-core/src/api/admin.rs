@@ -13,7 +13,7 @@ use redis::{Cmd, FromRedisValue, ToRedisArgs};
 use super::builder::ClientBuilder;
 use super::client::Client;
 use crate::model::{CARD_DELAY, Error, LatchInfo, Name, Result, Settings};
-use crate::protocol::{HoldRecord, Log, Severity, StoreError};
+use crate::protocol::{Fault, HoldRecord, Log, Severity, StoreError};
 use crate::store::redis::connection::{Accept, Deployment, Logins, Multiplexed, Server};
 use crate::store::redis::keys::Layout;
 use crate::store::redis::script::scripts;
@@ -251,6 +251,17 @@ impl Node {
             .query_async(&mut connection);
         let reply = self.server.within(reply).await;
         reply.map_err(|error| error.error_while(format_args!("cannot run {command}")))
+    }
+
+    /// Whether the server wants a login, and has got none.
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe, since it only reads.
+    pub async fn lacks_login(&self) -> bool {
+        let (ping, mut connection) = (redis::cmd("PING"), self.connection.clone());
+        let reply = self.server.within(ping.exec_async(&mut connection)).await;
+        reply.is_err_and(|error| error.fault == Fault::NoLogin)
     }
 
     /// Subscribes to `channel`, has a script about `key` publish there as a release does, and waits

@@ -31,7 +31,7 @@ impl Examination<'_> {
     /// Fails if the server answers nothing at all.
     pub async fn findings(&self) -> Result<Vec<Finding>> {
         let latency = match self.latency().await {
-            Err(Error::Rejected { reason, .. }) if !reason.contains("NOAUTH") => {
+            Err(Error::Rejected { reason, .. }) if !self.node.lacks_login().await => {
                 Finding::about("latency", reason)
                     .unknown("Clients need PING to notice a dead subscriber connection.")
             }

@@ -138,7 +138,7 @@ fn tag(batch: &[Request]) -> String {
 
 /// One client's attempt at one lock.
 #[derive(Clone, Copy)]
-struct Bid {
+struct Attempt {
     serial: u32,
     kind: &'static str,
     queues: bool,
@@ -148,7 +148,7 @@ struct Bid {
 /// Makes up requests by the rules that real clients keep.
 struct Client {
     id: String,
-    bids: BTreeMap<&'static str, Bid>,
+    attempts: BTreeMap<&'static str, Attempt>,
     serials: u32,
     tries_in_twelve: u8,
     /// For the batch at hand, or 0.
@@ -158,14 +158,14 @@ struct Client {
 impl Client {
     fn acquire(&mut self, rng: &mut Rng, lock: &'static str) -> Request {
         self.serials += 1;
-        let bid = *self.bids.entry(lock).or_insert(Bid {
+        let attempt = *self.attempts.entry(lock).or_insert(Attempt {
             serial: self.serials,
             kind: ["shared", "exclusive"][usize::from(rng.u8(..12) > 0)],
             queues: rng.u8(..12) >= self.tries_in_twelve,
             token: None,
         });
-        let Bid { serial, kind, .. } = bid;
-        let header = match (bid.queues, kind, rng.u8(1..=3)) {
+        let Attempt { serial, kind, .. } = attempt;
+        let header = match (attempt.queues, kind, rng.u8(1..=3)) {
             (false, ..) => format!("acquire {LEASE_MS} {kind} 1 0 0 0"),
             (true, "exclusive", 1) if self.secret > 0 => {
                 let for_the_direct_socket = self.secret + (1 << 52);
@@ -188,12 +188,12 @@ impl Client {
     }
 
     fn release(&mut self, lock: &'static str) -> Option<Request> {
-        let Bid {
+        let Attempt {
             serial,
             kind,
             token,
             ..
-        } = self.bids.remove(lock)?;
+        } = self.attempts.remove(lock)?;
         let owner = format!("{}:{serial}:", self.id);
         let (header, owner) = match token.filter(|_| kind == "exclusive") {
             Some(token) => (PLAIN_RELEASE.into(), format!("{owner}{token}")),
@@ -210,9 +210,9 @@ impl Client {
     fn next_batch(&mut self, rng: &mut Rng) -> Vec<Request> {
         let locks = &LOCKS[..[1, 1, 1, 2, 3][rng.usize(..5)]];
         let holds = self
-            .bids
+            .attempts
             .get(locks[0])
-            .is_some_and(|bid| bid.token.is_some());
+            .is_some_and(|attempt| attempt.token.is_some());
         let releases = rng.u8(..10) < if holds { 9 } else { 2 };
         let acquires = !releases || rng.u8(..3) == 0;
         self.secret = u64::from(rng.u8(..4) > 0) * (rng.u64(1 << 41..1 << 42) << 11);
@@ -225,11 +225,11 @@ impl Client {
     }
 
     fn hear(&mut self, request: &Request, (status, token): (i64, i64)) {
-        if let Some(bid) = self.bids.get_mut(request.lock)
-            && bid.serial == request.serial
+        if let Some(attempt) = self.attempts.get_mut(request.lock)
+            && attempt.serial == request.serial
             && status > 0
         {
-            bid.token = Some(token);
+            attempt.token = Some(token);
         }
     }
 }
@@ -276,7 +276,7 @@ fn each_fast_path_does_what_the_general_path_would() {
         let (mut rng, mut micros) = (Rng::with_seed(seed), 1_800_000_000_000_000);
         let mut clients = Vec::from_iter((0..=seed % 3).map(|number| Client {
             id: format!("host:{number}:ab"),
-            bids: BTreeMap::new(),
+            attempts: BTreeMap::new(),
             serials: 0,
             tries_in_twelve: if seed % 5 == 0 { 10 } else { 1 },
             secret: 0,

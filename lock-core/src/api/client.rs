@@ -77,7 +77,7 @@ impl Client {
     }
 
     /// Shuts down, for every clone. Outside a scope, new acquires and present waits for locks get
-    /// [`Closed`](crate::Error::Closed). Holders have `grace` to finish; the rest then lose their locks.
+    /// [`Closed`](crate::Error::Closed). Holders have `patience` to finish; the rest then lose their locks.
     /// It returns once Redis has confirmed the releases, or after one more `timeout`.
     ///
     /// While it waits for holders, code inside a scope can still take nested locks, and latches, watches
@@ -87,12 +87,12 @@ impl Client {
     /// # Cancel safety
     ///
     /// Once the future has been polled, the close goes on even if the future is dropped.
-    pub async fn close(&self, grace: Duration) {
-        self.driver.close(grace).await;
+    pub async fn close(&self, patience: Duration) {
+        self.driver.close(patience).await;
     }
 
     /// Resolves when [`close`](Self::close) begins on any clone, or at once if it has begun. A holder
-    /// that would otherwise go on for ever can then finish within the grace period.
+    /// that would otherwise go on for ever can then finish in time.
     ///
     /// In a forked child, which can't use the client, it resolves at once.
     ///

@@ -40,7 +40,7 @@ pub fn measure(servers: Servers, options: &Options) -> Result<Table> {
     }
     let header = ["Lock", "Round trips", "Calls per hold"];
     Ok(Table::new(
-        "10 ms proxy: a hand-over to another client",
+        "10 ms proxy: passing a lock to another client",
         &header,
         rows,
     ))

@@ -54,7 +54,7 @@ fn on(deployment: Deployment, part: Part, workload: Workload) -> Workload {
     }
 }
 
-/// No hand-over stays inside a client.
+/// The lock never passes inside a client.
 pub fn one_task_per_client(clients: u32) -> Workload {
     let work = format!("one key, one task per client, {clients} clients");
     // As many processes, up to 4, as can have equal numbers of clients.

@@ -29,7 +29,7 @@ const COUNTER: &[u8] = b"lock:\xfftoken";
 
 /// One owner's attempt at one lock.
 #[derive(Clone, Copy)]
-struct Bid {
+struct Attempt {
     client: &'static str,
     serial: u32,
     name: char,
@@ -37,7 +37,7 @@ struct Bid {
     token: i64,
 }
 
-impl Bid {
+impl Attempt {
     fn owner(self) -> String {
         let weight = if self.kind == "permits:3" && self.serial.is_multiple_of(2) {
             "*2~a%20note"
@@ -65,7 +65,7 @@ struct History<'a> {
     twins: &'a mut Twins,
     rng: Rng,
     /// They stay after their release, as a late or repeated request would.
-    bids: Vec<Bid>,
+    attempts: Vec<Attempt>,
     serial: u32,
     /// How often each thing worth comparing happened.
     seen: &'a mut BTreeMap<&'static str, usize>,
@@ -76,21 +76,23 @@ impl History<'_> {
         *self.seen.entry(what).or_default() += times;
     }
 
-    /// An earlier bid that fits, or a new one.
-    fn bid(&mut self, client: &'static str, name: char, kind: &'static str) -> Bid {
-        let fits = |bid: &&Bid| (bid.client, bid.name, bid.kind) == (client, name, kind);
-        let earlier = self.bids.iter().rev().find(fits).copied();
+    /// An earlier attempt that fits, or a new one.
+    fn attempt(&mut self, client: &'static str, name: char, kind: &'static str) -> Attempt {
+        let fits = |attempt: &&Attempt| {
+            (attempt.client, attempt.name, attempt.kind) == (client, name, kind)
+        };
+        let earlier = self.attempts.iter().rev().find(fits).copied();
         earlier.filter(|_| self.rng.u8(..5) > 0).unwrap_or_else(|| {
             self.serial += 1;
-            let bid = Bid {
+            let attempt = Attempt {
                 client,
                 serial: self.serial,
                 name,
                 kind,
                 token: 0,
             };
-            self.bids.push(bid);
-            bid
+            self.attempts.push(attempt);
+            attempt
         })
     }
 
@@ -102,7 +104,7 @@ impl History<'_> {
             pick(rng, kinds),
         );
         // Left to chance, a holder would seldom get to renew or release.
-        let holder = self.bids.iter().max_by_key(|bid| bid.token);
+        let holder = self.attempts.iter().max_by_key(|attempt| attempt.token);
         let (client, name, kind) = match holder.filter(|_| self.rng.u8(..3) == 0) {
             Some(holder) => (holder.client, holder.name, holder.kind),
             None => (client, name, kind),
@@ -111,23 +113,23 @@ impl History<'_> {
             0..45 if kind == "exclusive" => self.fast_path(client, name),
             0..72 => {
                 let names = [name, name, 'y'].into_iter().take(self.rng.usize(1..=3));
-                let bids = Vec::from_iter(names.map(|name| self.bid(client, name, kind)));
-                self.general(&bids);
+                let attempts = Vec::from_iter(names.map(|name| self.attempt(client, name, kind)));
+                self.general(&attempts);
             }
             72..80 => {
-                let bid = self.bid(client, name, kind);
-                self.inspect(bid);
+                let attempt = self.attempt(client, name, kind);
+                self.inspect(attempt);
             }
             80..93 => self.move_clock(),
             _ => {
-                let bid = self.bid(client, name, kind);
-                self.disturb(bid);
+                let attempt = self.attempt(client, name, kind);
+                self.disturb(attempt);
             }
         }
     }
 
     fn fast_path(&mut self, client: &'static str, name: char) {
-        let [one, other] = [name, 'z'].map(|name| self.bid(client, name, "exclusive"));
+        let [one, other] = [name, 'z'].map(|name| self.attempt(client, name, "exclusive"));
         let ttl = pick(&mut self.rng, &TTLS).to_string();
         let secret = pick(&mut self.rng, &[0u64, 1 << 52, (1 << 53) - 1]);
         let tokens = pick(&mut self.rng, &[1, 8, 2048]);
@@ -135,7 +137,7 @@ impl History<'_> {
         let way = pick(&mut self.rng, &["acquire", "acquire", "try"]);
         let mut terms = vec![ttl];
         terms.extend((way == "acquire").then(|| secret.to_string()));
-        let (bids, tag, arguments) = match self.rng.u8(..10) {
+        let (attempts, tag, arguments) = match self.rng.u8(..10) {
             0..3 => (
                 vec![one],
                 format!("single {way}"),
@@ -159,7 +161,7 @@ impl History<'_> {
                 (vec![one, other], "chain".into(), arguments)
             }
             _ => {
-                let next = self.bid(client, name, "exclusive");
+                let next = self.attempt(client, name, "exclusive");
                 (
                     vec![one, next],
                     "general".into(),
@@ -167,35 +169,39 @@ impl History<'_> {
                 )
             }
         };
-        let mut keys: Words = bids.iter().flat_map(|bid| bid.keys()).collect();
+        let mut keys: Words = attempts.iter().flat_map(|attempt| attempt.keys()).collect();
         keys.push(COUNTER.into());
-        self.batch(&bids, &keys, [vec![tag], arguments].concat());
+        self.batch(&attempts, &keys, [vec![tag], arguments].concat());
     }
 
-    fn general(&mut self, bids: &[Bid]) {
+    fn general(&mut self, attempts: &[Attempt]) {
         let (mut keys, mut arguments) = (Words::new(), vec!["general".to_owned()]);
-        for bid in bids {
-            let header = self.header(*bid);
+        for attempt in attempts {
+            let header = self.header(*attempt);
             let has_queue = ["acquire ", "join ", "release ", "resume ", "downgrade "]
                 .iter()
                 .any(|name| header.starts_with(name));
-            keys.extend(bid.keys().into_iter().take(1 + usize::from(has_queue)));
-            arguments.extend([header, bid.owner()]);
+            keys.extend(attempt.keys().into_iter().take(1 + usize::from(has_queue)));
+            arguments.extend([header, attempt.owner()]);
         }
         keys.push(COUNTER.into());
-        self.batch(bids, &keys, arguments);
+        self.batch(attempts, &keys, arguments);
     }
 
     fn header(
         &mut self,
-        Bid {
+        Attempt {
             serial,
             kind,
             token,
             ..
-        }: Bid,
+        }: Attempt,
     ) -> String {
-        let holder = *self.bids.iter().max_by_key(|bid| bid.token).unwrap();
+        let holder = *self
+            .attempts
+            .iter()
+            .max_by_key(|attempt| attempt.token)
+            .unwrap();
         let rng = &mut self.rng;
         let (ttl, tokens, keep) = (
             pick(rng, &TTLS),
@@ -230,10 +236,10 @@ impl History<'_> {
         }
     }
 
-    fn batch(&mut self, bids: &[Bid], keys: &Words, arguments: Vec<String>) {
+    fn batch(&mut self, attempts: &[Attempt], keys: &Words, arguments: Vec<String>) {
         let arguments = arguments.into_iter().map(Vec::from).collect();
         let reply = self.twins.script(BATCH, keys, &arguments);
-        for (index, bid) in bids.iter().enumerate() {
+        for (index, attempt) in attempts.iter().enumerate() {
             let (what, token) = match &reply {
                 Value::Int(0) => ("fast release", None),
                 Value::BulkString(first) => {
@@ -252,23 +258,23 @@ impl History<'_> {
             };
             self.note(what, 1);
             let known = self
-                .bids
+                .attempts
                 .iter_mut()
-                .find(|known| known.serial == bid.serial);
-            known.unwrap().token = token.unwrap_or(bid.token);
+                .find(|known| known.serial == attempt.serial);
+            known.unwrap().token = token.unwrap_or(attempt.token);
         }
     }
 
-    fn inspect(&mut self, bid: Bid) {
-        let owner = Vec::from(bid.owner());
-        let cards = [b"lock:\xffcards:", &[bid.name as u8][..]].concat();
-        let with_cards = vec![bid.keys().remove(0), cards.clone()];
+    fn inspect(&mut self, attempt: Attempt) {
+        let owner = Vec::from(attempt.owner());
+        let cards = [b"lock:\xffcards:", &[attempt.name as u8][..]].concat();
+        let with_cards = vec![attempt.keys().remove(0), cards.clone()];
         // One at a time, since a new card clears away others at random.
         self.twins.command(&vec![b"DEL".into(), cards.clone()]);
-        let card = words(&format!("{} 1", bid.token));
+        let card = words(&format!("{} 1", attempt.token));
         self.twins.script(CARDS, &with_cards, &card);
         self.twins.script(HOLDERS, &with_cards, &words("100"));
-        let keys = [bid.keys(), vec![cards]].concat();
+        let keys = [attempt.keys(), vec![cards]].concat();
         let seen = self.twins.script(INSPECT, &keys, &vec![owner.clone()]);
         if let Some([seen]) = seen.as_sequence()
             && let Some([_, _, Value::BulkString(holder), ..]) = seen.as_sequence()
@@ -276,7 +282,9 @@ impl History<'_> {
         {
             let step = self.rng.choice(["remove", "replace", "40"]).unwrap();
             let arguments = vec![b"redisson".into(), step.into(), holder.clone(), owner];
-            let removed = self.twins.script(FORCE_RELEASE, &bid.keys(), &arguments);
+            let removed = self
+                .twins
+                .script(FORCE_RELEASE, &attempt.keys(), &arguments);
             self.note("forced release", usize::from(removed != Value::Nil));
         }
     }
@@ -294,8 +302,8 @@ impl History<'_> {
     }
 
     /// What others do to a server.
-    fn disturb(&mut self, bid: Bid) {
-        let [lock, queue] = <[_; 2]>::try_from(bid.keys()).unwrap();
+    fn disturb(&mut self, attempt: Attempt) {
+        let [lock, queue] = <[_; 2]>::try_from(attempt.keys()).unwrap();
         let key = pick(&mut self.rng, &[&lock[..], &queue, COUNTER]);
         let probe = vec![b"lock:\xffprobe".to_vec()];
         match self.rng.u8(..10) {
@@ -309,12 +317,12 @@ impl History<'_> {
                 _ = self.twins.script(PROBE, &probe, &vec![])
             }
             3 => {
-                let arguments = words(&format!("2 {} 900 latches x", bid.client));
+                let arguments = words(&format!("2 {} 900 latches x", attempt.client));
                 self.twins.script(COUNT_DOWN, &words("latch"), &arguments);
             }
             4..7 => {
                 let write = pick(&mut self.rng, &["", " 7"]);
-                let arguments = words(&format!("{} {}{write}", bid.token, bid.owner()));
+                let arguments = words(&format!("{} {}{write}", attempt.token, attempt.owner()));
                 self.twins.script(REGISTER, &words("register"), &arguments);
             }
             _ => self.twins.evict(key),
@@ -330,7 +338,7 @@ fn random_calls_of_the_lock_scripts_have_the_same_results() {
         let mut history = History {
             twins: &mut twins,
             rng: Rng::with_seed(seed),
-            bids: Vec::new(),
+            attempts: Vec::new(),
             serial: 0,
             seen: &mut seen,
         };

@@ -46,6 +46,8 @@ pub(super) struct Call {
     pub(super) wants_facts: bool,
     /// For the rules: those that the script carries.
     pub(super) requests: Vec<Request>,
+    /// For the rules: a client that never knew the marker makes a new one, and sees no reason for a grace.
+    pub(super) is_strangers_marker: bool,
 }
 
 impl From<Cmd> for Call {

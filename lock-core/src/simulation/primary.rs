@@ -153,11 +153,13 @@ impl<'a> Endpoint<'a> {
         wire.marker_keys(&format!("r{run}"), serves, count)
     }
 
-    /// Sentinels count every replica, and a Cluster those that have not failed.
+    /// Sentinels count every replica, and a Cluster those that have not failed. The primaries that could
+    /// declare a promoted one failed would also tell of its promotion.
     fn counted_replicas(&self, server: usize) -> usize {
         let (site, shape) = (self.link.world.site.borrow(), self.link.world.plan.shape);
         let is_counted = |replica: &usize| {
-            shape.has_sentinels() || (shape == Shape::Cluster && !site.nodes[*replica].is_down)
+            let has_failed = site.nodes[*replica].is_down && !site.truth.owners.contains(replica);
+            shape.has_sentinels() || (shape == Shape::Cluster && !has_failed)
         };
         shape.beside(server).into_iter().filter(is_counted).count()
     }
@@ -283,10 +285,12 @@ impl Primary for Endpoint<'_> {
         key: &[u8],
         swap: Option<(&str, &str)>,
     ) -> Result<Option<String>, StoreError> {
-        if swap.is_some_and(|(old, _)| old.is_empty()) && self.line.gate.server().is_none() {
-            self.link.world.meet_stranger(self.line.resolve(self.link));
-        }
-        let answer = self.upkeep(marker::call(key, swap).into(), Some(report.connection));
+        let is_new = swap.is_some_and(|(old, _)| old.is_empty());
+        let call = Call {
+            is_strangers_marker: is_new && self.line.gate.server().is_none(),
+            ..marker::call(key, swap).into()
+        };
+        let answer = self.upkeep(call, Some(report.connection));
         match answer.await {
             Err(moved)
                 if moved.fault == Fault::StalePass

@@ -16,7 +16,7 @@ pub(super) struct Record<'a> {
     pub(super) link: &'a Link,
     pub(super) visit: Rc<Visit>,
     /// For each key, the highest token when it asked.
-    floors: Vec<u64>,
+    pub(super) floors: Vec<u64>,
     is_holding: bool,
 }
 

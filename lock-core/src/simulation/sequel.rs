@@ -133,13 +133,15 @@ async fn resume_again<'a>(
     parcel: &Parcel,
     ticket: &Ticket,
 ) -> (Record<'a>, Result<Guard>) {
-    let (link, first) = (failed.link, failed.visit.clone());
+    let (link, first, floors) = (failed.link, failed.visit.clone(), failed.floors.clone());
     let world = &link.world;
     drop(failed);
     world.count("resumes tried again");
     // The call may have taken the lock over, which then has to expire.
     world.excuses.borrow_mut().may_strand_keys = true;
-    let record = Record::begin(link, first.job.clone());
+    let mut record = Record::begin(link, first.job.clone());
+    // Its token may be the one that the first call drew.
+    record.floors = floors;
     let result = link.process.client.resume(ticket).await;
     let good_until = (first.asked + at_least(ticket.options.lease)).min(parcel.good_until);
     assert!(

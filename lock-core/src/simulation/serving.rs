@@ -38,6 +38,10 @@ impl Site {
         } else if node.follows.is_some() {
             return message::server_error("READONLY You can't write against a read only replica.");
         }
+        if call.is_strangers_marker && world.excuses.borrow_mut().meet_stranger(server) {
+            world.note(|| format!("FAULT a stranger is first to find s{server} flushed"));
+            node.closed_until = Default::default();
+        }
         let time = node.clock.read(now);
         answer.value = stored::execute(node.at(now), &words);
         revivals::check_confirmed(&mut node.data, request.process, call, &answer.value);

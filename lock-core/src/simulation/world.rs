@@ -161,14 +161,6 @@ impl World {
         }
     }
 
-    /// A client that never knew the marker of `server` makes a new one, and sees no reason for a grace.
-    pub(super) fn meet_stranger(&self, server: usize) {
-        if self.excuses.borrow_mut().meet_stranger(server) {
-            self.note(|| format!("FAULT a stranger is first to find s{server} flushed"));
-            self.site.borrow_mut().nodes[server].closed_until = Default::default();
-        }
-    }
-
     /// Lets the tasks react, and checks the invariants of each engine that may have changed.
     pub(super) fn settle(&self) {
         self.tasks.run_ready();

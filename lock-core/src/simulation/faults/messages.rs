@@ -84,6 +84,17 @@ pub(crate) fn lose_replies(world: &World, process: usize, length: Duration) {
     begin(world, &[loss]);
 }
 
+/// No process gets a notice, though all reach their servers.
+pub(super) fn lose_notices(world: &World, length: Duration) {
+    let loss = Trouble {
+        process: None,
+        server: None,
+        lane: Some(Lane::Notices),
+        ..on_some_links(world, Harm::Lose, length)
+    };
+    begin(world, &[loss]);
+}
+
 /// Parts `processes` and `servers` from all the others.
 pub(super) fn split(world: &World, processes: &[usize], servers: &[usize], length: Duration) {
     let (harm, mut cuts) = (draw_cut(world), Vec::new());

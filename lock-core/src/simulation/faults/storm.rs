@@ -293,9 +293,15 @@ async fn cause(world: &Rc<World>, fault: Fault, length: Duration) -> Option<()> 
         Flush => servers::flush(world, if_up(server)?),
         Replace => servers::replace(world, if_up(server)?),
         Evict => servers::evict(world, if_up(server)?, world.draw(|dice| chance(dice, 70))),
-        ForceRelease => link.spawn(Role::Errand, async move |link| {
-            forced::force_release(link, key).await;
-        }),
+        ForceRelease => {
+            // The holder must then learn of it by a beat.
+            if plan.is_slow() && coin() {
+                messages::lose_notices(world, 10 * plan.latency);
+            }
+            link.spawn(Role::Errand, async move |link| {
+                forced::force_release(link, key).await;
+            });
+        }
         FailOver(fate) => {
             if coin() {
                 witnesses::lag(world, if_following(replica?)?, lateness);

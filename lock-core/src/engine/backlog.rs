@@ -68,9 +68,17 @@ pub(super) struct Backlog {
     counted_at: NameMap<(NodeId, usize)>,
     /// When the store last answered while this client held back other acquires.
     last_advance: Option<Timestamp>,
+    confirm_grants: bool,
 }
 
 impl Backlog {
+    pub(super) fn new(confirm_grants: bool) -> Self {
+        Self {
+            confirm_grants,
+            ..Self::default()
+        }
+    }
+
     pub(super) fn push(&mut self, name: Name, priority: Priority) {
         let node = self.node_of(&name);
         self.lane(node, priority).keys.push_back(name);
@@ -140,7 +148,9 @@ impl Backlog {
         lane.in_flight = lane.in_flight.saturating_sub(1);
         let since = outcome.error().map_or(Some(now), |_| lane.stalled_since);
         lane.stalled_since = since.filter(|_| lane.in_flight > 0);
-        if was_full && outcome.error().is_none() {
+        // While a replica is down, grants keep coming and none is confirmed. Nobody should wait for that.
+        let is_unconfirmed = self.confirm_grants && matches!(outcome, Outcome::Granted(..));
+        if was_full && outcome.error().is_none() && !is_unconfirmed {
             self.note_advance(now);
         }
     }
@@ -208,5 +218,31 @@ impl Backlog {
         });
         self.lanes[index].node = node;
         &mut self.lanes[index]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Trust;
+    use crate::protocol::{Queueing, Tokens};
+
+    #[test]
+    fn a_grant_moves_a_full_backlog_on_only_if_it_needs_no_confirmation() {
+        let (lease, start) = (Duration::from_secs(30), Timestamp::START);
+        let acquire = Action::Acquire {
+            ttl: lease,
+            lease,
+            tokens: 1,
+            queueing: Queueing::Skip,
+        };
+        let granted = Outcome::Granted(Tokens { first: 1, count: 1 }, Trust::default());
+        let (request, later) = (Request::plain("a", 1, acquire), start + lease);
+        for (confirm_grants, silent_since) in [(false, later), (true, start)] {
+            let mut backlog = Backlog::new(confirm_grants);
+            (0..MAX_ASKS).for_each(|_| backlog.count_sent(&request, None, start));
+            backlog.count_answered(&request, &granted, later);
+            assert_eq!(backlog.silent_since(start), silent_since);
+        }
     }
 }

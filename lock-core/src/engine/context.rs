@@ -76,7 +76,7 @@ impl Common {
             now: Timestamp::START,
             random: fastrand::Rng::with_seed(config.seed),
             secret: Secret::new(0),
-            backlog: Backlog::default(),
+            backlog: Backlog::new(config.confirm_grants),
             eras: Eras::new(config.grace),
             renewals: Vec::new(),
             effects: Vec::new(),

@@ -2,6 +2,7 @@
 --
 -- A fast path gives the result that batch.lua would, or changes nothing and leaves the call to it.
 -- Redis defines every function anew on each call, so each fast path stands as early as it can.
+-- Its saving is by callgrind's count within EVALSHA on Redis 7.0, with and without that file.
 --
 -- Tag              Further arguments
 -- single release   field

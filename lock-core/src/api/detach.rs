@@ -144,6 +144,7 @@ impl Client {
     /// [`Error::Unavailable`] if Redis has not answered when the client's `wait` or `outage_wait` ends,
     /// or `timeout` if that is longer. That releases nothing: try the ticket again on this client. If
     /// Redis did run the call, the key is kept for this client for one lease, and others get `Lost`.
+    /// The token is then the one that the first call drew, so readers that entered meanwhile have greater ones.
     #[track_caller]
     pub fn resume(&self, ticket: &Ticket) -> impl Future<Output = Result<Guard>> {
         self.resume_at(Site::of_caller(), ticket)

@@ -148,16 +148,18 @@ impl Backlog {
         lane.in_flight = lane.in_flight.saturating_sub(1);
         let since = outcome.error().map_or(Some(now), |_| lane.stalled_since);
         lane.stalled_since = since.filter(|_| lane.in_flight > 0);
-        // While a replica is down, grants keep coming and none is confirmed. Nobody should wait for that.
-        let is_unconfirmed = self.confirm_grants && matches!(outcome, Outcome::Granted(..));
-        if was_full && outcome.error().is_none() && !is_unconfirmed {
-            self.note_advance(now);
+        if was_full {
+            self.note_advance(outcome, now);
         }
     }
 
-    /// The store has answered, and acquires that were held back are a step nearer to their turn.
-    pub(super) fn note_advance(&mut self, now: Timestamp) {
-        self.last_advance = Some(now);
+    /// The store has answered while acquires were held back, who may be a step nearer to their turn.
+    pub(super) fn note_advance(&mut self, outcome: &Outcome, now: Timestamp) {
+        // While a replica is down, grants keep coming and none is confirmed. Nobody should wait for that.
+        let is_unconfirmed = self.confirm_grants && matches!(outcome, Outcome::Granted(..));
+        if outcome.error().is_none() && !is_unconfirmed {
+            self.last_advance = Some(now);
+        }
     }
 
     /// From when the store is to blame for not answering somebody who `arrived` then, and has yet to ask.

@@ -86,9 +86,9 @@ impl Waiters {
         if request.action.queues() {
             _ = self.queue().map(|queue| queue.learn(cx, sent, outcome));
         }
-        if self.attempts.len() > MAX_PER_ROUND && outcome.error().is_none() {
+        if self.attempts.len() > MAX_PER_ROUND {
             let now = cx.now;
-            cx.backlog.note_advance(now);
+            cx.backlog.note_advance(outcome, now);
         }
         let has_its_owner = |waiter: &Waiter| waiter.registration().owner() == request.owner;
         let head = self.queue.as_ref().and_then(|queue| queue.head());

@@ -10,14 +10,17 @@ pub(crate) fn merge<'a>(
     majority: usize,
 ) -> Vec<HoldRecord> {
     let (servers, mut seen) = (answers.len(), BTreeMap::<u64, Vec<&HoldRecord>>::new());
-    for record in answers.flatten() {
-        seen.entry(record.granted_token).or_default().push(record);
+    for records in answers {
+        // Until they are confirmed, two readers can have one token on the same server.
+        let by_token = records.iter().map(|record| (record.granted_token, record));
+        for (token, record) in BTreeMap::from_iter(by_token) {
+            seen.entry(token).or_default().push(record);
+        }
     }
     // A server that granted, but missed the confirmation, has the same holder under a token of its own.
     let most = seen.values().map(Vec::len).max().unwrap_or(0);
     let stands = |records: &Vec<&HoldRecord>| {
-        // Until they are confirmed, two readers can have one token on the same server.
-        servers < majority + records.len() && records.len() >= most.min(majority)
+        servers - records.len() < majority && records.len() >= most.min(majority)
     };
     let version = |record: &&HoldRecord| record.card.as_ref().map(|card| card.version);
     let latest = |records: Vec<&HoldRecord>| records.into_iter().max_by_key(version).cloned();
@@ -35,7 +38,7 @@ mod tests {
     use crate::model::{HoldInfo, HoldStatus, LockKind};
 
     #[test]
-    fn a_token_that_a_server_shows_twice_is_still_listed() {
+    fn a_token_that_a_server_shows_twice_counts_once() {
         let info = HoldInfo {
             host: "host".into(),
             pid: 1,
@@ -55,5 +58,6 @@ mod tests {
             Vec::from_iter(merged.iter().map(|hold| hold.granted_token)),
             [7]
         );
+        assert!(merge([&twice[..], &[], &[]].into_iter(), 2).is_empty());
     }
 }

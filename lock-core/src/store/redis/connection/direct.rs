@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use redis::{RedisResult, Value};
+use redis::{PushKind, RedisResult, Value};
 use tokio::runtime;
 use tokio::sync::Notify;
 
@@ -315,8 +315,8 @@ impl State {
     fn digest(&mut self, value: RedisResult<Value>) -> Option<Heard> {
         let open = self.open.as_mut()?;
         match value {
-            Ok(Value::Push { mut data, .. }) => match data.pop() {
-                Some(Value::BulkString(text)) => Some(Heard::Message(text)),
+            Ok(Value::Push { kind, mut data }) => match (kind, data.pop()) {
+                (PushKind::Message, Some(Value::BulkString(text))) => Some(Heard::Message(text)),
                 _ => self.close(StoreError::transient("it sent what nobody asked for")),
             },
             Ok(reply) if std::mem::take(&mut open.has_two_replies) => {

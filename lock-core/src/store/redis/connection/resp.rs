@@ -62,13 +62,15 @@ pub(crate) fn read(bytes: &mut &[u8]) -> Option<RedisResult<Value>> {
     }
     let count = number(take_line(bytes)?).unwrap_or(0);
     let items: Option<RedisResult<Vec<_>>> = (0..count).map(|_| read_simple(bytes)).collect();
-    Some(items?.map(|data| match kind {
-        b'*' => Value::Array(data),
-        _ => Value::Push {
-            kind: PushKind::Message,
-            data,
-        },
-    }))
+    Some(items?.map(if kind == b'*' { Value::Array } else { push }))
+}
+
+fn push(mut data: Vec<Value>) -> Value {
+    let kind = match data.drain(..data.len().min(1)).next() {
+        Some(Value::BulkString(kind)) if kind == b"message" => PushKind::Message,
+        _ => PushKind::Other(String::new()),
+    };
+    Value::Push { kind, data }
 }
 
 fn read_simple(bytes: &mut &[u8]) -> Option<RedisResult<Value>> {

@@ -11,6 +11,9 @@ use tokio::runtime::{self, Handle};
 
 use super::resp;
 
+/// No reply to one round has nearly this many bytes.
+const MAX_VALUE: usize = 1 << 20;
+
 /// A stream that has left its runtime.
 pub(super) trait BareStream: Read + Write + Send {
     /// What a runtime can watch for it.
@@ -86,6 +89,9 @@ impl Socket {
                 self.may_have_more = true;
                 return Some(value);
             }
+            if self.received.len() > MAX_VALUE {
+                return Some(Err(io::Error::other("its reply is far too long").into()));
+            }
             let mut chunk = [0; 512];
             match self.stream.read(&mut chunk) {
                 Ok(0) => return Some(Err(io::Error::from(ErrorKind::UnexpectedEof).into())),
@@ -117,5 +123,25 @@ impl Socket {
             }
         }
         Poll::Ready(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use super::*;
+
+    #[test]
+    fn a_reply_with_no_end_is_given_up() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let stream = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let (mut server, _) = listener.accept().unwrap();
+        std::thread::spawn(move || {
+            server.write_all(b"$999999999\r\n")?;
+            server.write_all(&vec![b'x'; 2 * MAX_VALUE])
+        });
+        let error = Socket::new(Box::new(stream)).read().unwrap().unwrap_err();
+        assert!(error.to_string().contains("too long"), "{error}");
     }
 }

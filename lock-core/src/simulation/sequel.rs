@@ -13,7 +13,7 @@ use super::rules::holds::at_least;
 use super::rules::visit::Visit;
 use super::themes::Theme;
 use crate::api::Guard;
-use crate::model::{Error, Result, Ticket};
+use crate::model::{Error, Kind, Result, Ticket};
 
 /// A ticket on its way to its takers.
 pub(super) struct Parcel {
@@ -140,8 +140,10 @@ async fn resume_again<'a>(
     // The call may have taken the lock over, which then has to expire.
     world.excuses.borrow_mut().may_strand_keys = true;
     let mut record = Record::begin(link, first.job.clone());
-    // Its token may be the one that the first call drew.
-    record.floors = floors;
+    if ticket.options.claim.kind != Kind::Exclusive {
+        // Redis may have granted it at the first call, and others beside it since.
+        record.floors = floors;
+    }
     let result = link.process.client.resume(ticket).await;
     let good_until = (first.asked + at_least(ticket.options.lease)).min(parcel.good_until);
     assert!(

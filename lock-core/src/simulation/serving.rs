@@ -10,6 +10,7 @@ use super::view::range_of;
 use super::world::World;
 use super::{replication, stored};
 use crate::protocol::StoreError;
+use crate::store::redis::marker;
 
 impl Site {
     fn run(&mut self, world: &World, request: &Message, call: &Call, session: u64) -> Reply {
@@ -38,12 +39,19 @@ impl Site {
         } else if node.follows.is_some() {
             return message::server_error("READONLY You can't write against a read only replica.");
         }
-        if call.is_strangers_marker && world.excuses.borrow_mut().meet_stranger(server) {
+        let time = node.clock.read(now);
+        answer.value = stored::execute(node.at(now), &words);
+        let is_stored = || {
+            let stored = marker::read(answer.value.clone());
+            stored.is_ok_and(|(text, _)| words.last() == Some(&text.as_bytes()))
+        };
+        if call.is_strangers_marker
+            && is_stored()
+            && world.excuses.borrow_mut().meet_stranger(server)
+        {
             world.note(|| format!("FAULT a stranger is first to find s{server} flushed"));
             node.closed_until = Default::default();
         }
-        let time = node.clock.read(now);
-        answer.value = stored::execute(node.at(now), &words);
         revivals::check_confirmed(&mut node.data, request.process, call, &answer.value);
         revivals::check_late(&mut node.data, time, request.process, call, &words);
         answer.is_too_soon = now < node.closed_until[range];

@@ -1,5 +1,6 @@
 //! Whole deployments on one thread and a made-up clock. `README.md` says how to use this.
 
+mod aiming;
 mod caller;
 mod cards;
 mod discovery;

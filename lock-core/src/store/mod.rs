@@ -20,8 +20,9 @@ pub(crate) use self::batcher::{Batcher, MAX_BATCH, MAX_CHAIN, Shard};
 pub(crate) use self::memory::Memory;
 use self::quorum::Quorum;
 use self::redis::connection::Logins;
-pub(crate) use self::redis::{DirectReply, Pipeline, Receipt, Reply, Route};
+pub(crate) use self::redis::direct::{DirectReply, Receipt, Route};
 use self::redis::{Notices, QueueClock, Redis};
+pub(crate) use self::redis::{pipeline::Pipeline, shortcut::Reply};
 use crate::model::{Error, Kind, LatchInfo, LockOptions, Name, Result, Settings, Ticket};
 use crate::protocol::{
     CardUpdate, CountDown, Displaced, HoldRecord, LatchState, Log, Notice, Outcome, Request,

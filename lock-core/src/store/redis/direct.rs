@@ -10,7 +10,8 @@ use redis::Value;
 
 use super::connection::{Availability, Call, Heard, Node, TICK, Turn, resp::Packed};
 use super::encode::Queues;
-use super::{Redis, Reply, push};
+use super::shortcut::Reply;
+use super::{Redis, push};
 use crate::model::{Name, Trust};
 use crate::protocol::{Action, Batch, Notice, Queueing, Request, StoreError, outage_in};
 use crate::trust::ConnectionId;

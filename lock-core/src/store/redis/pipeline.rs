@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use redis::Value;
 
+use super::Redis;
 use super::connection::{Message, Node};
 use super::encode::Queues;
-use super::{Redis, Reply};
+use super::shortcut::Reply;
 use crate::model::Trust;
 use crate::protocol::{Action, Batch, StoreError};
 use crate::trust::ConnectionId;

@@ -14,7 +14,7 @@ use crate::{Audit, Claim, DatabaseFile, Redis, ride_out, shutdown};
 
 /// The version of the applications' layout in Redis, and a part of every key.
 const FORMAT: &str = "v1";
-const CLOSE_PATIENCE: Duration = Duration::from_secs(2);
+const TIME_TO_FINISH: Duration = Duration::from_secs(2);
 
 /// Which keys and files belong to a run.
 #[derive(Clone, Serialize, Deserialize)]
@@ -145,7 +145,7 @@ impl Node {
 
     /// A global default client is not dropped at exit, so its last releases need this.
     pub(crate) async fn close_locks(&self) {
-        self.locks.close(CLOSE_PATIENCE).await;
+        self.locks.close(TIME_TO_FINISH).await;
     }
 
     pub(crate) async fn clean_up(&self) {

@@ -18,7 +18,7 @@ const KEY: &str = "leader";
 /// The longest that the group goes without a leader after one dies.
 const LEASE: Duration = Duration::from_secs(3);
 /// How long requests may go on after a shutdown has begun.
-const CLOSE_PATIENCE: Duration = Duration::from_secs(2);
+const TIME_TO_FINISH: Duration = Duration::from_secs(2);
 /// Requests and watches fail this soon in an outage. A campaign does not.
 const OUTAGE_WAIT: Duration = Duration::from_secs(1);
 const ADDRESSES: [&str; 3] = ["node-a:8080", "node-b:8080", "node-c:8080"];
@@ -138,7 +138,7 @@ async fn main() -> Result<()> {
     }
 
     // `close` comes first, and does not wait for requests to drain: it is what tells the leader.
-    join_all(nodes.values().map(|node| node.close(CLOSE_PATIENCE))).await;
+    join_all(nodes.values().map(|node| node.close(TIME_TO_FINISH))).await;
     for campaign in campaigns {
         campaign.await??;
     }

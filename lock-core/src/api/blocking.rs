@@ -45,11 +45,11 @@ impl Client {
     /// It returns early where [`Lock::blocking_acquire`] would refuse to wait, and the close goes on
     /// in the background: after the client's `timeout` on a runtime's only thread, once a runtime has
     /// no thread left, and at once on `memory://?clock=tokio`.
-    pub fn blocking_close(&self, patience: Duration) {
+    pub fn blocking_close(&self, time_to_finish: Duration) {
         if self.driver.is_on_tokio_clock() {
-            self.close(patience).now_or_never();
+            self.close(time_to_finish).now_or_never();
         } else {
-            _ = wait_for_holders(&self.driver, patience, self.close(patience));
+            _ = wait_for_holders(&self.driver, time_to_finish, self.close(time_to_finish));
         }
     }
 }

@@ -77,7 +77,7 @@ impl Client {
     }
 
     /// Shuts down, for every clone. Outside a scope, new acquires and present waits for locks get
-    /// [`Closed`](crate::Error::Closed). Holders have `patience` to finish; the rest then lose their locks.
+    /// [`Closed`](crate::Error::Closed). Holders that outlast `time_to_finish` lose their locks.
     /// It returns once Redis has confirmed the releases, or after one more `timeout`.
     ///
     /// While it waits for holders, code inside a scope can still take nested locks, and latches, watches
@@ -87,8 +87,8 @@ impl Client {
     /// # Cancel safety
     ///
     /// Once the future has been polled, the close goes on even if the future is dropped.
-    pub async fn close(&self, patience: Duration) {
-        self.driver.close(patience).await;
+    pub async fn close(&self, time_to_finish: Duration) {
+        self.driver.close(time_to_finish).await;
     }
 
     /// Resolves when [`close`](Self::close) begins on any clone, or at once if it has begun. A holder

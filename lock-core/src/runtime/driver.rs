@@ -64,10 +64,10 @@ impl Driver {
     }
 
     /// Closes the client on its own thread, so that dropping the future changes nothing.
-    pub(crate) async fn close(&self, patience: Duration) {
+    pub(crate) async fn close(&self, time_to_finish: Duration) {
         if !self.is_inherited() {
             self.change(Engine::close);
-            let wind_down = wind_down(self.shared.clone(), self.now().checked_add(patience));
+            let wind_down = wind_down(self.shared.clone(), self.now().checked_add(time_to_finish));
             let _ = self.runtime.spawn(wind_down).await;
         }
     }
@@ -230,17 +230,17 @@ async fn pass_notices(shared: Arc<Shared>, notices: Arc<Mutex<mpsc::UnboundedRec
     }
 }
 
-async fn wind_down(shared: Arc<Shared>, patience_ends: Option<Timestamp>) {
-    give_up_locks(&shared, patience_ends).await;
+async fn wind_down(shared: Arc<Shared>, deadline: Option<Timestamp>) {
+    give_up_locks(&shared, deadline).await;
     shared.flushed.store(true, Relaxed);
     shared.store.disconnect();
     let _ = tokio::task::spawn_blocking(move || shared.reporter.block_until_idle()).await;
 }
 
-/// Gives holders until `patience_ends`, ends the rest, and gives the releases one timeout to get through.
-async fn give_up_locks(shared: &Shared, patience_ends: Option<Timestamp>) {
+/// Gives holders until `deadline`, ends the rest, and gives the releases one timeout to get through.
+async fn give_up_locks(shared: &Shared, deadline: Option<Timestamp>) {
     let holders_finished = shared.once(|engine| !engine.has_holds());
-    shared.before(patience_ends, holders_finished).await;
+    shared.before(deadline, holders_finished).await;
     shared.change(Engine::end_holds);
     let is_flushed = |engine: &Engine| {
         !engine.has_pending_releases(engine.now()) && !shared.errands.has_removals()
@@ -281,8 +281,8 @@ impl Driver {
         }
     }
 
-    pub(crate) async fn close_here(&self, patience: Duration) {
+    pub(crate) async fn close_here(&self, time_to_finish: Duration) {
         self.change(Engine::close);
-        give_up_locks(self, self.now().checked_add(patience)).await;
+        give_up_locks(self, self.now().checked_add(time_to_finish)).await;
     }
 }

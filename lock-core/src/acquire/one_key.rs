@@ -44,7 +44,8 @@ impl<'a> Waiting<'a> {
     }
 
     pub(super) fn fail(self, error: Error) -> Error {
-        ManuallyDrop::new(self).report_failure(Some(&error));
+        let now = self.driver.now();
+        ManuallyDrop::new(self).report_failure(now, Some(&error));
         error
     }
 
@@ -59,7 +60,7 @@ impl<'a> Waiting<'a> {
             .lock_event(self.name, self.request.label, event);
     }
 
-    fn report_failure(&self, error: Option<&Error>) {
+    fn report_failure(&self, now: Timestamp, error: Option<&Error>) {
         let outcome = match error {
             None => "cancelled",
             Some(Error::Busy { .. } | Error::Lost { .. }) => "busy",
@@ -67,7 +68,7 @@ impl<'a> Waiting<'a> {
             Some(Error::Rejected { .. } | Error::Invalid { .. }) => "rejected",
             Some(Error::Unavailable { .. }) => "unavailable",
         };
-        let waited = self.driver.now() - self.request.started;
+        let waited = now - self.request.started;
         self.report(LockEvent::NotAcquired { outcome, waited });
     }
 }
@@ -75,9 +76,11 @@ impl<'a> Waiting<'a> {
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
         if !self.driver.is_inherited() {
-            self.driver
-                .change(|engine| engine.cancel(self.name, self.id));
-            self.report_failure(None);
+            let now = self.driver.change(|engine| {
+                engine.cancel(self.name, self.id);
+                engine.now()
+            });
+            self.report_failure(now, None);
         }
     }
 }

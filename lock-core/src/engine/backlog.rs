@@ -37,23 +37,47 @@ impl Priority {
 }
 
 /// The work of one priority for one node.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Lane {
-    node: NodeId,
-    priority: Priority,
     /// Those that have a round to send, in the order in which they came to have one.
     keys: VecDeque<Name>,
-    /// Requests with no reply yet. At its limit, the keys wait.
+    /// Requests with no reply yet. At the limit, the keys wait.
     in_flight: usize,
+    limit: usize,
     /// Since when requests have been in flight, and none has succeeded.
     stalled_since: Option<Timestamp>,
 }
 
 impl Lane {
     fn is_full(&self) -> bool {
-        match self.priority {
-            Priority::Ask => self.in_flight >= MAX_ASKS,
-            Priority::Update => self.in_flight >= MAX_UPDATES,
+        self.in_flight >= self.limit
+    }
+
+    fn is_ready(&self) -> bool {
+        !self.keys.is_empty() && !self.is_full()
+    }
+
+    fn load(&self) -> usize {
+        self.in_flight + self.keys.len()
+    }
+}
+
+#[derive(Debug)]
+struct Lanes {
+    node: NodeId,
+    asks: Lane,
+    updates: Lane,
+}
+
+impl Lanes {
+    fn load(&self) -> usize {
+        self.asks.load() + self.updates.load()
+    }
+
+    fn of(&mut self, priority: Priority) -> &mut Lane {
+        match priority {
+            Priority::Ask => &mut self.asks,
+            Priority::Update => &mut self.updates,
         }
     }
 }
@@ -62,8 +86,8 @@ impl Lane {
 pub(super) struct Backlog {
     /// Without one, all keys are on one node.
     pub(super) router: Option<Router>,
-    /// There are two for each node at most, few enough to search.
-    lanes: Vec<Lane>,
+    /// Few enough to search.
+    nodes: Vec<Lanes>,
     /// Where each key's requests in flight are counted, and how many: its slot may move meanwhile.
     counted_at: NameMap<(NodeId, usize)>,
     /// When the store last answered while this client held back other acquires.
@@ -86,34 +110,33 @@ impl Backlog {
 
     /// The next key, and the node to count its round for.
     pub(super) fn pop(&mut self) -> Option<(Name, NodeId)> {
-        let next = self.next()?;
-        let lane = &mut self.lanes[next];
-        Some((lane.keys.pop_front()?, lane.node))
+        for priority in [Priority::Update, Priority::Ask] {
+            for lanes in &mut self.nodes {
+                if lanes.of(priority).is_ready() {
+                    return Some((lanes.of(priority).keys.pop_front()?, lanes.node));
+                }
+            }
+        }
+        None
     }
 
     pub(super) fn has_work(&self) -> bool {
-        self.next().is_some()
-    }
-
-    fn next(&self) -> Option<usize> {
-        let lanes = self.lanes.iter().enumerate();
-        let ready = lanes.filter(|(_, lane)| !lane.keys.is_empty() && !lane.is_full());
-        Some(ready.max_by_key(|(_, lane)| lane.priority)?.0)
+        (self.nodes.iter()).any(|lanes| lanes.asks.is_ready() || lanes.updates.is_ready())
     }
 
     /// Whether `name` has work, and nothing else is going on.
     pub(super) fn has_only(&self, name: &Name) -> bool {
-        let mut keys = self.lanes.iter().flat_map(|lane| &lane.keys);
-        keys.next() == Some(name) && keys.next().is_none() && self.in_flight() == 0
+        self.nodes.iter().map(Lanes::load).sum::<usize>() == 1
+            && self.lanes().any(|lane| lane.keys.front() == Some(name))
     }
 
+    #[cfg(test)]
     pub(super) fn in_flight(&self) -> usize {
-        self.lanes.iter().map(|lane| lane.in_flight).sum()
+        self.lanes().map(|lane| lane.in_flight).sum()
     }
 
     pub(super) fn room_for_asks(&self, name: &Name) -> usize {
-        let lane = self.asks_for(name);
-        MAX_ASKS.saturating_sub(lane.map_or(0, |lane| lane.in_flight + lane.keys.len()))
+        MAX_ASKS.saturating_sub(self.asks_for(name).map_or(0, Lane::load))
     }
 
     /// `listed` is the node for which its key was in the backlog, if it was.
@@ -172,54 +195,65 @@ impl Backlog {
         let is_stuck = |lane: &Lane| {
             lane.is_full() && lane.stalled_since.is_some_and(|since| now - since >= time)
         };
-        self.lanes.iter().any(is_stuck) && self.asks_for(name).is_some_and(is_stuck)
+        self.lanes().any(is_stuck) && self.asks_for(name).is_some_and(is_stuck)
     }
 
     pub(super) fn shrink_to(&mut self, keys: usize) {
         self.counted_at.shrink_to(keys);
-        for lane in &mut self.lanes {
-            lane.keys.shrink_to(keys);
+        for lanes in &mut self.nodes {
+            lanes.asks.keys.shrink_to(keys);
+            lanes.updates.keys.shrink_to(keys);
         }
     }
 
     #[cfg(test)]
     pub(super) fn priority_of(&self, name: &Name) -> Option<Priority> {
-        let lanes = self.lanes.iter().filter(|lane| lane.keys.contains(name));
-        lanes.map(|lane| lane.priority).max()
+        let listed = |lanes: &Lanes| {
+            let asks = lanes.asks.keys.contains(name).then_some(Priority::Ask);
+            let updates = lanes.updates.keys.contains(name);
+            updates.then_some(Priority::Update).or(asks)
+        };
+        self.nodes.iter().filter_map(listed).max()
     }
 
     fn node_of(&self, name: &Name) -> NodeId {
         (self.router.as_ref()).map_or_else(NodeId::default, |router| router.node_of(name))
     }
 
+    fn lanes(&self) -> impl Iterator<Item = &Lane> {
+        (self.nodes.iter()).flat_map(|lanes| [&lanes.asks, &lanes.updates])
+    }
+
     fn asks_for(&self, name: &Name) -> Option<&Lane> {
-        let index = self.position(self.node_of(name), Priority::Ask)?;
-        Some(&self.lanes[index])
+        Some(&self.nodes[self.position(self.node_of(name))?].asks)
     }
 
-    fn position(&self, node: NodeId, priority: Priority) -> Option<usize> {
-        let is_it = |lane: &Lane| (lane.node, lane.priority) == (node, priority);
-        self.lanes.iter().position(is_it)
+    fn position(&self, node: NodeId) -> Option<usize> {
+        self.nodes.iter().position(|lanes| lanes.node == node)
     }
 
-    /// A new lane takes the place of an idle one, so nodes that have left cost nothing.
     fn lane(&mut self, node: NodeId, priority: Priority) -> &mut Lane {
-        let is_spare =
-            |lane: &Lane| lane.priority == priority && lane.in_flight == 0 && lane.keys.is_empty();
-        let found =
-            (self.position(node, priority)).or_else(|| self.lanes.iter().position(is_spare));
-        let index = found.unwrap_or_else(|| {
-            self.lanes.push(Lane {
-                node,
-                priority,
-                keys: VecDeque::new(),
-                in_flight: 0,
-                stalled_since: None,
-            });
-            self.lanes.len() - 1
+        let index = self.position(node).unwrap_or_else(|| self.add(node));
+        self.nodes[index].of(priority)
+    }
+
+    /// A new node takes the place of an idle one, so nodes that have left cost nothing.
+    #[cold]
+    fn add(&mut self, node: NodeId) -> usize {
+        if let Some(idle) = self.nodes.iter().position(|lanes| lanes.load() == 0) {
+            self.nodes[idle].node = node;
+            return idle;
+        }
+        let [asks, updates] = [MAX_ASKS, MAX_UPDATES].map(|limit| Lane {
+            limit,
+            ..Lane::default()
         });
-        self.lanes[index].node = node;
-        &mut self.lanes[index]
+        self.nodes.push(Lanes {
+            node,
+            asks,
+            updates,
+        });
+        self.nodes.len() - 1
     }
 }
 

@@ -8,22 +8,11 @@ use super::backlog::Backlog;
 use super::eras::Eras;
 use super::interface::{Caller, Config, Confirmation, Effect, Follower, LockEvent};
 use super::release_target::ReleaseTarget;
+use super::timers::{Alarm, Timer, Timers};
 use super::unsettled::Unsettled;
 use crate::model::{Label, Name, lease};
 use crate::protocol::{OwnerId, Request, Secret, WaiterId};
 use crate::util::{Timestamp, earliest};
-
-/// Whose timer it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Timer {
-    /// A local queue goes by the waiter that started it.
-    Queue(WaiterId),
-    Waiter(WaiterId),
-    /// A hold that was granted exclusively. It keeps its timer through hand-overs, which change its id.
-    Writer(OwnerId),
-    Hold(WaiterId),
-    Release(OwnerId),
-}
 
 /// Which holds the store may have dropped.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,10 +20,6 @@ pub(super) enum Recheck {
     All,
     EndedEras,
 }
-
-/// When a timer is set for. Only [`Context::set_timer`] changes it.
-#[derive(Debug, Default)]
-pub(super) struct Alarm(Option<Timestamp>);
 
 #[derive(Debug)]
 pub(super) struct Common {
@@ -63,8 +48,7 @@ pub(super) struct Common {
     pub(super) holds: usize,
     /// The same for releases that the store has not answered yet.
     pub(super) pending_releases: usize,
-    /// Earliest first. Whoever has a timer keeps its time in an [`Alarm`], to find it here again.
-    timers: BTreeMap<(Timestamp, Timer), Name>,
+    pub(super) timers: Timers,
     /// Waiters, owners and queue entries all draw from it, so no id is used twice.
     last_id: u64,
 }
@@ -87,7 +71,7 @@ impl Common {
             unsettled: Unsettled::default(),
             holds: 0,
             pending_releases: 0,
-            timers: BTreeMap::new(),
+            timers: Timers::default(),
             last_id: 0,
         }
     }
@@ -102,16 +86,8 @@ impl Common {
     }
 
     pub(super) fn next_timer(&self) -> Option<Timestamp> {
-        let of_keys = self.timers.first_key_value().map(|((at, _), _)| *at);
-        earliest([of_keys, self.eras.next_timer().filter(|_| self.holds > 0)])
-    }
-
-    pub(super) fn pop_due_timer(&mut self) -> Option<(Name, Timer)> {
-        let first = self.timers.first_entry();
-        let ((_, timer), name) = first
-            .filter(|entry| entry.key().0 <= self.now)?
-            .remove_entry();
-        Some((name, timer))
+        let of_eras = self.eras.next_timer().filter(|_| self.holds > 0);
+        earliest([self.timers.next(), of_eras])
     }
 
     pub(super) fn backoff(&mut self, failures: u32) -> Duration {
@@ -135,10 +111,8 @@ impl<'a> Context<'a> {
     }
 
     pub(super) fn set_timer(&mut self, timer: Timer, alarm: &mut Alarm, at: Option<Timestamp>) {
-        let old = std::mem::replace(&mut alarm.0, at);
-        if old != at {
-            old.map(|old| self.common.timers.remove(&(old, timer)));
-            at.map(|at| self.common.timers.insert((at, timer), self.name.clone()));
+        if alarm.at() != at {
+            self.common.timers.set(self.name, timer, alarm, at);
         }
     }
 
@@ -186,21 +160,16 @@ impl Census {
 
     /// Also checks that the timer is set for `latest` or sooner.
     pub(super) fn add_timer(&mut self, timer: Timer, alarm: &Alarm, latest: Option<Timestamp>) {
-        let in_time = latest.is_none_or(|latest| alarm.0.is_some_and(|at| at <= latest));
+        let in_time = latest.is_none_or(|latest| alarm.at().is_some_and(|at| at <= latest));
         assert!(in_time, "{timer:?} is set for {alarm:?}, after {latest:?}");
-        self.timers.extend(alarm.0.map(|at| (at, timer)));
+        self.timers.extend(alarm.at().map(|at| (at, timer)));
     }
 }
 
 #[cfg(test)]
 impl Common {
     pub(super) fn check_invariants(&self, census: Census) -> Vec<Caller> {
-        assert!(
-            self.timers.keys().eq(&census.timers),
-            "{:?} and {:?}",
-            self.timers,
-            census.timers
-        );
+        assert_eq!(self.timers.all(), Vec::from_iter(census.timers));
         assert_eq!(self.holds, census.holds);
         assert_eq!(self.pending_releases, census.pending_releases);
         assert!(self.to_lose.is_empty() && self.to_release.is_empty());

@@ -52,6 +52,7 @@ mod eras;
 mod interface;
 mod key;
 mod release_target;
+mod timers;
 mod unsettled;
 
 use std::time::Duration;
@@ -112,6 +113,7 @@ impl Engine {
         self.common.backoff(failures)
     }
 
+    /// No timer is due before this time. Perhaps none is due then either.
     pub(crate) fn next_timer(&self) -> Option<Timestamp> {
         self.common.next_timer()
     }
@@ -121,7 +123,7 @@ impl Engine {
             self.with_each_key(Key::arm_holds);
         }
         for _ in 0..MAX_TIMERS {
-            let Some((name, timer)) = self.common.pop_due_timer() else {
+            let Some((name, timer)) = self.common.timers.pop_due(self.common.now) else {
                 return;
             };
             self.with_key(&name, |key, cx| key.on_timer(cx, timer));
@@ -163,7 +165,7 @@ impl Engine {
         }
     }
 
-    pub(crate) fn poll_effects(&mut self) -> impl ExactSizeIterator<Item = Effect> {
+    pub(crate) fn poll_effects(&mut self) -> impl Iterator<Item = Effect> {
         self.common.effects.drain(..)
     }
 

@@ -2,12 +2,11 @@
 //!
 //! One beat extends the trust of all holds on a primary, however many, since they share an [`Era`].
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::incident::Incident;
-use crate::util::Timestamp;
+use crate::util::{Latest, Timestamp};
 
 /// By how much a replica's clock may be ahead of its primary's, and so end a copied lease early.
 const CLOCK_SKEW: Duration = Duration::from_secs(2);
@@ -30,21 +29,6 @@ pub(crate) enum EraEnd {
     Incident(Incident),
     ForcedRelease,
     SlotsMoved,
-}
-
-/// A time that only moves forward, and that any thread can read.
-#[derive(Debug, Default)]
-struct Latest(AtomicU64);
-
-impl Latest {
-    fn get(&self) -> Timestamp {
-        Timestamp::START + Duration::from_nanos(self.0.load(Relaxed))
-    }
-
-    fn advance(&self, to: Timestamp) {
-        let nanos = (to - Timestamp::START).as_nanos() as u64;
-        self.0.fetch_max(nanos, Relaxed);
-    }
 }
 
 /// The eras in which a lock was last confirmed. The default has no limit, for a store with no grace.

@@ -63,13 +63,15 @@ pub(super) struct State {
 /// What is left to do once the mutex is free, because waking a task can run any code.
 #[must_use]
 pub(super) struct Deferred {
-    deliveries: Vec<Delivery>,
+    /// A caller's change seldom leads to more than one, and then allocates nothing under the mutex.
+    first: Option<Delivery>,
+    rest: Vec<Delivery>,
     wake_driver: bool,
     closing: bool,
 }
 
 enum Delivery {
-    EndWait(oneshot::Sender<WaitResult>, WaitResult),
+    EndWait(oneshot::Sender<WaitResult>, Result<Grant>),
     Confirm(oneshot::Sender<Confirmation>, Confirmation),
     AnnounceEnd(Arc<HoldState>),
     Report(Name, Label, LockEvent),
@@ -241,10 +243,9 @@ impl Shared {
         } = state;
         self.answer_from_memory(engine);
         let delivery = |effect| match effect {
-            Effect::WaitEnded(caller, result) => Some(Delivery::EndWait(
-                waits.remove(caller)?,
-                result.map_err(Box::new),
-            )),
+            Effect::WaitEnded(caller, result) => {
+                Some(Delivery::EndWait(waits.remove(caller)?, result))
+            }
             Effect::Confirmed(caller, result) => {
                 Some(Delivery::Confirm(updates.remove(caller)?, result))
             }
@@ -259,9 +260,10 @@ impl Shared {
             }
             Effect::Card(update) => self.queue_card(*update).then_some(Delivery::PublishCards),
         };
-        let effects = engine.poll_effects();
-        let mut deliveries = Vec::with_capacity(effects.len());
-        deliveries.extend(effects.filter_map(delivery));
+        let (first, rest) = {
+            let mut deliveries = engine.poll_effects().filter_map(delivery);
+            (deliveries.next(), deliveries.collect())
+        };
         let wake_driver = if self.is_on_tokio_clock() {
             // Also for a later timer or none, or paused time would advance to the old one.
             let next = engine
@@ -274,7 +276,8 @@ impl Shared {
             (engine.has_requests() || sooner.is_some()) && !std::mem::replace(woken, true)
         };
         Deferred {
-            deliveries,
+            first,
+            rest,
             wake_driver,
             closing: engine.is_closed(),
         }
@@ -294,10 +297,10 @@ impl Shared {
             self.wake_driver.notify_one();
         }
         let mut reports = Vec::new();
-        for delivery in deferred.deliveries {
+        for delivery in deferred.first.into_iter().chain(deferred.rest) {
             // A send fails if the future was dropped, and dropping it tells the engine.
             guarded(|| match delivery {
-                Delivery::EndWait(caller, result) => drop(caller.send(result)),
+                Delivery::EndWait(caller, result) => drop(caller.send(result.map_err(Box::new))),
                 Delivery::Confirm(caller, result) => drop(caller.send(result)),
                 Delivery::AnnounceEnd(state) => state.announce_end(),
                 Delivery::PublishCards => self.errands.has_work.notify_one(),

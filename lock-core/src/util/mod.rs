@@ -20,7 +20,7 @@ pub(crate) use self::id_map::IdMap;
 pub(crate) use self::non_empty::NonEmpty;
 pub(crate) use self::panics::{catch_panic, guarded, locked, panic_message, supervise};
 pub(crate) use self::thread_end::can_enter_a_runtime;
-pub(crate) use self::time::{Timestamp, block_until, earliest, sleep_until};
+pub(crate) use self::time::{Latest, Timestamp, block_until, earliest, sleep_until};
 
 /// 64 bits from the system's generator, so that no other process has them. A system without one
 /// can't make a `HashMap` or a Tokio runtime either.

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU64;
 use std::ops::{Add, Sub};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 #[cfg(test)]
@@ -37,6 +38,20 @@ impl Timestamp {
     pub(crate) fn instant(self) -> tokio::time::Instant {
         let left = self - Self::now();
         (Instant::now() + left).into()
+    }
+}
+
+/// A time that only moves forward, and that any thread can read. It begins at [`Timestamp::START`].
+#[derive(Debug, Default)]
+pub(crate) struct Latest(AtomicU64);
+
+impl Latest {
+    pub(crate) fn get(&self) -> Timestamp {
+        NonZeroU64::new(self.0.load(Relaxed)).map_or(Timestamp::START, Timestamp)
+    }
+
+    pub(crate) fn advance(&self, to: Timestamp) {
+        self.0.fetch_max(to.0.get(), Relaxed);
     }
 }
 

@@ -30,8 +30,9 @@ use self::holds::Holds;
 use self::release::Releases;
 use self::waiters::Waiters;
 use super::backlog::Priority;
-use super::context::{Context, Recheck, Timer};
+use super::context::{Context, Recheck};
 use super::interface::AcquireRequest;
+use super::timers::Timer;
 use crate::model::HoldState;
 use crate::protocol::{Action, Outcome, Request, WaiterId};
 use crate::util::Timestamp;
@@ -54,7 +55,7 @@ enum Round {
     /// The key is in the backlog.
     Listed(Priority),
     /// This many replies are still to come.
-    InFlight(usize),
+    InFlight(u32),
 }
 
 /// How far a wait has come.
@@ -178,7 +179,7 @@ impl Key {
         self.holds.take_requests(cx, round);
         self.waiters
             .take_requests(cx, self.holds.quiet_until(), self.holds.demand(), round);
-        self.round = match round.len() {
+        self.round = match round.len() as u32 {
             0 => Round::Idle,
             replies => Round::InFlight(replies),
         };

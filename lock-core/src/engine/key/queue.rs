@@ -10,8 +10,9 @@ use super::handover::Demand;
 use super::offer::Offer;
 use super::registration::Stage;
 use super::waiter::{Refusal, StoreGrant, Verdict, Waiter, Winner};
-use crate::engine::context::{Alarm, Context, Timer};
+use crate::engine::context::Context;
 use crate::engine::interface::{AcquireRequest, Wait};
+use crate::engine::timers::{Alarm, Timer};
 use crate::model::{Error, Kind, LockOptions, Obstacle, Trust, lease};
 use crate::protocol::{
     Outcome, PushedGrant, QueuePolicy, Queueing, Request, StoreError, UnknownErrors, WaiterId,

@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 
 use crate::engine::backlog::MAX_PER_ROUND;
-use crate::engine::context::{Alarm, Context, Timer};
+use crate::engine::context::Context;
 use crate::engine::interface::{Caller, Confirmation, LockEvent};
 use crate::engine::release_target::{ReleaseTarget, Subject, Traces};
+use crate::engine::timers::{Alarm, Timer};
 use crate::protocol::{Action, Outcome, OwnerId, Request, StoreError, WaiterId};
 use crate::util::{IdMap, Timestamp, earliest};
 

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::registration::{Registration, Stage};
-use crate::engine::context::{Alarm, Context, Timer};
+use crate::engine::context::Context;
 use crate::engine::interface::{AcquireRequest, Caller, Effect, LockEvent, Overrun, Wait};
 use crate::engine::release_target::{ReleaseTarget, Traces};
+use crate::engine::timers::{Alarm, Timer};
 use crate::model::{Error, LockOptions, Obstacle, Trust, lease};
 use crate::protocol::{
     Action, Fault, Outcome, Queueing, Request, Severity, StoreError, Tokens, WaiterId,
@@ -401,7 +402,7 @@ impl Waiter {
         cx.set_timer(Timer::Waiter(self.id), &mut self.alarm, None);
         let may_try_again = matches!(error, Error::Unavailable { .. });
         cx.effects.push(Effect::WaitEnded(self.caller, Err(error)));
-        if let Some(resumption) = self.request.resumes.as_ref().filter(|_| may_try_again) {
+        if may_try_again && let Some(resumption) = &self.request.resumes {
             cx.unsettled.add(resumption.hold, self.registration.owner());
             return false;
         }

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::sync::mpsc;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout_at;
 
 pub(crate) use self::ballot::{Ballot, missed_releases};
 use self::lag::{Load, OpenCall};
@@ -88,9 +88,10 @@ impl Quorum {
             let (call, sender, lagging) = (ask(node.clone()), sender.clone(), self.lagging.clone());
             let node = node.clone();
             tokio::spawn(async move {
-                let start = Instant::now();
+                let start = Timestamp::now();
                 let answer = call.await;
-                lagging[index].store(start.elapsed() > SPLIT_WAIT || node.is_failing(), Relaxed);
+                let is_late = Timestamp::now() - start > SPLIT_WAIT;
+                lagging[index].store(is_late || node.is_failing(), Relaxed);
                 let _ = sender.send((index, answer));
             });
         }
@@ -106,8 +107,9 @@ impl Quorum {
                         .iter()
                         .any(|index| !self.lagging[*index].load(Relaxed)) =>
                 {
-                    let ends = *wait_ends.get_or_insert_with(|| Instant::now() + SPLIT_WAIT);
-                    timeout_at(ends, arrivals.recv()).await.unwrap_or_else(|_| {
+                    let ends = *wait_ends.get_or_insert_with(|| Timestamp::now() + SPLIT_WAIT);
+                    let arrival = timeout_at(ends.instant(), arrivals.recv()).await;
+                    arrival.unwrap_or_else(|_| {
                         missing
                             .iter()
                             .for_each(|index| self.lagging[*index].store(true, Relaxed));

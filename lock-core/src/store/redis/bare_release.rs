@@ -6,17 +6,16 @@
 //! [shortcuts](super::shortcut) do this, and not soon after any lock was found busy. It makes a lone
 //! task about 8% faster.
 
-use std::sync::Mutex;
 use std::time::Duration;
 
 use crate::protocol::Outcome;
-use crate::util::{Timestamp, locked};
+use crate::util::{Latest, Timestamp};
 
 const AFTER_CONTENTION: Duration = Duration::from_secs(1);
 
-/// When this client last met another at a lock.
+/// Until when this client expects to meet others at its locks.
 #[derive(Default)]
-pub(super) struct Contention(Mutex<Option<Timestamp>>);
+pub(super) struct Contention(Latest);
 
 impl Contention {
     pub(super) fn look_for(&self, outcomes: &[Outcome]) {
@@ -26,10 +25,10 @@ impl Contention {
     }
 
     pub(super) fn record(&self) {
-        *locked(&self.0) = Some(Timestamp::now());
+        self.0.advance(Timestamp::now() + AFTER_CONTENTION);
     }
 
     pub(super) fn is_recent(&self, now: Timestamp) -> bool {
-        locked(&self.0).is_some_and(|at| now - at < AFTER_CONTENTION)
+        now < self.0.get()
     }
 }

@@ -58,8 +58,7 @@ impl Redis {
         let route = || {
             let node = self.node_for(name).ok()?;
             let failovers = node.dialer.failovers();
-            let connection = self.sound_connection(&node)?;
-            let trust = self.trust_at_once(&node, Some(connection), name, now)?;
+            let (connection, trust) = self.shortcut_to(&node, name, now)?;
             match node.direct.availability(now) {
                 Availability::Free { is_subscribed } => Some(Route::Direct(Lane {
                     node,

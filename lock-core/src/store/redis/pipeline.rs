@@ -52,8 +52,7 @@ impl Redis {
     fn add_to(&self, pipelines: &mut Vec<Pipeline>, batch: Batch) -> Result<(), Batch> {
         let way = batch.requests.first().and_then(|first| {
             let node = self.node_for(&first.name).ok()?;
-            let connection = self.sound_connection(&node)?;
-            let trust = self.trust_at_once(&node, Some(connection), &first.name, batch.sent)?;
+            let (connection, trust) = self.shortcut_to(&node, &first.name, batch.sent)?;
             Some((node, connection, trust))
         });
         let Some((node, connection, trust)) = way else {

@@ -26,10 +26,18 @@ pub(crate) enum Reply {
 pub(super) type Values = (Value, Option<Value>);
 
 impl Redis {
-    /// The connection of `node`, if shortcuts may be taken to it now.
-    pub(super) fn sound_connection(&self, node: &Node) -> Option<ConnectionId> {
+    /// The connection of `node`, and the trust for what it confirms of the lock `name`, if a shortcut
+    /// may be taken now.
+    pub(super) fn shortcut_to(
+        &self,
+        node: &Node,
+        name: &str,
+        now: Timestamp,
+    ) -> Option<(ConnectionId, Trust)> {
         let is_sound = self.replicas == 0 && !node.commands.breaker.is_failing();
-        node.commands.id().filter(|_| is_sound)
+        let connection = node.commands.id().filter(|_| is_sound)?;
+        let trust = self.trust_at_once(node, Some(connection), name, now)?;
+        Some((connection, trust))
     }
 
     /// The trust for whatever `node` confirms of the lock `name`, if a grant of it would count now.
@@ -70,9 +78,11 @@ impl Redis {
         let [request] = &batch.requests[..] else {
             return None;
         };
-        let release = self.encoder.plain_release(request)?;
         // A proxy may hang up on all but script calls.
-        (!self.contention.is_recent(batch.sent) && !self.is_proxy()).then_some(release)
+        if self.contention.is_recent(batch.sent) || self.is_proxy() {
+            return None;
+        }
+        self.encoder.plain_release(request)
     }
 
     pub(super) fn read_reply(

@@ -10,12 +10,13 @@ use std::time::Duration;
 use super::card::{Facts, Published};
 use super::handover::Window;
 use super::waiter::{StoreGrant, Term, Winner};
-use crate::engine::context::{Alarm, Context, Timer};
+use crate::engine::context::Context;
 use crate::engine::interface::{
     Caller, CardChange, Confirmation, Detachment, Effect, Follower, Grant, Group, LockEvent,
     Overrun, Update,
 };
 use crate::engine::release_target::{ReleaseTarget, Subject};
+use crate::engine::timers::{Alarm, Timer};
 use crate::model::{
     EndReason, HoldState, HoldTrust, Interest, Kind, LockOptions, Site, TaskId, Warnings, lease,
 };

@@ -1,5 +1,5 @@
 //! Redis's protocol for the direct socket. After each wait for the network the caches are cold, and the
-//! `redis` crate's general reader and writer would add about 8% to a task's acquire and release.
+//! `redis` crate's general reader and writer would add about 10% to a task's acquire and release.
 
 use redis::{Cmd, PushKind, RedisResult, RedisWrite, Value};
 

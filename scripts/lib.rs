@@ -18,6 +18,7 @@ pub const BATCH: &str = join! {
     "fast/tags.lua" "lib/clock_token.lua" "fast/single_release.lua" "fast/single_acquire.lua"
     "lib/heartbeat.lua" "fast/wait.lua"
     "lib/tokens.lua" "lib/common.lua" "fast/batch_release.lua" "fast/batch_acquire.lua"
+    "fast/batch_renew.lua"
     "lib/sweep.lua" "lib/queue.lua" "lib/push.lua"
     "lib/weights.lua" "lib/limits.lua" "lib/holders.lua" "lib/waiters.lua" "lib/call.lua"
     "ops/acquire.lua" "ops/join.lua" "ops/count.lua" "ops/renew.lua" "ops/release.lua"

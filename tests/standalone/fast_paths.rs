@@ -337,3 +337,58 @@ fn shape(batch: &[Request], replies: &[(i64, i64)], contents: &[String]) -> Stri
     };
     words + pushed + if queued { ", with a queue" } else { "" }
 }
+
+#[test]
+fn the_fast_renewal_does_what_the_general_path_would() {
+    const OWNERS: [&str; 2] = ["host:1:ab:1:", "host:1:ab:2:"];
+    let server = Server::start();
+    // How the second of two locks stands, the lease asked for, and whether the fast path serves it.
+    let own = "redis.call('HSET', key, owner .. 7, 1)";
+    let expiring = |ms: i64| format!("{own} redis.call('PEXPIRE', key, '{ms}')");
+    for (state, ttl, is_fast) in [
+        (&*expiring(LEASE_MS / 2), LEASE_MS, true),
+        (own, LEASE_MS, true),
+        (&expiring(2 * LEASE_MS), LEASE_MS, false),
+        // The expiry passes while it is being set.
+        (own, 0, false),
+        ("", LEASE_MS, false),
+        ("redis.call('SET', key, 'foreign')", LEASE_MS, false),
+        (
+            "redis.call('HSET', key, 'host:1:ab:22:7', 1)",
+            LEASE_MS,
+            false,
+        ),
+        (
+            "redis.call('HSET', key, 'forced ' .. owner .. 7, 1)",
+            LEASE_MS,
+            false,
+        ),
+        // It was downgraded.
+        (
+            "redis.call('ZADD', key, 0, 'lock shared', '1e15', owner)",
+            LEASE_MS,
+            false,
+        ),
+    ] {
+        let [fast, general] = ["batch renew", "general"].map(|tag| {
+            server.run("FLUSHALL");
+            for (lock, owner, state) in [(LOCKS[0], OWNERS[0], own), (LOCKS[1], OWNERS[1], state)] {
+                let script = format!("local key, owner = KEYS[1], ARGV[1] {state}");
+                server.run(("EVAL", script, 1, lock, owner));
+            }
+            let script = ("EVAL", lock_scripts::BATCH, 2, &LOCKS[..2]);
+            let header = format!("renew {ttl} exclusive 0 0");
+            let reply: Value = server.query((script, tag, header, &OWNERS[..]));
+            let left = |lock| server.query::<i64>(("PTTL", lock));
+            let quarters = |ms: i64| if ms < 0 { ms } else { ms / (LEASE_MS / 4 + 1) };
+            (reply, [LOCKS[0], LOCKS[1]].map(left).map(quarters))
+        });
+        assert_eq!(fast.1, general.1, "{state}");
+        if is_fast {
+            let all_renewed = Value::Array([1, 0, 1, 0].map(Value::Int).into());
+            assert_eq!((fast.0, general.0), (Value::Int(0), all_renewed), "{state}");
+        } else {
+            assert_eq!(fast.0, general.0, "{state}");
+        }
+    }
+}

@@ -21,8 +21,11 @@ pub(super) fn outcomes(requests: &[Request], reply: Result<Value, StoreError>) -
         (Value::Array(values), _) if values.len() == 2 * requests.len() => {
             outcome(request, values.chunks(2).nth(index)?)
         }
-        // The fast paths' replies: all were released, or all got tokens from this one up.
+        // The fast paths' replies: all were released or renewed, or all got tokens from this one up.
         (Value::Int(0), Action::Release { .. }) => Some(Outcome::Done),
+        (Value::Int(0), Action::Renew { tokens: None, .. }) => {
+            Some(Outcome::Renewed(Trust::default()))
+        }
         (Value::BulkString(first), Action::Acquire { .. }) => {
             let first: u64 = str::from_utf8(first).ok()?.parse().ok()?;
             granted(first.checked_add(index as u64)?, 1)
@@ -142,6 +145,13 @@ mod tests {
     fn a_fast_paths_reply_answers_every_request() {
         assert_eq!(describe(&[ACQUIRE; 2], text("70")), ["70..=70", "71..=71"]);
         assert_eq!(describe(&[RELEASE; 2], Value::Int(0)), ["Done", "Done"]);
+        let renewals = [None, tokens(70, 1)].map(|tokens| Action::Renew {
+            ttl: Duration::MAX,
+            tokens,
+            patience: Duration::MAX,
+        });
+        let expected = ["Renewed(Trust(None))", "garbled"];
+        assert_eq!(describe(&renewals, Value::Int(0)), expected);
     }
 
     #[test]

@@ -337,7 +337,7 @@ enum Form {
 /// Which fast path may serve a call, and the form that needs no header right after that tag.
 /// See `scripts/fast/tags.lua`.
 fn tag(requests: &[Request], form: impl Fn(&Request) -> Form) -> (&'static str, Form) {
-    use Form::{PlainAcquire, PlainRelease, Try};
+    use Form::{PlainAcquire, PlainRelease, Renew, Try};
     let first = requests.first().map_or(Form::Other, &form);
     let alike = || requests.iter().all(|request| form(request) == first);
     match (first, requests) {
@@ -348,6 +348,7 @@ fn tag(requests: &[Request], form: impl Fn(&Request) -> Form) -> (&'static str, 
         (PlainRelease, _) if alike() => ("batch release", first),
         (PlainAcquire { tokens: 1, .. }, _) if alike() => ("batch acquire", first),
         (Try(_), _) if alike() => ("batch try", first),
+        (Renew(Kind::Exclusive, _), [_, _, ..]) if alike() => ("batch renew", PlainRelease),
         _ => ("general", PlainRelease),
     }
 }
@@ -435,6 +436,17 @@ mod tests {
     #[test]
     fn each_call_has_the_tag_of_its_fast_path() {
         let attempt = |name| ask(name, 1, Queueing::Skip);
+        let renew = |name, ttl| {
+            let (tokens, patience) = (None, TTL);
+            request(
+                name,
+                Action::Renew {
+                    ttl,
+                    tokens,
+                    patience,
+                },
+            )
+        };
         for (requests, arguments) in [
             (vec![], "general"),
             (vec![release("a")], "single release|c:7:99"),
@@ -451,6 +463,14 @@ mod tests {
             (
                 vec![attempt("a"), attempt("b")],
                 "batch try|30000|c:7:|c:7:",
+            ),
+            (
+                vec![renew("a", TTL), renew("b", TTL)],
+                "batch renew|renew 30000 exclusive 0 0|c:7:|c:7:",
+            ),
+            (
+                vec![renew("a", TTL), renew("b", TTL / 2)],
+                "general|renew 30000 exclusive 0 0|c:7:|renew 15000 exclusive 0 0|c:7:",
             ),
             (
                 vec![acquire("a", 8)],

@@ -137,7 +137,7 @@ impl History<'_> {
         let way = pick(&mut self.rng, &["acquire", "acquire", "try"]);
         let mut terms = vec![ttl];
         terms.extend((way == "acquire").then(|| secret.to_string()));
-        let (attempts, tag, arguments) = match self.rng.u8(..10) {
+        let (attempts, tag, arguments) = match self.rng.u8(..11) {
             0..3 => (
                 vec![one],
                 format!("single {way}"),
@@ -159,6 +159,12 @@ impl History<'_> {
                 let chained = format!("acquire {} exclusive 1 0 1 0", terms[0]);
                 let arguments = vec![header, one.owner(), chained, other.owner()];
                 (vec![one, other], "chain".into(), arguments)
+            }
+            9 => {
+                let header = format!("renew {} exclusive 0 0", terms[0]);
+                let keys = Vec::from_iter([one, other].map(|attempt| attempt.keys().remove(0)));
+                let arguments = vec!["batch renew".into(), header, one.owner(), other.owner()];
+                return self.batch(&[one, other], &keys, arguments);
             }
             _ => {
                 let next = self.attempt(client, name, "exclusive");

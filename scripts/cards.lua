@@ -20,13 +20,14 @@ local function version(text)
 end
 
 local function store(key, cards, token, text)
-  local old = redis.call('HGET', cards, token)
-  local lasts = math.max(2 * redis.call('PTTL', key), redis.call('PTTL', cards))
+  local left = redis.call('PTTL', cards)
+  local has_cards, lasts = left ~= -2, math.max(2 * redis.call('PTTL', key), left)
+  local old = has_cards and redis.call('HGET', cards, token)
   if lasts < 2 or version(old) >= version(text) then
     return
   end
   -- Each new card clears away some whose holders have died.
-  for _, other in ipairs(not old and redis.call('HRANDFIELD', cards, '3') or {}) do
+  for _, other in ipairs(has_cards and not old and redis.call('HRANDFIELD', cards, '3') or {}) do
     if not is_held_with(key, other) then
       redis.call('HDEL', cards, other)
     end

@@ -175,6 +175,17 @@ fn retries_come_at_the_same_times_on_every_run() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_site_shows_after_the_first_second_and_within_two() {
+    let client = connect().await;
+    let _guard = take(&client.lock(KEY)).await;
+    for (pause, shows) in [(SECOND, false), (SECOND - MILLISECOND, true)] {
+        sleep(pause).await;
+        let hold = client.holders(KEY).await.unwrap().remove(0);
+        assert_eq!(hold.site.is_some(), shows);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_jump_of_days_is_lived_through_in_order() {
     let client = connect().await;
     let renewed = take(&client.lock("renewed").lease(MINUTE * 10)).await;

@@ -33,7 +33,8 @@ pub fn script_hashes() -> impl Iterator<Item = (&'static str, &'static str)> {
 /// If the future is dropped, the hold may still be removed. It is safe to call again.
 pub async fn release_token(client: &Client, name: &str, token: u64) -> Result<bool> {
     let checked = Name::checked(name)?;
-    let (driver, limit) = (&client.driver, client.driver.now() + 2 * CARD_DELAY);
+    let driver = &client.driver;
+    let limit = driver.now() + CARD_DELAY + Duration::from_secs(1);
     // After a hand-over within a process, Redis knows the hold by the token of an earlier one, until
     // its card tells.
     let token = loop {
@@ -47,7 +48,7 @@ pub async fn release_token(client: &Client, name: &str, token: u64) -> Result<bo
         if !holders.any(may_be_it) || driver.now() >= limit {
             return Ok(false);
         }
-        driver.sleep_until(driver.now() + CARD_DELAY / 4).await;
+        driver.sleep_until(driver.now() + CARD_DELAY / 6).await;
     };
     let removed = (client.driver)
         .call_store(async move |shared| shared.store.release_token(&checked, token).await);

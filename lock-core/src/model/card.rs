@@ -1,4 +1,4 @@
-//! What a hold tells others of itself once it has lasted a second: its site, and what it waits for.
+//! What a hold tells others of itself once it has lasted a while: its site, and what it waits for.
 //!
 //! A card is stored as its version, and then `name=value` words. A reader skips those that it doesn't
 //! know. Anybody who can take a lock can write one, so nothing in it is believed beyond that lock.
@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use crate::util::{escape, unescape};
 
-/// A hold or a wait that is shorter than this costs no request.
-pub(crate) const CARD_DELAY: Duration = Duration::from_secs(1);
+/// When a hold publishes a card that only gives its site. That costs Redis more than the lock did, so
+/// it comes late in the 2 s within which a site must show.
+pub(crate) const CARD_DELAY: Duration = Duration::from_millis(1500);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Card {

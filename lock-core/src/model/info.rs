@@ -19,7 +19,7 @@ pub struct LockInfo {
     /// That holder's hold count. 0 for a placeholder, which [`Holder::status`] explains.
     pub hold_count: u32,
     /// That holder's fencing token. If another client has since passed the lock among its own tasks,
-    /// then for the hold's first second this is the token that Redis granted, which is up to 2,047 lower.
+    /// then for the hold's first 1.5 s this is the token that Redis granted, which is up to 2,047 lower.
     pub token: Option<u64>,
     /// The time until the key expires unless it is renewed. `None` if it has no expiry.
     pub time_left: Option<Duration>,
@@ -60,7 +60,7 @@ pub struct HoldInfo {
     pub age: Duration,
     /// The time until its lease ends, unless that is renewed.
     pub time_left: Duration,
-    /// Its fencing token. In its first second, this can be that of an earlier task of its process.
+    /// Its fencing token. In its first 1.5 s, this can be that of an earlier task of its process.
     pub token: u64,
     /// How many permits it has. For the other kinds it is 1.
     pub weight: u32,
@@ -71,7 +71,7 @@ pub struct HoldInfo {
     /// Its process has [detached](crate::Guard::detach) it, so it belongs to a ticket.
     pub detached: bool,
     /// Where it was taken, as `file:line`. For the attribute, the function's path and ` at ` come first.
-    /// `None` in its first second.
+    /// `None` in its first 1.5 s.
     pub site: Option<String>,
     /// The locks for which code in its scope has been waiting for over a second.
     pub waits_for: Vec<String>,

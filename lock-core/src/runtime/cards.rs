@@ -18,7 +18,8 @@ use crate::protocol::{CardUpdate, HoldRecord, StoreError};
 use crate::store::MAX_BATCH;
 use crate::util::locked;
 
-const RETRY: Duration = Duration::from_millis(500);
+/// Short enough that a site shows within 2 s even if its first write fails.
+const RETRY: Duration = Duration::from_millis(250);
 /// How many calls with cards one node gets at once. More would keep renewals waiting behind them.
 const IN_FLIGHT: usize = 8;
 

@@ -12,10 +12,12 @@ use super::nested::{HoldKey, WaitWhileHolding};
 use super::shared::Shared;
 use crate::deadlock::{Graph, Link, MAX_LINKS, Suspicion, Verdict};
 use crate::engine::{CardChange, LockEvent};
-use crate::model::{CARD_DELAY, Error, Name, NestedWait, WaitId};
+use crate::model::{Error, Name, NestedWait, WaitId};
 use crate::protocol::HoldRecord;
 use crate::util::{Timestamp, locked, one_line};
 
+/// A wait that is shorter than this costs no request.
+const LONG_WAIT: Duration = Duration::from_secs(1);
 /// How often it looks for waits that have become long, and reads the cards while it suspects a cycle.
 const TICK: Duration = Duration::from_millis(200);
 /// How often it reads them otherwise.
@@ -69,7 +71,7 @@ impl Shared {
         let registry = locked(&self.nested_waits.registry);
         cases.retain(|serial, _| registry.waits.contains_key(serial));
         let kept = cases.len();
-        let long = (registry.waits.iter()).filter(|(_, wait)| now - wait.since >= CARD_DELAY);
+        let long = (registry.waits.iter()).filter(|(_, wait)| now - wait.since >= LONG_WAIT);
         for (&serial, wait) in long {
             cases.entry(serial).or_insert_with(|| {
                 let client = self.store.client();

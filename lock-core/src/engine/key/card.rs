@@ -1,4 +1,4 @@
-//! When a hold publishes its card: after a second, at each change, and before the stored one expires.
+//! When a hold publishes its card: after [`CARD_DELAY`], at each change, and before the stored one expires.
 
 use crate::engine::context::Context;
 use crate::engine::interface::{CardChange, Effect};

@@ -32,11 +32,12 @@ pub async fn measure(server: &Server, options: &Options) -> Result<Vec<Row>> {
         .connect(&server.bare_url())
         .await?;
     let holds = Holds::take(&client, options.locks).await?;
-    // Every lock is renewed once per period. The offset keeps a burst off a period's edge.
+    // Every lock is renewed once per period. The offset keeps a burst off a period's edge, and with the
+    // default lease leaves out the first cards. Every third renewal stores them again.
     let period = options.lease / 3;
-    tokio::time::sleep(period / 10).await;
+    tokio::time::sleep(period / 3).await;
     let mut percentages = Vec::new();
-    for _ in 0..2 {
+    for _ in 0..3 {
         let (start, before) = (Instant::now(), cpu_seconds(server)?);
         tokio::time::sleep(period).await;
         let (elapsed, after) = (start.elapsed().as_secs_f64(), cpu_seconds(server)?);

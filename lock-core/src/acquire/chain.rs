@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::key_guard::KeyGuard;
 use super::one_key::{self, Waiting};
 use crate::engine::{AcquireRequest, Grant, Wait};
-use crate::model::{Error, Interest, Name, Result};
+use crate::model::{Interest, Name, Result};
 use crate::protocol::WaiterId;
 use crate::runtime::{Answer, Driver, WaitResult};
 use crate::store::MAX_CHAIN;
@@ -50,10 +50,7 @@ impl<'a> Chain<'a> {
             let waiting = Waiting::new(self.driver, name, request, id);
             let answer = answer.await;
             let now = self.driver.now();
-            // An attempt that the engine gave back ends with `Closed`.
-            let is_final = |error: &Error| {
-                is_first || request.wait.is_over(now) && !matches!(error, Error::Closed { .. })
-            };
+            let is_final = is_first || request.wait.is_over(now);
             match answer {
                 Some(Ok(Grant { state, contended }))
                     if state.collect(now, Interest::Lasting).is_ok() =>
@@ -65,7 +62,8 @@ impl<'a> Chain<'a> {
                     }
                     return Ok((waiting.succeed(now, state), contended));
                 }
-                Some(Err(error)) if is_final(&error) => return Err(waiting.fail(*error)),
+                Some(Err(error)) if is_final => return Err(waiting.fail(*error)),
+                // An attempt that the engine gave back has no answer.
                 _ => waiting.forget(),
             }
             self.break_off();

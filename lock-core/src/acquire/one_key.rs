@@ -91,8 +91,11 @@ pub(super) async fn acquire(
     name: &Name,
     request: &Arc<AcquireRequest>,
 ) -> Result<(KeyGuard, bool)> {
-    let (id, mut answer) = driver.acquire(name, request)?;
-    let mut waiting = Waiting::new(driver, name, request, id);
+    // In this order, a cancelled task drops its answer first, and so is not woken by its own cancellation.
+    let (mut waiting, mut answer) = {
+        let (id, answer) = driver.acquire(name, request)?;
+        (Waiting::new(driver, name, request, id), answer)
+    };
     let error = loop {
         let Grant { state, contended } = match (&mut answer).await {
             Some(Ok(grant)) => grant,

@@ -13,7 +13,7 @@ use crate::model::{EndReason, Error, HoldId, Kind, LockOptions, Name, Result};
 use crate::protocol::{CardUpdate, WaiterId};
 
 impl Engine {
-    /// Starts a wait, which ends in an [`WaitEnded`](super::Effect::WaitEnded).
+    /// Starts a wait, which ends in a [`WaitEnded`](super::Effect::WaitEnded) unless it is cancelled.
     pub(crate) fn acquire(
         &mut self,
         name: &Name,
@@ -32,8 +32,7 @@ impl Engine {
     }
 
     /// Starts a [chain] over the first of `names`, as far as nothing in this client is in their way,
-    /// if that is two or more. Each of its waits ends in an [`WaitEnded`](super::Effect::WaitEnded); those that were
-    /// given back end as cancelled ones do.
+    /// if that is two or more. The waits that it gives back end as cancelled ones do.
     pub(crate) fn acquire_chain(
         &mut self,
         names: &[&Name],
@@ -116,7 +115,7 @@ impl Engine {
             .unwrap_or(Exit::Lost)
     }
 
-    /// Makes one attempt at a change to a hold, which ends in an [`Confirmed`](super::Effect::Confirmed).
+    /// Makes one attempt at a change to a hold, which ends in a [`Confirmed`](super::Effect::Confirmed).
     pub(crate) fn update(&mut self, name: &Name, id: WaiterId, update: Update, caller: Caller) {
         if self.with_key(name, |key, cx| key.update(cx, id, update, caller)) != Some(true) {
             self.common.confirm(caller, Confirmation::HoldEnded);

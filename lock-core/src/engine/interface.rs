@@ -175,6 +175,8 @@ impl Exit {
 #[derive(Debug)]
 pub(crate) enum Effect {
     WaitEnded(Caller, Result<Grant>),
+    /// Its caller gets no answer.
+    WaitCancelled(Caller),
     Confirmed(Caller, Confirmation),
     /// Somebody awaits the end of this hold.
     HoldEnded(Arc<HoldState>),

@@ -41,7 +41,7 @@
 //! 6. A hold's timer is set no later than its deadline, and its deadline is before the expiry that it
 //!    has asked for. A wait with an end has a timer. Every timer belongs to something that exists.
 //! 7. The totals of holds and of pending releases match the keys.
-//! 8. Each [`Caller`] is answered exactly once.
+//! 8. Each [`Caller`] is answered or cancelled exactly once.
 
 mod backlog;
 mod calls;

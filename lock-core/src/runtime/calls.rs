@@ -17,7 +17,7 @@ use crate::protocol::{Batch, StoreError, WaiterId};
 use crate::store::{DirectReply, Receipt, Route};
 use crate::util::Timestamp;
 
-/// The engine's answer to a call, or `None` if it has stopped.
+/// The engine's answer to a call, or `None` if it has stopped, or has given back a chain's attempt.
 pub(crate) struct Answer<'a, T> {
     shared: &'a Arc<Shared>,
     receiver: oneshot::Receiver<T>,

@@ -72,6 +72,7 @@ pub(super) struct Deferred {
 
 enum Delivery {
     EndWait(oneshot::Sender<WaitResult>, Result<Grant>),
+    CancelWait(oneshot::Sender<WaitResult>),
     Confirm(oneshot::Sender<Confirmation>, Confirmation),
     AnnounceEnd(Arc<HoldState>),
     Report(Name, Label, LockEvent),
@@ -246,6 +247,7 @@ impl Shared {
             Effect::WaitEnded(caller, result) => {
                 Some(Delivery::EndWait(waits.remove(caller)?, result))
             }
+            Effect::WaitCancelled(caller) => waits.remove(caller).map(Delivery::CancelWait),
             Effect::Confirmed(caller, result) => {
                 Some(Delivery::Confirm(updates.remove(caller)?, result))
             }
@@ -265,7 +267,7 @@ impl Shared {
             (deliveries.next(), deliveries.collect())
         };
         let wake_driver = if self.is_on_tokio_clock() {
-            // Also for a later timer or none, or paused time would advance to the old one.
+            // Also if the next timer is later now, or gone: paused time would advance to the driver's alarm.
             let next = engine
                 .next_timer()
                 .unwrap_or(Timestamp::START + Duration::MAX);
@@ -301,6 +303,7 @@ impl Shared {
             // A send fails if the future was dropped, and dropping it tells the engine.
             guarded(|| match delivery {
                 Delivery::EndWait(caller, result) => drop(caller.send(result.map_err(Box::new))),
+                Delivery::CancelWait(caller) => drop(caller),
                 Delivery::Confirm(caller, result) => drop(caller.send(result)),
                 Delivery::AnnounceEnd(state) => state.announce_end(),
                 Delivery::PublishCards => self.errands.has_work.notify_one(),

@@ -139,7 +139,7 @@ impl LocalQueue {
         self.waiters.remove(id)
     }
 
-    pub(super) fn leave(&mut self, cx: &mut Context, id: WaiterId, error: Error) {
+    pub(super) fn leave(&mut self, cx: &mut Context, id: WaiterId, error: Option<Error>) {
         let was_head = self.waiters.first_id() == Some(id);
         let Some(waiter) = self.remove(id) else {
             return;

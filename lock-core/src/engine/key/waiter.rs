@@ -396,12 +396,20 @@ impl Waiter {
         }
     }
 
-    /// Ends the wait with `error`. Its registration goes to `heir` if that can use it, and is otherwise
-    /// released. Returns whether it went to `heir`.
-    pub(super) fn leave(mut self, cx: &mut Context, error: Error, heir: Option<&mut Self>) -> bool {
+    /// Ends the wait with `error`, or else as cancelled. Its registration goes to `heir` if that can use
+    /// it, and is otherwise released. Returns whether it went to `heir`.
+    pub(super) fn leave(
+        mut self,
+        cx: &mut Context,
+        error: Option<Error>,
+        heir: Option<&mut Self>,
+    ) -> bool {
         cx.set_timer(Timer::Waiter(self.id), &mut self.alarm, None);
-        let may_try_again = matches!(error, Error::Unavailable { .. });
-        cx.effects.push(Effect::WaitEnded(self.caller, Err(error)));
+        let may_try_again = matches!(error, Some(Error::Unavailable { .. }));
+        cx.effects.push(match error {
+            Some(error) => Effect::WaitEnded(self.caller, Err(error)),
+            None => Effect::WaitCancelled(self.caller),
+        });
         if may_try_again && let Some(resumption) = &self.request.resumes {
             cx.unsettled.add(resumption.hold, self.registration.owner());
             return false;

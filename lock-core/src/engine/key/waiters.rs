@@ -57,7 +57,7 @@ impl Waiters {
         self.queue.as_deref_mut()
     }
 
-    pub(super) fn leave(&mut self, cx: &mut Context, id: WaiterId, error: Error) {
+    pub(super) fn leave(&mut self, cx: &mut Context, id: WaiterId, error: Option<Error>) {
         match self.attempts.remove(id) {
             Some(waiter) => drop(waiter.leave(cx, error, None)),
             None => _ = self.queue().map(|queue| queue.leave(cx, id, error)),

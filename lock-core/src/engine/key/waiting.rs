@@ -60,8 +60,7 @@ impl Key {
     }
 
     pub(in crate::engine) fn cancel(&mut self, cx: &mut Context, id: WaiterId) {
-        // Nobody reads this answer.
-        self.waiters.leave(cx, id, Error::Closed {});
+        self.waiters.leave(cx, id, None);
         self.exit(cx, id, None);
     }
 
@@ -70,14 +69,14 @@ impl Key {
     }
 
     pub(in crate::engine) fn end_wait(&mut self, cx: &mut Context, id: WaiterId, error: Error) {
-        self.waiters.leave(cx, id, error);
+        self.waiters.leave(cx, id, Some(error));
     }
 
     pub(in crate::engine) fn end_waits(&mut self, cx: &mut Context, spares_nested: bool) {
         let requests = self.waiters.requests();
         let ended = requests.filter(|(_, request)| !(spares_nested && request.is_nested));
         for id in Vec::from_iter(ended.map(|(id, _)| id)) {
-            self.waiters.leave(cx, id, Error::Closed {});
+            self.waiters.leave(cx, id, Some(Error::Closed {}));
         }
     }
 
@@ -93,7 +92,7 @@ impl Key {
             Refusal::UsedTicket { is_taken } => Error::used_ticket(cx.name, *is_taken),
             Refusal::Failed(error) => error.to_error("acquire", cx.name),
         };
-        self.waiters.leave(cx, id, error);
+        self.waiters.leave(cx, id, Some(error));
     }
 
     pub(super) fn on_waiter_timer(&mut self, cx: &mut Context, id: WaiterId) {

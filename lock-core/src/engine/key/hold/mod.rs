@@ -30,7 +30,7 @@ const TOP_UP: Duration = Duration::from_millis(200);
 pub(super) struct Hold {
     holder: Holder,
     /// Those of its first holder, which a hand-over keeps. `lock_all` and a downgrade change them.
-    options: LockOptions,
+    options: Arc<LockOptions>,
     /// The end of `max_hold`.
     cap: Option<Timestamp>,
     /// What the store has of it. Each of its requests is made from this.
@@ -136,10 +136,8 @@ impl Hold {
         grant: &StoreGrant,
         window: Window,
     ) -> Box<Self> {
-        let (options, mut stored) = (
-            winner.request.options.clone(),
-            winner.release_target.clone(),
-        );
+        let options = cx.share_options(&winner.request.options);
+        let mut stored = winner.release_target.clone();
         let StoreGrant {
             tokens,
             sent,
@@ -293,7 +291,8 @@ impl Hold {
     }
 
     pub(super) fn downgrade(&mut self, cx: &Context) -> Next {
-        (self.options.claim.kind, self.stored.is_downgraded) = (Kind::Shared, true);
+        Arc::make_mut(&mut self.options).claim.kind = Kind::Shared;
+        self.stored.is_downgraded = true;
         self.state().downgrade();
         self.window.close(cx.now);
         Next::Continue
@@ -314,7 +313,7 @@ impl Hold {
             self.cap = options.max_hold.map(|max_hold| cx.now + max_hold);
             self.renew_at = self.renew_at.filter(|_| options.renew);
             let deadline = self.state().deadline().min(cx.now + options.lease);
-            self.options = options;
+            self.options = Arc::new(options);
             self.set_deadline(cx.now, deadline);
         }
         Next::Continue

@@ -85,3 +85,22 @@ async fn a_long_hold_survives_a_restart_of_twelve_seconds_with_its_append_only_d
     drop(hold(&client, "other").await);
     assert_kept(guard).await;
 }
+
+#[tokio::test]
+async fn a_hold_that_survives_a_restart_without_its_card_shows_its_site_again() {
+    let server = Server::start_with(&["--appendonly", "yes"]);
+    let client = connect(&server.bare_url()).await;
+    let guard = hold(&client, "job").await;
+    let shows_site = async || {
+        let holders = client.holders("job").await;
+        holders.is_ok_and(|holders| holders[0].site.is_some())
+    };
+    eventually_async("the site shows", shows_site).await;
+    server.run(("DEL", b"lock:\xFFcards:job"));
+    sleep(GRACE).await;
+    assert_eq!(client.holders("job").await.unwrap()[0].site, None);
+    server.kill();
+    server.restart_from_disk();
+    eventually_async("the site shows again", shows_site).await;
+    assert_kept(guard).await;
+}

@@ -12,6 +12,9 @@ use crate::util::{escape, unescape};
 /// it comes late in the 2 s within which a site must show.
 pub(crate) const CARD_DELAY: Duration = Duration::from_millis(1500);
 
+/// By how much a lock's cards outlast its lease. A hold need write its card again only about that often.
+pub(crate) const CARD_MARGIN: Duration = Duration::from_secs(300);
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Card {
     /// It grows with each change, so that a late write undoes no later one.

@@ -71,7 +71,7 @@ pub struct HoldInfo {
     /// Its process has [detached](crate::Guard::detach) it, so it belongs to a ticket.
     pub detached: bool,
     /// Where it was taken, as `file:line`. For the attribute, the function's path and ` at ` come first.
-    /// `None` in its first 1.5 s.
+    /// It may be `None` in the hold's first 2 s.
     pub site: Option<String>,
     /// The locks for which code in its scope has been waiting for over a second.
     pub waits_for: Vec<String>,

@@ -24,7 +24,7 @@ mod ticket;
 mod trust;
 
 pub(crate) use self::address_map::AddressMap;
-pub(crate) use self::card::{CARD_DELAY, Card, NestedWait, WaitId, Want};
+pub(crate) use self::card::{CARD_DELAY, CARD_MARGIN, Card, NestedWait, WaitId, Want};
 #[cfg(feature = "tls-no-provider")]
 pub use self::certificates::Certificates;
 pub(crate) use self::claim::{Claim, Kind};

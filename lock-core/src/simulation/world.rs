@@ -24,6 +24,7 @@ use super::site::Site;
 use super::tasks::Tasks;
 use super::trace::Trace;
 use crate::engine::Engine;
+use crate::model::CARD_MARGIN;
 use crate::protocol::{Action, Notice};
 use crate::util::{Timestamp, panic_message};
 
@@ -223,7 +224,7 @@ impl World {
                 leftovers::check_released(site.nodes[server].at(now), &self.excuses.borrow());
             }
             leftovers::check_expired(site.nodes[server].at(now + recovery));
-            leftovers::check_cards_expired(site.nodes[server].at(now + 2 * recovery));
+            leftovers::check_cards_expired(site.nodes[server].at(now + recovery + CARD_MARGIN));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::engine::context::Context;
 use crate::engine::interface::{CardChange, Effect};
-use crate::model::{CARD_DELAY, Card, Site};
+use crate::model::{CARD_DELAY, CARD_MARGIN, Card, Site};
 use crate::protocol::CardUpdate;
 use crate::util::Timestamp;
 
@@ -63,8 +63,8 @@ impl Published {
             CardChange::Detached => card.is_detached = true,
             CardChange::Waits(waits) => card.waits = waits,
         }
-        // The store keeps it for twice what the key has left.
-        self.lasts_until = Some(facts.deadline + (facts.deadline - cx.now) * 9 / 10);
+        // The rest of the margin is for the next write, and for any repeats of it.
+        self.lasts_until = Some(facts.deadline + CARD_MARGIN / 10 * 9);
         self.detailed = is_detailed.then(|| Box::new(card.clone()));
         CardUpdate {
             name: cx.name.clone(),

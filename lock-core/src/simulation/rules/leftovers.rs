@@ -25,7 +25,7 @@ pub(crate) fn check_expired(server: &mut Server) {
     }
 }
 
-/// Cards last twice as long as their lock.
+/// For the same, a `CARD_MARGIN` later.
 pub(crate) fn check_cards_expired(server: &mut Server) {
     let is_left = server.keys().iter().any(|key| stored::is_cards(key));
     assert!(!is_left, "cards are left");

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use redis::{Cmd, Value};
 
+use super::encode::millis;
 use super::inspect::{parse_hold, parse_kind};
 use super::keys::Layout;
 use super::script::{CARDS, HOLDERS, Script};
 use super::{Redis, errors};
-use crate::model::{Card, HoldInfo, Name};
+use crate::model::{CARD_MARGIN, Card, HoldInfo, Name};
 use crate::protocol::{CardUpdate, HoldRecord, StoreError};
 
 impl Redis {
@@ -50,6 +51,7 @@ pub(crate) fn cards_call(layout: &Layout, updates: &[CardUpdate]) -> Cmd {
         let text = update.card.as_ref().map(Card::to_string);
         call.arg((update.granted_token, text.unwrap_or_default()));
     }
+    call.arg(millis(CARD_MARGIN));
     call
 }
 

@@ -33,7 +33,7 @@ pub async fn measure(server: &Server, options: &Options) -> Result<Vec<Row>> {
         .await?;
     let holds = Holds::take(&client, options.locks).await?;
     // Every lock is renewed once per period. The offset keeps a burst off a period's edge, and with the
-    // default lease leaves out the first cards. Every third renewal stores them again.
+    // default lease leaves out the first cards.
     let period = options.lease / 3;
     tokio::time::sleep(period / 3).await;
     let mut percentages = Vec::new();

@@ -277,7 +277,7 @@ impl History<'_> {
         let with_cards = vec![attempt.keys().remove(0), cards.clone()];
         // One at a time, since a new card clears away others at random.
         self.twins.command(&vec![b"DEL".into(), cards.clone()]);
-        let card = words(&format!("{} 1", attempt.token));
+        let card = words(&format!("{} 1 300000", attempt.token));
         self.twins.script(CARDS, &with_cards, &card);
         self.twins.script(HOLDERS, &with_cards, &words("100"));
         let keys = [attempt.keys(), vec![cards]].concat();

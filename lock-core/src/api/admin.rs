@@ -19,6 +19,10 @@ use crate::store::redis::keys::Layout;
 use crate::store::redis::script::scripts;
 use crate::store::{Address, Store, Target};
 
+/// For how long past its time [`release_token`] waits for a card, and how often it looks.
+const CARD_PATIENCE: Duration = Duration::from_secs(1);
+const CARD_POLL: Duration = Duration::from_millis(250);
+
 /// The name and the SHA-1 of each script.
 pub fn script_hashes() -> impl Iterator<Item = (&'static str, &'static str)> {
     scripts()
@@ -34,7 +38,7 @@ pub fn script_hashes() -> impl Iterator<Item = (&'static str, &'static str)> {
 pub async fn release_token(client: &Client, name: &str, token: u64) -> Result<bool> {
     let checked = Name::checked(name)?;
     let driver = &client.driver;
-    let limit = driver.now() + CARD_DELAY + Duration::from_secs(1);
+    let limit = driver.now() + CARD_DELAY + CARD_PATIENCE;
     // After a hand-over within a process, Redis knows the hold by the token of an earlier one, until
     // its card tells.
     let token = loop {
@@ -48,7 +52,7 @@ pub async fn release_token(client: &Client, name: &str, token: u64) -> Result<bo
         if !holders.any(may_be_it) || driver.now() >= limit {
             return Ok(false);
         }
-        driver.sleep_until(driver.now() + CARD_DELAY / 6).await;
+        driver.sleep_until(driver.now() + CARD_POLL).await;
     };
     let removed = (client.driver)
         .call_store(async move |shared| shared.store.release_token(&checked, token).await);

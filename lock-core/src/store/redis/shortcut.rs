@@ -5,7 +5,7 @@
 
 use redis::Value;
 
-use super::connection::{Failure, Node, resp::Commands};
+use super::connection::{Failure, Node, Values, resp::Commands};
 use super::encode::{QueueClock, Queues};
 use super::{Redis, decode, script};
 use crate::model::Trust;
@@ -21,9 +21,6 @@ pub(crate) enum Reply {
     /// It is a release that has freed its lock. It must take the usual way too, to wake the queue.
     Awaited,
 }
-
-/// The reply to a batch's script call, or the two to a [bare release](super::bare_release).
-pub(super) type Values = (Value, Option<Value>);
 
 impl Redis {
     /// The connection of `node`, and the trust for what it confirms of the lock `name`, if a shortcut

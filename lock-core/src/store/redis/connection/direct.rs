@@ -39,10 +39,12 @@ pub(crate) struct Call {
     pub(crate) failovers: u64,
 }
 
+/// The reply to a batch's script call, or the two to a bare release.
+pub(crate) type Values = (Value, Option<Value>);
+
 /// What came of reading the socket.
 pub(crate) enum Heard {
-    /// With a value for each of the call's one or two commands.
-    Reply(Call, Result<(Value, Option<Value>), StoreError>),
+    Reply(Call, Result<Values, StoreError>),
     /// A message on the socket's own channel.
     Message(Vec<u8>),
 }

@@ -30,7 +30,7 @@ mod tls;
 pub(super) use self::cluster::Cluster;
 pub(crate) use self::deployment::Deployment;
 pub(super) use self::dialer::Dialer;
-pub(super) use self::direct::{Availability, Call, Heard, TICK, Turn};
+pub(super) use self::direct::{Availability, Call, Heard, TICK, Turn, Values};
 pub(super) use self::handshake::says_replica;
 pub(crate) use self::logins::Logins;
 pub(crate) use self::multiplexed::Multiplexed;

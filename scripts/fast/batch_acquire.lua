@@ -1,6 +1,6 @@
 -- Takes several exclusive locks, none of which anybody holds or awaits. It also takes a single one
 -- when the token counter is ahead of the clock.
--- It saves 35% of the scripts' instructions for taking and releasing 32 locks.
+-- It saves 36% of the scripts' instructions for taking and releasing 32 locks.
 --
 -- Keys     each lock and its queue; then the counter
 -- Args     those of 'batch acquire', 'batch try' or 'chain'
@@ -24,7 +24,7 @@ if tag == 'batch acquire' or tag == 'batch try' or chain_ttl or existing == 0 th
     local ok, _, first = pcall(take_tokens, now_us(), locks, locks)
     save_counter()
     if ok then
-      -- As add_exclusive, but it formats only every tenth token, which saves 5%.
+      -- As add_exclusive. Not calling that, and formatting only every tenth token, saves 5%.
       local tens
       for index = 1, locks do
         local owner, token = args[chain_ttl and index == 1 and 3 or #args - locks + index], first + (index - 1)

@@ -1,5 +1,5 @@
 -- Releases several exclusive locks, none of which anybody awaits.
--- It saves 45% of the scripts' instructions for taking and releasing 32 locks.
+-- It saves 44% of the scripts' instructions for taking and releasing 32 locks.
 --
 -- Keys     each lock and its queue; then the counter
 -- Args     'batch release'; the fields

@@ -15,6 +15,6 @@
 -- chain            as general: one acquire for each of several locks, with a new header after the first at most
 -- general          see batch.lua
 --
--- All but the last three are for the plain forms in ops/acquire.lua and ops/release.lua.
+-- The tags with arguments of their own are for the plain forms in ops/acquire.lua and ops/release.lua.
 
 local tag = ARGV[1]

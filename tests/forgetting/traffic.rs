@@ -33,3 +33,21 @@ async fn an_uncontended_acquire_and_release_sends_the_same_two_calls_as_with_no_
     assert_eq!((with_grace.0, with_grace.1.len()), (2, 2));
     assert_eq!(with_grace, cycle_traffic(&server, "?grace=0").await);
 }
+
+#[tokio::test]
+async fn a_client_has_redis_cache_only_its_own_form_of_the_batch_script() {
+    let texts = [
+        &lock_scripts::guarded_batch(),
+        lock_scripts::BATCH,
+        lock_scripts::INSPECT,
+        lock_scripts::FORCE_RELEASE,
+    ];
+    let server = Server::start();
+    let hashes = texts.map(|text| server.query::<String>(("SCRIPT", "LOAD", text)));
+    for (query, expected) in [("", [1, 0, 0, 0]), ("?grace=0", [0, 1, 0, 0])] {
+        server.run(("SCRIPT", "FLUSH"));
+        let _client = connect(&(server.bare_url() + query)).await;
+        let cached: [i64; 4] = server.query(("SCRIPT", "EXISTS", &hashes));
+        assert_eq!(cached, expected, "{query}");
+    }
+}

@@ -87,7 +87,6 @@ fn reports_scripts_as_it_found_them_and_changes_nothing_else() {
     let before = configuration();
 
     Report::of(&ctl, &[], 0).has("script", "ok", "is not cached");
-    let report = Report::of(&ctl, &[], 0);
     let scripts = [
         lock_scripts::BATCH,
         &lock_scripts::guarded_batch(),
@@ -103,7 +102,7 @@ fn reports_scripts_as_it_found_them_and_changes_nothing_else() {
         format!("force_release {force}"),
     ];
     assert_eq!(
-        report.column("script", "found"),
+        Report::of(&ctl, &[], 0).column("script", "found"),
         expected.map(|script| script + " is cached")
     );
 

@@ -51,7 +51,7 @@ struct Denial {
 }
 
 impl Redis {
-    /// Connects, loads the scripts and proves that they can run. Some nodes of a Cluster may be down,
+    /// Connects, and proves that the scripts can run. Some nodes of a Cluster may be down,
     /// or deny commands: the locks on the others still work.
     pub(crate) async fn check(&self) -> Result<(), StoreError> {
         let primaries = self.deployment.discover().await?;
@@ -180,8 +180,8 @@ impl Redis {
     }
 }
 
-/// Loads the scripts, and returns the policy of a server that can evict keys. An ACL may deny both,
-/// unless there is a grace.
+/// Loads the scripts that this client is sure to call, and returns the policy of a server that can
+/// evict keys. An ACL may deny both, unless there is a grace.
 async fn prepare(node: &Node) -> Result<Option<String>, StoreError> {
     // Something small comes first: a server that wants a password hangs up on a long command.
     match node.send(&redis::cmd("TIME")).await {
@@ -190,17 +190,11 @@ async fn prepare(node: &Node) -> Result<Option<String>, StoreError> {
         }
         _ => {}
     }
-    let scripts = script::scripts()
-        .map(|(_, script)| script)
-        .into_iter()
-        .chain([&*PROBE]);
-    let loads = scripts.map(|script| script.text).collect::<Vec<_>>();
-    let loads = loads.into_iter().map(|text| async move {
-        let mut load = redis::cmd("SCRIPT");
-        node.send(load.arg("LOAD").arg(text)).await
-    });
+    // No others: Lua's garbage collector walks every cached script, which slows all calls.
+    let load = async |text| node.send(redis::cmd("SCRIPT").arg("LOAD").arg(text)).await;
+    let batch = script::batch(node.gate.is_guarded());
     let memory = async { node.send(redis::cmd("INFO").arg("memory")).await };
-    let (_, memory) = tokio::join!(join_all(loads), memory);
+    let (_, _, memory) = tokio::join!(load(batch.text), load(PROBE.text), memory);
     match memory {
         Err(denial) if denial.code() == Some("NOPERM") && !node.gate.rules().grace.is_zero() => {
             Err(info_denied(node))

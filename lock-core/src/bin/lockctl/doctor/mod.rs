@@ -29,7 +29,7 @@ pub async fn examine(target: &Target, format: Format) -> Result<Exit, Failure> {
     let id = format!("lockctl-doctor-{:016x}", fastrand::u64(..));
     let channels = access.channels(&id);
 
-    // These come before the probe, whose client loads the scripts.
+    // These come before the probe, whose client loads scripts.
     let examine_node = async |(_, node): &(String, Result<Node, Error>)| {
         let node = node.as_ref().map_err(Clone::clone)?;
         let name = match topology {

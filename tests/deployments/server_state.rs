@@ -89,6 +89,22 @@ async fn a_server_without_info_works() {
     assert_notices_arrive(&holder, &other, NAME).await;
 }
 
+#[tokio::test]
+async fn without_info_a_site_is_stored_again_after_a_reconnect() {
+    let server = Server::start_with(&["--rename-command", "INFO", ""]);
+    let client = Client::connect(&server.bare_url()).await.unwrap();
+    let _guard = hold_long(&client, NAME).await;
+    let shows_site = async || {
+        let holders = client.holders(NAME).await;
+        holders.is_ok_and(|holders| holders[0].site.is_some())
+    };
+    eventually_async("the site shows", shows_site).await;
+    server.run(("DEL", [b"lock:\xFFcards:", NAME.as_bytes()].concat()));
+    assert!(!shows_site().await);
+    server.run(("CLIENT", "KILL", "TYPE", "pubsub"));
+    eventually_async("the site shows again", shows_site).await;
+}
+
 /// Between `begin` and `end`, which last several timeouts, the server turns away each new connection.
 async fn a_wait_and_a_release_outlast(
     server: &Server,

@@ -23,9 +23,9 @@ impl Hold {
     /// new primary may have an older copy.
     pub(in crate::engine::key) fn verify(&mut self, cx: &mut Context) {
         self.verified = cx.now;
-        // Without an era, nothing tells a failover from a new connection.
-        let has_era = (self.state()).with_trust(|trust| trust.shared().server().is_some());
-        if !has_era || self.era_end().is_some() {
+        // Its card may be missing, unless its one server is known to have forgotten nothing.
+        let has_one_era = (self.state()).with_trust(|trust| trust.shared().server().is_some());
+        if !has_one_era || self.era_end().is_some() {
             self.card.doubt();
         }
         let wanted = self.state().review_interest(cx.now, Duration::ZERO);

@@ -141,9 +141,10 @@ impl Engine {
             });
         }
         for request in &batch.requests {
-            let forfeited = self.chains.take_forfeited(request, &mut self.keys);
-            for (name, id) in forfeited.into_iter().flatten() {
-                self.cancel(&name, id);
+            if let Some(forfeited) = self.chains.take_forfeited(request, &mut self.keys) {
+                for (name, id) in forfeited {
+                    self.cancel(&name, id);
+                }
             }
         }
     }

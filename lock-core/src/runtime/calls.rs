@@ -135,7 +135,7 @@ impl Shared {
                 route = self.route_for(name, batch.sent);
             }
             if let Route::Direct(_) = route {
-                batch.requests.reserve_exact(2);
+                batch.requests = Vec::with_capacity(2);
                 state.engine.poll_round(&mut batch.requests);
             }
             (result, receiver, route, batch)

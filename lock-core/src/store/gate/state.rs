@@ -52,7 +52,11 @@ impl Gate {
     }
 
     pub(crate) fn is_guarded(&self) -> bool {
-        !self.rules.grace.is_zero() && !locked(&self.state).is_mute
+        self.guards(&locked(&self.state))
+    }
+
+    fn guards(&self, state: &State) -> bool {
+        !self.rules.grace.is_zero() && !state.is_mute
     }
 
     /// The trust of a grant that takes no part in [`execute`](super::execute), if it can have any:
@@ -63,10 +67,11 @@ impl Gate {
         connection: Option<ConnectionId>,
         slot: Option<u16>,
     ) -> Option<Trust> {
-        if !self.is_guarded() {
+        let state = locked(&self.state);
+        if !self.guards(&state) {
             return Some(Trust::default());
         }
-        let pass = locked(&self.state).monitor.pass(now, connection?, slot)?;
+        let pass = state.monitor.pass(now, connection?, slot)?;
         (pass.closed.is_none() && pass.covers_slot && pass.evictions.is_none())
             .then_some(pass.trust)
     }

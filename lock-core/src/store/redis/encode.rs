@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use redis::{Cmd, RedisWrite};
 
+use super::connection::resp::Commands;
 use super::dialect::NOBODY;
 use super::keys::Layout;
 use super::push::{direct_secret, stored_secret};
@@ -183,21 +184,39 @@ impl Encoder {
         }
     }
 
-    /// The lock's key, its field and its queue, if `request` needs nothing but that field removed and
-    /// that queue woken.
-    pub(super) fn plain_release(&self, request: &Request) -> Option<(String, Vec<u8>, Vec<u8>)> {
-        let Action::Release { token, .. } = request.action else {
-            return None;
-        };
-        if self.form(request, QueueClock::Server, Queues::Declared) != Form::PlainRelease {
-            return None;
+    /// Its token, if `request` needs nothing but its field removed and its queue woken.
+    pub(super) fn plain_release(&self, request: &Request) -> Option<u64> {
+        let is_plain =
+            || self.form(request, QueueClock::Server, Queues::Declared) == Form::PlainRelease;
+        match request.action {
+            Action::Release { token, .. } if is_plain() => token,
+            _ => None,
         }
-        let (name, mut field) = (&request.name, Vec::with_capacity(96));
-        self.write_owner(&mut field, request);
-        write_number(&mut field, token?);
-        let mut queue = Vec::with_capacity(96);
-        (self.layout).write_queue(&mut queue, self.layout.shard_of(name), name);
-        Some((self.layout.key(name), field, queue))
+    }
+
+    /// Adds the two commands of a [bare release](super::bare_release).
+    pub(super) fn add_bare_release(
+        &self,
+        commands: &mut impl Commands,
+        request: &Request,
+        token: u64,
+    ) {
+        let (name, mut text) = (&request.name, Vec::with_capacity(128));
+        commands.add(|write| {
+            write(b"HDEL");
+            self.layout.write_key(&mut text, name);
+            write(&text);
+            text.clear();
+            self.write_owner(&mut text, request);
+            write_number(&mut text, token);
+            write(&text);
+        });
+        commands.add(|write| {
+            write(b"EXISTS");
+            text.clear();
+            (self.layout).write_queue(&mut text, self.layout.shard_of(name), name);
+            write(&text);
+        });
     }
 
     fn write_owner(&self, text: &mut Vec<u8>, request: &Request) {
@@ -364,7 +383,8 @@ fn write_number(text: &mut Vec<u8>, number: u64) {
 
 /// Rounded up, so that Redis never keeps less than was asked.
 pub(super) fn millis(duration: Duration) -> u64 {
-    u64::try_from(duration.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
+    let rounded_up = duration.saturating_add(Duration::from_nanos(999_999));
+    u64::try_from(rounded_up.as_millis()).unwrap_or(u64::MAX)
 }
 
 #[cfg(test)]

@@ -55,31 +55,19 @@ impl Redis {
         (batch, trust): (&Batch, &Trust),
         queues: Queues,
     ) {
-        if let Some((key, field, queue)) = self.bare_release(batch) {
-            commands.add(|write| {
-                [b"HDEL", key.as_bytes(), &field]
-                    .into_iter()
-                    .for_each(write)
-            });
-            commands.add(|write| [b"EXISTS", &queue[..]].into_iter().for_each(write));
+        if let [request] = &batch.requests[..]
+            && let Some(token) = self.encoder.plain_release(request)
+            && !self.contention.is_recent(batch.sent)
+            // A proxy may hang up on all but script calls.
+            && !self.is_proxy()
+        {
+            self.encoder.add_bare_release(commands, request, token);
         } else {
             let (script, clock) = (script::batch(trust.server().is_some()), QueueClock::Server);
             commands.add(|write| {
                 (self.encoder).write_batch(script, &batch.requests, clock, queues, write)
             });
         }
-    }
-
-    /// The lock's key, its field and its queue, if `batch` can be a [bare release](super::bare_release).
-    fn bare_release(&self, batch: &Batch) -> Option<(String, Vec<u8>, Vec<u8>)> {
-        let [request] = &batch.requests[..] else {
-            return None;
-        };
-        // A proxy may hang up on all but script calls.
-        if self.contention.is_recent(batch.sent) || self.is_proxy() {
-            return None;
-        }
-        self.encoder.plain_release(request)
     }
 
     pub(super) fn read_reply(

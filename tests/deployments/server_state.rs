@@ -100,7 +100,7 @@ async fn without_info_a_site_is_stored_again_after_a_reconnect() {
     };
     eventually_async("the site shows", shows_site).await;
     server.run(("DEL", [b"lock:\xFFcards:", NAME.as_bytes()].concat()));
-    assert!(!shows_site().await);
+    assert_eq!(client.holders(NAME).await.unwrap()[0].site, None);
     server.run(("CLIENT", "KILL", "TYPE", "pubsub"));
     eventually_async("the site shows again", shows_site).await;
 }

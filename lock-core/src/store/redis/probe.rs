@@ -180,7 +180,7 @@ impl Redis {
     }
 }
 
-/// Loads the scripts that this client is sure to call, and returns the policy of a server that can
+/// Loads the scripts that this client expects to call, and returns the policy of a server that can
 /// evict keys. An ACL may deny both, unless there is a grace.
 async fn prepare(node: &Node) -> Result<Option<String>, StoreError> {
     // Something small comes first: a server that wants a password hangs up on a long command.

@@ -53,6 +53,7 @@ pub(super) fn batch(is_guarded: bool) -> &'static Script {
 }
 
 /// Those that work on locks, with their names.
+#[cfg(any(test, feature = "cli"))]
 pub(crate) fn scripts() -> [(&'static str, &'static Script); 4] {
     [
         ("batch", &BATCH),

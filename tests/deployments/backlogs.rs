@@ -131,6 +131,8 @@ async fn replies_that_trickle_keep_no_request_waiting_for_long() {
     const REQUESTS: usize = 300;
     let deployment = one_server();
     let client = connect_to(&deployment).await;
+    // This has the script cached. Otherwise only refusals would trickle in.
+    client.inspect("free").await.unwrap();
     // No reply is shorter than four bytes, so a timeout lasts for 25 at most.
     deployment.servers()[0]
         .proxy()

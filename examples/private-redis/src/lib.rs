@@ -23,7 +23,7 @@ use std::{env, thread};
 use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
-pub use port::Port;
+pub use port::reserve_port;
 use reaper::Reaper;
 
 const CONFIG_FILE: &str = "server.conf";
@@ -40,7 +40,7 @@ pub struct PrivateRedis {
     command: Command,
     _reaper: Reaper,
     dir: TempDir,
-    port: Port,
+    port: u16,
 }
 
 impl PrivateRedis {
@@ -92,7 +92,7 @@ impl PrivateRedis {
 
     /// The loopback port, which stays the same across restarts.
     pub fn port(&self) -> u16 {
-        self.port.number()
+        self.port
     }
 
     /// The server's process id.
@@ -127,14 +127,14 @@ impl PrivateRedis {
 
     fn spawn(args: &[&OsStr], input: Stdio) -> Result<Self> {
         let mut command = Command::new(program()?);
-        let port = Port::reserve()?;
+        let port = reserve_port()?;
         let dir = TempDir::with_prefix("private-redis-")
             .context("cannot make a temporary directory for the Redis server")?;
         let reaper = Reaper::start(dir.path())?;
         reaper.adopt(command.stdin(input));
 
         let config = dir.path().join(CONFIG_FILE);
-        let settings = format!("bind 127.0.0.1\nport {}\nsave \"\"\n", port.number());
+        let settings = format!("bind 127.0.0.1\nport {port}\nsave \"\"\n");
         fs::write(&config, settings)?;
         command.arg(config).arg("--dir").arg(dir.path()).args(args);
         Ok(Self {

@@ -1,7 +1,11 @@
+//! Ports that are never used twice while this process lives.
+//!
+//! A lock client goes on for seconds after it is dropped, to get its releases through. If another
+//! server had taken its server's port, it would write there.
+
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::ops::Range;
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use socket2::{Domain, Socket, Type};
@@ -9,51 +13,58 @@ use socket2::{Domain, Socket, Type};
 /// With their bus ports, these lie below the range that the system gives to outgoing connections.
 const CANDIDATES: Range<u16> = 11_000..21_000;
 const CLUSTER_BUS_OFFSET: u16 = 10_000;
-const ATTEMPTS: usize = 200;
+/// A claim costs a file descriptor for good, so it covers this many ports.
+const BLOCK_SIZE: u16 = 20;
 
-/// A free loopback TCP port that no other `Port`, in any process, gets while this one lives.
-///
-/// The claim outlasts whatever listens on the port, so a server can restart there.
-#[derive(Debug)]
-pub struct Port {
-    number: u16,
-    /// The UDP port of the same number: exclusive, and freed however the process ends.
-    _claim: UdpSocket,
+/// A free loopback TCP port, whose Cluster bus port is free too. No other call, in any process, gets
+/// it until this process has ended.
+pub fn reserve_port() -> Result<u16> {
+    static UNUSED: Mutex<Range<u16>> = Mutex::new(0..0);
+    let mut unused = UNUSED.lock().unwrap_or_else(PoisonError::into_inner);
+    loop {
+        if let Some(port) = unused.find(|port| is_free(*port) && is_free(port + CLUSTER_BUS_OFFSET))
+        {
+            return Ok(port);
+        }
+        let mut starts = Vec::from_iter(CANDIDATES.step_by(BLOCK_SIZE.into()));
+        // So that a process does not take over from one that has just ended.
+        fastrand::shuffle(&mut starts);
+        *unused = (starts.into_iter().find_map(claim_block))
+            .with_context(|| format!("found no free loopback port in {CANDIDATES:?}"))?;
+    }
 }
 
-impl Port {
-    /// Claims a port whose Cluster bus port is free too.
-    pub fn reserve() -> Result<Self> {
-        // In rotation, so that a client that outlives its server does not find another one there.
-        static NEXT: LazyLock<AtomicUsize> =
-            LazyLock::new(|| fastrand::usize(..CANDIDATES.len()).into());
-        let next = || {
-            CANDIDATES
-                .clone()
-                .nth(NEXT.fetch_add(1, Relaxed) % CANDIDATES.len())
-        };
-        (0..ATTEMPTS)
-            .find_map(|_| Self::claim(next()?).ok())
-            .with_context(|| format!("found no free loopback port in {CANDIDATES:?}"))
-    }
+/// The claim is the UDP port `start`: exclusive, and freed however the process ends.
+fn claim_block(start: u16) -> Option<Range<u16>> {
+    std::mem::forget(UdpSocket::bind((Ipv4Addr::LOCALHOST, start)).ok()?);
+    Some(start..start + BLOCK_SIZE)
+}
 
-    /// The port's number.
-    pub fn number(&self) -> u16 {
-        self.number
-    }
+fn is_free(port: u16) -> bool {
+    // Bound but not listening: another thread's fork keeps a copy of the socket until its exec, and a
+    // listening copy would make the next bind fail.
+    let probe = |socket: Socket| {
+        socket.set_reuse_address(true)?;
+        socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, port)).into())
+    };
+    (Socket::new(Domain::IPV4, Type::STREAM, None).and_then(probe)).is_ok()
+}
 
-    fn claim(number: u16) -> std::io::Result<Self> {
-        let claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, number))?;
-        for port in [number, number + CLUSTER_BUS_OFFSET] {
-            // Bound but not listening: another thread's fork keeps a copy of the socket until its
-            // exec, and a listening copy would make the next bind fail.
-            let probe = Socket::new(Domain::IPV4, Type::STREAM, None)?;
-            probe.set_reuse_address(true)?;
-            probe.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, port)).into())?;
-        }
-        Ok(Self {
-            number,
-            _claim: claim,
-        })
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::PrivateRedis;
+
+    #[test]
+    fn the_port_of_a_server_that_has_gone_is_not_given_out_again() {
+        let gone = PrivateRedis::start().unwrap().port();
+        let start = gone - (gone - CANDIDATES.start) % BLOCK_SIZE;
+        assert_eq!(claim_block(start), None, "another process could have it");
+
+        let later = BTreeSet::from_iter((0..50).map(|_| reserve_port().unwrap()));
+        assert_eq!(later.len(), 50);
+        assert!(!later.contains(&gone));
     }
 }

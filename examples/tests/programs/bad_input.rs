@@ -3,7 +3,7 @@
 use std::fs;
 use std::net::TcpListener;
 
-use private_redis::Port;
+use private_redis::reserve_port;
 
 use crate::support::{Program, TestDatabase, start_redis};
 
@@ -61,8 +61,7 @@ fn an_empty_shop_sells_nothing() {
 
 #[test]
 fn a_server_that_is_down_or_badly_named_is_reported() {
-    let unused = Port::reserve().unwrap();
-    let address = format!("127.0.0.1:{}", unused.number());
+    let address = format!("127.0.0.1:{}", reserve_port().unwrap());
     for (url, cause) in [
         (format!("redis://{address}"), "refused"),
         (address.clone(), "as in redis://"),

@@ -179,7 +179,14 @@ impl Rig {
     }
 
     pub async fn becomes_empty(&self) {
-        promptly(eventually("no key is left", || self.keys().is_empty())).await;
+        let emptied = timeout(
+            SLACK,
+            eventually("no key is left", || self.keys().is_empty()),
+        );
+        if emptied.await.is_err() {
+            let left = self.keys().join(&b' ');
+            panic!("these keys are left: {}", left.escape_ascii());
+        }
     }
 
     pub fn assert_every_key_expires(&self) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use lock_core::Client;
-use lock_tests::{Replicated, Route, Server, eventually, soon};
+use lock_tests::{Aftermath, Replicated, Route, SLACK, Server, Times, eventually, promptly, soon};
 
 use crate::support::*;
 
@@ -38,13 +38,34 @@ async fn a_grant_is_on_the_replica_when_it_is_delivered() {
 #[tokio::test]
 async fn a_resume_whose_confirmation_fails_once_keeps_the_lock() {
     let group = Replicated::start(Route::Proxied, 1);
-    let client = builder().replicas(1).timeout(lock_tests::SLACK);
+    let client = builder().replicas(1).timeout(SLACK);
     let client = client.connect(&group.url()).await.unwrap();
     let ticket = hold(&client, NAME).await.detach().await.unwrap();
     let proxy = group.primary().proxy();
-    let trap = proxy.swallow_reply("WAIT", lock_tests::Aftermath::Reset);
+    let trap = proxy.swallow_reply("WAIT", Aftermath::Reset);
     let guard = client.resume(&ticket).await.unwrap();
     assert!(trap.has_sprung() && guard.is_held());
+}
+
+#[tokio::test]
+async fn a_resume_that_is_rejected_after_an_unconfirmed_grant_releases_the_lock() {
+    let group = Replicated::start(Route::Proxied, 1);
+    let client = builder().replicas(1).timeout(SLACK);
+    let client = client.connect(&group.url()).await.unwrap();
+    let ticket = hold(&client, NAME).await.detach().await.unwrap();
+    let proxy = group.primary().proxy();
+    let before = proxy.count("evalsha");
+    let confirmation = proxy.swallow_reply("WAIT", Aftermath::Silence);
+    let (resumed, ()) = tokio::join!(client.resume(&ticket), async {
+        confirmation.sprung().await;
+        // The resume, and both copies of its confirmation.
+        eventually("all has been sent", || proxy.count("evalsha") >= before + 3).await;
+        proxy.fail_request("evalsha", "NOPERM not this time", Times::Once);
+        proxy.cut();
+    });
+    assert_error!(resumed.unwrap_err(), Rejected, "not this time");
+    let is_released = || !group.primary().exists(&key(NAME));
+    promptly(eventually("it is released", is_released)).await;
 }
 
 #[tokio::test]

@@ -4,11 +4,13 @@ use crate::model::{Claim, Label, Name};
 use crate::protocol::{Action, EntryId, OwnerId, Request, WaiterId};
 use crate::util::Timestamp;
 
-/// What the store may have of an owner, besides a grant. Each includes the one before.
+/// What the store may have of an owner, besides the grant at hand. Each includes the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Traces {
     None,
     QueueEntry,
+    /// A resume could not use it, and has left it for its next request to find.
+    EarlierGrant,
     /// It may still run, even after the release, which is therefore sent once more a little later.
     UnansweredRequest,
 }

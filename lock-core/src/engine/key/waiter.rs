@@ -320,6 +320,7 @@ impl Waiter {
 
     fn reject(&mut self, cx: &mut Context, error: StoreError) -> Verdict {
         if self.request.resumes.is_some() {
+            self.registration.advance(Stage::Idle, Traces::EarlierGrant);
             return self.on_failure(cx, &error);
         }
         self.undo(cx);

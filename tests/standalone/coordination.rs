@@ -95,7 +95,10 @@ async fn a_call_that_is_dropped_at_any_point_leaves_nothing(rig: Rig) {
         };
         drop_after(polls, rig.a.resume(&ticket)).await;
         // Either that call has not used the ticket, or it releases the lock.
-        drop(rig.b.resume(&ticket).await);
+        match rig.b.resume(&ticket).await {
+            Ok(_) | Err(Error::Lost { .. }) => {}
+            Err(error) => panic!("{error:?}"),
+        }
         rig.becomes_empty().await;
     }
 }

@@ -179,14 +179,14 @@ impl Rig {
     }
 
     pub async fn becomes_empty(&self) {
-        let emptied = timeout(
-            SLACK,
-            eventually("no key is left", || self.keys().is_empty()),
-        );
-        if emptied.await.is_err() {
+        let start = Instant::now();
+        eventually("no key is left", || {
             let left = self.keys().join(&b' ');
-            panic!("these keys are left: {}", left.escape_ascii());
-        }
+            let is_in_time = left.is_empty() || start.elapsed() < SLACK;
+            assert!(is_in_time, "keys are left: {}", left.escape_ascii());
+            left.is_empty()
+        })
+        .await;
     }
 
     pub fn assert_every_key_expires(&self) {

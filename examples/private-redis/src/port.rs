@@ -1,4 +1,4 @@
-//! Ports that are never used twice while this process lives.
+//! Ports that are never given out twice while this process lives.
 //!
 //! A lock client goes on for seconds after it is dropped, to get its releases through. If another
 //! server had taken its server's port, it would write there.
@@ -19,19 +19,27 @@ const BLOCK_SIZE: u16 = 20;
 /// A free loopback TCP port, whose Cluster bus port is free too. No other call, in any process, gets
 /// it until this process has ended.
 pub fn reserve_port() -> Result<u16> {
-    static UNUSED: Mutex<Range<u16>> = Mutex::new(0..0);
+    static UNUSED: Mutex<Vec<u16>> = Mutex::new(Vec::new());
     let mut unused = UNUSED.lock().unwrap_or_else(PoisonError::into_inner);
     loop {
-        if let Some(port) = unused.find(|port| is_free(*port) && is_free(port + CLUSTER_BUS_OFFSET))
-        {
-            return Ok(port);
+        match unused.pop() {
+            Some(port) if is_free(port) && is_free(port + CLUSTER_BUS_OFFSET) => return Ok(port),
+            Some(_) => {}
+            None => {
+                let starts = shuffled(CANDIDATES.step_by(BLOCK_SIZE.into()));
+                let block = starts.into_iter().find_map(claim_block);
+                let block = block.with_context(|| format!("cannot claim a port in {CANDIDATES:?}"));
+                *unused = shuffled(block?);
+            }
         }
-        let mut starts = Vec::from_iter(CANDIDATES.step_by(BLOCK_SIZE.into()));
-        // So that a process does not take over from one that has just ended.
-        fastrand::shuffle(&mut starts);
-        *unused = (starts.into_iter().find_map(claim_block))
-            .with_context(|| format!("found no free loopback port in {CANDIDATES:?}"))?;
     }
+}
+
+/// So that a process seldom gets the port of one that has just ended, whose children may still call it.
+fn shuffled(ports: impl Iterator<Item = u16>) -> Vec<u16> {
+    let mut ports = Vec::from_iter(ports);
+    fastrand::shuffle(&mut ports);
+    ports
 }
 
 /// The claim is the UDP port `start`: exclusive, and freed however the process ends.

@@ -52,7 +52,7 @@ async fn a_resume_that_is_rejected_after_an_unconfirmed_grant_releases_the_lock(
     let group = Replicated::start(Route::Proxied, 1);
     let client = builder().replicas(1).timeout(SLACK);
     let client = client.connect(&group.url()).await.unwrap();
-    let ticket = hold(&client, NAME).await.detach().await.unwrap();
+    let ticket = hold_long(&client, NAME).await.detach().await.unwrap();
     let proxy = group.primary().proxy();
     let before = proxy.count("evalsha");
     let confirmation = proxy.swallow_reply("WAIT", Aftermath::Silence);

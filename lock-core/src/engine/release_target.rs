@@ -4,12 +4,12 @@ use crate::model::{Claim, Label, Name};
 use crate::protocol::{Action, EntryId, OwnerId, Request, WaiterId};
 use crate::util::Timestamp;
 
-/// What the store may have of an owner, besides the grant at hand. Each includes the one before.
+/// What the store may have of an owner, besides a grant that is in use. Each allows for those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Traces {
     None,
     QueueEntry,
-    /// A resume could not use it, and has left it for its next request to find.
+    /// A grant that a resume could not use, and has left for its next request to find.
     EarlierGrant,
     /// It may still run, even after the release, which is therefore sent once more a little later.
     UnansweredRequest,

@@ -271,8 +271,8 @@ impl Waiter {
         Verdict::Refused(Refusal::Failed(error.clone()))
     }
 
-    /// Takes the reply to the renewal that confirms a grant. One that runs late does no harm, so its
-    /// errors add no [`Traces`].
+    /// Takes the reply to the renewal that confirms a grant. One that runs late does no harm, so it
+    /// never counts as an unanswered request.
     pub(super) fn on_confirm_reply(
         &mut self,
         cx: &mut Context,

@@ -26,14 +26,14 @@ async fn one_restart_disturbs_nobody_and_a_later_one_admits_no_second_holder() {
     let quorum = Quorum::start(Route::Direct, 3);
     let (url, links) = (quorum.bare_url(), Links::to(quorum.servers()));
     let (holder, rival) = (connect_over(&links, &url).await, connect(&url).await);
-    // Each server's grace ends at its own time, and the holds need a vote to spare.
     let [first, second, third] = quorum.servers() else {
         unreachable!()
     };
-    for server in quorum.servers() {
-        connect(&server.bare_url()).await;
-    }
+    // `connect` waits only for a majority's grace, and the holds need a vote to spare.
+    sleep(GRACE).await;
     let (kept, contested) = (hold(&holder, "kept").await, hold(&holder, "job").await);
+    let has_both = |server: &Server| server.exists(&key("kept")) && server.exists(&key("job"));
+    eventually("all have both", || quorum.servers().iter().all(has_both)).await;
 
     first.restart_empty();
     assert_undisturbed(&holder, kept, "free").await;
@@ -43,6 +43,33 @@ async fn one_restart_disturbs_nobody_and_a_later_one_admits_no_second_holder() {
     links.all_but(third).for_each(Proxy::silence);
     second.restart_empty();
     Duel::settle([duel]).await;
+}
+
+/// A server's first grant takes several round trips, for its token counter, and a release only one.
+async fn outrun_a_slow_server(holds: u32) {
+    let quorum = Quorum::start(Route::Proxied, 3);
+    let client = connect(&quorum.bare_url()).await;
+    // `connect` waits only for a majority's grace.
+    sleep(GRACE).await;
+    let slow = &quorum.servers()[2];
+    let before = slow.command_count("hset");
+    slow.proxy().delay(2 * RETRY);
+    let mut guard = hold(&client, "job").await;
+    for _ in 1..holds {
+        // Its release and the next acquire go in one batch, whose reply is then late too.
+        let mut next = Box::pin(hold(&client, "job"));
+        cases::poll_once(&mut next).await;
+        drop(guard);
+        guard = next.await;
+    }
+    guard.release().await.unwrap();
+    eventually("it has granted too", || slow.command_count("hset") > before).await;
+    promptly(eventually("it has no key", || !slow.exists(&key("job")))).await;
+}
+
+#[tokio::test]
+async fn a_release_that_overtakes_its_acquire_on_a_slow_server_leaves_no_key_there() {
+    tokio::join!(outrun_a_slow_server(1), outrun_a_slow_server(2));
 }
 
 /// The URL of a quorum in which the first server has two names.

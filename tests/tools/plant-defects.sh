@@ -11,7 +11,7 @@ mkdir -p "$folder"
 folder=$(cd "$folder" && pwd)
 copy=$folder/source
 # In a shared build folder, Cargo would take the patched build for the library's own.
-export CARGO_TARGET_DIR=$folder/build SEED=0 RUNS=${RUNS:-5000}
+export CARGO_TARGET_DIR=$folder/build SEED=0 RUNS=${RUNS:-10000}
 
 defects=("$@")
 if ((${#defects[@]} == 0)); then

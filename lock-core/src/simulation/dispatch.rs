@@ -11,13 +11,12 @@ use super::plan::Shape;
 use super::primary::{Endpoint, Passage};
 use super::process::Process;
 use super::rules::replies;
-use super::stored::Owner;
 use super::tasks::Role;
 use super::world::World;
 use super::{cards, discovery};
 use crate::protocol::{Batch, Notice, Outcome, Request};
 use crate::store::gate::{self, Primary};
-use crate::store::quorum::{Ballot, Progress, RELEASE_RETRY, SPLIT_WAIT, missed_releases};
+use crate::store::quorum::{Ballot, Progress, RELEASE_RETRY, SPLIT_WAIT};
 use crate::store::redis::QueueClock;
 use crate::util::Timestamp;
 
@@ -94,12 +93,8 @@ impl Link {
         requests: &[Request],
         clock: QueueClock,
     ) -> Vec<Outcome> {
-        let (too_soon, has_waited) = Default::default();
-        let passage = Passage {
-            clock,
-            too_soon,
-            has_waited,
-        };
+        let too_soon = Default::default();
+        let passage = Passage { clock, too_soon };
         let locate = || {
             let line = line.unwrap_or_else(|| self.line_for(&requests[0].name));
             let mut primary = Endpoint::new(self, line);
@@ -107,17 +102,6 @@ impl Link {
             Ok((primary.line.gate.clone(), primary))
         };
         let outcomes = gate::execute(locate, requests).await;
-        if line.is_some() && passage.has_waited.get() {
-            // A majority has gone on without this server, so a release may have overtaken its acquire.
-            let owners = requests
-                .iter()
-                .map(|one| Owner(self.process.host.id, one.owner));
-            self.world
-                .excuses
-                .borrow_mut()
-                .left_to_expire
-                .extend(owners);
-        }
         replies::check_grace(requests, &outcomes, &passage.too_soon.take());
         outcomes
     }
@@ -136,10 +120,11 @@ impl Link {
         for server in 0..servers {
             let (ballot, sender) = (ballot.clone(), sender.clone());
             self.spawn(Role::Errand, async move |link| {
-                let outcomes = link.call(Some(server), ballot.requests(), clock).await;
+                let line = &link.process.lines[server];
+                let call = link.call(Some(server), ballot.requests(), clock);
+                let (outcomes, missed) = line.missed.follow(ballot.requests(), call).await;
                 let lags = Timestamp::now() - sent > SPLIT_WAIT || outcomes[0].error().is_some();
-                link.process.lines[server].is_lagging.set(lags);
-                let missed = missed_releases(ballot.requests(), &outcomes);
+                line.is_lagging.set(lags);
                 _ = sender.send((server, ballot.votes_of(server, outcomes)));
                 if !missed.is_empty() {
                     sleep(RELEASE_RETRY).await;

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use crate::store::gate::Gate;
+use crate::store::quorum::MissedReleases;
 use crate::trust::{ConnectionId, Rules};
 
 /// A client has one for each name of a quorum or node of a Cluster, and otherwise one in all.
@@ -16,6 +17,7 @@ pub(super) struct Line {
     pub(super) evictions: Cell<u64>,
     /// Its server has failed or was slow, so a split vote doesn't wait for it.
     pub(super) is_lagging: Cell<bool>,
+    pub(super) missed: MissedReleases,
     pub(super) dials: Cell<u64>,
 }
 
@@ -38,6 +40,7 @@ impl Line {
             waits: Socket::default(),
             evictions: Cell::new(0),
             is_lagging: Cell::new(false),
+            missed: MissedReleases::default(),
             dials: Cell::new(0),
         }
     }

@@ -1,6 +1,6 @@
 //! A simulated server as the real gate sees it.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::time::Duration;
 
 use futures_util::future::{join, join_all};
@@ -37,8 +37,6 @@ pub(super) struct Passage {
     pub(super) clock: QueueClock,
     /// For the rules: those whose latest grant came from a server that had just forgotten.
     pub(super) too_soon: RefCell<Vec<OwnerId>>,
-    /// It has waited for a beat or a counter.
-    pub(super) has_waited: Cell<bool>,
 }
 
 impl<'a> Endpoint<'a> {
@@ -72,10 +70,9 @@ impl<'a> Endpoint<'a> {
     /// A batch that waits for a beat or a counter may be overtaken, or use up a very short lease. If that
     /// beat waits for a replica in vain, it can also use up a longer one, or a timeout.
     fn note_detour(&self, limit: Duration) {
-        let Some(batch) = self.batch else {
+        if self.batch.is_none() {
             return;
-        };
-        batch.has_waited.set(true);
+        }
         let (world, plan) = (&self.link.world, &self.link.world.plan);
         let (until, mut excuses) = (
             world.now() + limit + 8 * plan.latency,

@@ -39,7 +39,7 @@ pub(crate) struct Excuses {
     overtaking_until: Duration,
     /// A fault has occurred that can keep a release from its server for good.
     pub(crate) may_strand_keys: bool,
-    /// No release is due for these, or none that comes in time.
+    /// No release is due for these.
     pub(crate) left_to_expire: BTreeSet<Owner>,
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::reader_tokens;
 use super::tally::{self, Progress};
-use crate::protocol::{Action, Outcome, Request};
+use crate::protocol::{Outcome, Request};
 
 #[derive(Clone)]
 pub(crate) struct Ballot {
@@ -49,13 +49,4 @@ impl Ballot {
             tally::tally(self.servers, request.action, &votes)
         })
     }
-}
-
-/// The releases that one server may have missed.
-pub(crate) fn missed_releases(requests: &[Request], outcomes: &[Outcome]) -> Vec<Request> {
-    let missed = requests.iter().zip(outcomes).filter(|(request, outcome)| {
-        matches!(request.action, Action::Release { .. })
-            && matches!(outcome, Outcome::Failed(error) if error.is_retryable())
-    });
-    missed.map(|(request, _)| request.clone()).collect()
 }

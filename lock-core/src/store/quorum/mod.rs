@@ -3,6 +3,7 @@
 mod ballot;
 pub(crate) mod holders;
 mod lag;
+mod missed;
 mod reader_tokens;
 mod tally;
 
@@ -13,8 +14,9 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::timeout_at;
 
-pub(crate) use self::ballot::{Ballot, missed_releases};
+pub(crate) use self::ballot::Ballot;
 use self::lag::{Load, OpenCall};
+pub(crate) use self::missed::MissedReleases;
 pub(crate) use self::tally::Progress;
 use super::breaker::{Breaker, LONGEST_PAUSE};
 use super::redis::inspect::SeenHolder;
@@ -36,6 +38,7 @@ pub(crate) struct Quorum {
     /// Per node: it failed or missed the last such wait, so nobody waits for it until it answers in time.
     lagging: Arc<[AtomicBool]>,
     loads: Vec<Arc<Load>>,
+    missed: Vec<Arc<MissedReleases>>,
     /// Without a majority, the servers that are left would grant locks that all need undoing.
     breaker: Breaker,
 }
@@ -44,10 +47,12 @@ impl Quorum {
     pub(super) fn new(nodes: Vec<Arc<Redis>>, timeout: Duration) -> Self {
         let lagging = nodes.iter().map(|_| AtomicBool::new(false)).collect();
         let loads = nodes.iter().map(|_| Arc::default()).collect();
+        let missed = nodes.iter().map(|_| Arc::default()).collect();
         Self {
             nodes,
             lagging,
             loads,
+            missed,
             breaker: Breaker::new(timeout),
         }
     }
@@ -307,10 +312,11 @@ impl Quorum {
                 .take_while(|other| !Arc::ptr_eq(other, &node));
             let server = before.count();
             let (call, shed) = self.loads[server].open_call(ballot.requests(), limit);
+            let missed = self.missed[server].clone();
             async move {
                 let sent = shed.as_ref().map_or(ballot.requests(), |shed| &shed.kept);
-                let mut outcomes = node.execute(sent, clock).await;
-                retry_releases(node, call, sent, &outcomes, clock);
+                let (mut outcomes, missed) = missed.follow(sent, node.execute(sent, clock)).await;
+                retry_releases(node, call, missed, clock);
                 if let Some(shed) = shed {
                     let error = StoreError::transient("one server is too far behind the others");
                     outcomes = shed.outcomes(outcomes, &error);
@@ -326,16 +332,7 @@ impl Quorum {
     }
 }
 
-/// The engine is content with a majority. A node that missed a release gets a second chance, or it
-/// would refuse everybody for the rest of the lease.
-fn retry_releases(
-    node: Arc<Redis>,
-    call: OpenCall,
-    requests: &[Request],
-    outcomes: &[Outcome],
-    clock: QueueClock,
-) {
-    let missed = missed_releases(requests, outcomes);
+fn retry_releases(node: Arc<Redis>, call: OpenCall, missed: Vec<Request>, clock: QueueClock) {
     if !missed.is_empty() {
         tokio::spawn(async move {
             tokio::time::sleep(RELEASE_RETRY).await;
